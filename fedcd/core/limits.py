@@ -1,0 +1,8 @@
+"""Sizes beyond which fedcd refuses to work. docs/data.md states them for users."""
+
+MAX_VARIABLES = 2_000
+MAX_COLUMNS = 20_000
+MAX_LEVELS = 200
+MAX_TABLE_CELLS = 1_000_000
+MAX_BATCH_QUERIES = 1_000_000
+MAX_BATCH_CELLS = 16_000_000

@@ -1,0 +1,1 @@
+"""Carry requests to the sites and their answers back."""

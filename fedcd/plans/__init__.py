@@ -1,0 +1,1 @@
+"""The coordinator's side of each strategy, as generators that ask and are answered."""

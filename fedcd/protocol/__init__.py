@@ -1,0 +1,1 @@
+"""Everything that travels between the coordinator and a site."""

@@ -1,0 +1,1 @@
+"""Write a result as files that people and programs read."""

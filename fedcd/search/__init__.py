@@ -1,0 +1,1 @@
+"""Searches over graphs. They do no I/O and see no rows."""

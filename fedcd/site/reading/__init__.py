@@ -1,0 +1,1 @@
+"""Read a site's export, whatever its format, into a table."""

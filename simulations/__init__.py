@@ -1,0 +1,1 @@
+"""Synthetic federations, accuracy metrics and benchmarks."""

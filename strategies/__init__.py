@@ -1,0 +1,1 @@
+"""The Flower Strategies, and the ServerApp that picks one from the run config."""
