@@ -144,7 +144,7 @@ def _layered(sizes: Mapping[str, Point], links: list[Link], tier: Mapping[str, i
     tall = np.zeros(len(grid.rows))
     np.maximum.at(tall, rank, heights)
     pad = BAND_PAD if tier else 0.0
-    gaps = np.clip(ROW_GAP / 1.5 + 0.14 * reach, ROW_GAP, 4 * ROW_GAP) + pad / 2
+    gaps = np.clip(ROW_GAP / 1.5 + 0.18 * reach, ROW_GAP, 4 * ROW_GAP) + pad / 2
     top = pad + np.r_[0, np.cumsum(tall[:-1] + gaps)]
     bottom = top + tall
     corners = np.c_[x[: len(names)] - widths / 2, top[rank] + (tall[rank] - heights) / 2]
@@ -155,8 +155,11 @@ def _layered(sizes: Mapping[str, Point], links: list[Link], tier: Mapping[str, i
     for k in np.unique(tiers[tiers >= 0]).tolist():
         rows = rank[tiers == k]
         layout.bands[k] = (float(top[rows.min()] - pad), float(bottom[rows.max()] + pad))
-    exits = _ports(boxes, ends[:, 0], x[[chain[1] for chain in grid.chains]])
-    entries = _ports(boxes, ends[:, 1], x[[chain[-2] for chain in grid.chains]])
+    below, above = x[np.array([chain[[1, -2]] for chain in grid.chains]).T]
+    direct, entries = rank[ends[:, 1]] - rank[ends[:, 0]] == 1, below
+    for _ in range(3):  # The two ends of a short link aim at each other, which straightens it.
+        exits = _ports(boxes, ends[:, 0], below, np.where(direct, entries, below))
+        entries = _ports(boxes, ends[:, 1], above, np.where(direct, exits, above))
     for link, chain, first, last in zip(links, grid.chains, exits, entries, strict=True):
         xs, rows = np.r_[first, x[chain[1:-1]], last], grid.rank[chain]
         route = [(first, boxes[chain[0]].bottom)]
@@ -209,8 +212,8 @@ def _split_wide_rows(rank: Ints, ends: Ints, widths: Floats) -> Ints:
     return split
 
 
-def _ports(boxes: list[Box], owners: Ints, towards: Floats) -> list[float]:
-    """Where each line meets its box: apart, in order, and as near its next stop as can be."""
+def _ports(boxes: list[Box], owners: Ints, towards: Floats, aims: Floats) -> Floats:
+    """Where each line meets its box: apart, in the order of `towards`, and near its aim."""
     ports = np.empty(len(owners))
     for owner in np.unique(owners):
         box, lines = boxes[owner], np.flatnonzero(owners == owner)
@@ -219,9 +222,9 @@ def _ports(boxes: list[Box], owners: Ints, towards: Floats) -> list[float]:
         offsets = step * np.arange(len(lines))
         inset = max(step, min(box.width / 4, (box.width - offsets[-1]) / 2))
         low, high = box.left + inset, box.right - inset
-        fitted = isotonic_regression(np.clip(towards[lines], low, high) - offsets).x
+        fitted = isotonic_regression(np.clip(aims[lines], low, high) - offsets).x
         ports[lines] = np.clip(fitted, low, high - offsets[-1]) + offsets
-    return [float(port) for port in ports]
+    return ports
 
 
 class _Grid:
@@ -321,12 +324,12 @@ class _Grid:
 
     def _spacing(self, left: Ints, right: Ints) -> Floats:
         gap = np.where((left < self.real) & (right < self.real), BOX_GAP, LINE_GAP)
-        return (self.widths[left] + self.widths[right]) / 2 + gap
+        return np.asarray((self.widths[left] + self.widths[right]) / 2 + gap)
 
     def place(self) -> Floats:
         """The centre of each node, from a left margin of zero."""
         careful = self.count <= CAREFUL_NODES
-        x = self._straightest() if careful else np.zeros(self.count)
+        x: Floats = self._straightest() if careful else np.zeros(self.count)
         for step in (1, -1) * 2:
             for k in range(len(self.rows))[::step]:
                 (self._centre if careful else self._relax)(k, x)

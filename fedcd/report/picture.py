@@ -189,13 +189,14 @@ def _line(route: Sequence[Point], settled: bool) -> list[_Shape]:
     *points, (x, y) = route
     rise = y - points[-1][1]
     dx, dy = (0.0, math.copysign(1, rise)) if rise else (1.0, 0.0)
-    back = min(ARROW, abs(rise) or ARROW) if settled else 0.0
+    back = min(ARROW, abs(rise) or ARROW)
     steps: list[Step] = [("M", points[:1])]
     for (x0, y0), (x1, y1) in pairwise([*points, (x - back * dx, y - back * dy)]):
         middle = (y0 + y1) / 2
         curve = [(x0, middle), (x1, middle), (x1, y1)]
         steps.append(("L", curve[2:]) if x0 == x1 or y0 == y1 else ("C", curve))
     if not settled:
+        steps.append(("L", [(x, y)]))
         return [_Shape(steps, stroke=UNSETTLED, weight=1.4, dashes=(4.0, 2.5))]
     wings = [(x - ARROW * (dx + s * dy), y - ARROW * (dy + s * dx)) for s in (0.42, -0.42)]
     head: list[Step] = [("M", [(x, y)]), ("L", wings), ("Z", [])]
