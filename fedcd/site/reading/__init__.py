@@ -13,6 +13,9 @@ from fedcd.core.file_options import FileOptions
 from fedcd.site.reading.delimited import read_delimited
 from fedcd.site.reading.formats import detect_format
 from fedcd.site.reading.frames import read_frame
+from fedcd.site.reading.parquet import read_parquet
+from fedcd.site.reading.sheets import read_workbook
+from fedcd.site.reading.statistical import read_statistical
 from fedcd.site.table import Table
 
 if TYPE_CHECKING:
@@ -46,6 +49,10 @@ def read_table(
 
 def _read_file(path: Path, options: FileOptions, origin: str) -> Table:
     kind = detect_format(path, origin)
-    if kind != "text":
-        raise InputError(f"{origin}: save it as CSV.")
-    return read_delimited(path, options, origin)
+    if kind == "text":
+        return read_delimited(path, options, origin)
+    if kind == "workbook":
+        return read_workbook(path, options, origin)
+    if kind == "parquet":
+        return read_parquet(path, options, origin)
+    return read_statistical(path, kind, options, origin)

@@ -2,6 +2,7 @@
 
 import datetime
 import re
+from decimal import Decimal
 
 import numpy as np
 
@@ -36,6 +37,8 @@ def cell_text(value: object) -> str:
     if isinstance(value, np.floating):
         # Going through text keeps a narrow float's own shortest digits.
         return cell_text(float(str(value)))
+    if isinstance(value, Decimal):
+        return "" if value.is_nan() else f"{value:f}"
     if isinstance(value, bytes):
         try:
             return value.decode()

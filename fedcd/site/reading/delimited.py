@@ -14,7 +14,7 @@ from fedcd.site.reading.dialect import announced_delimiter, find_delimiter
 from fedcd.site.reading.encoding import NAME_THE_ENCODING, find_encoding, not_text
 from fedcd.site.reading.grid import read_grid
 from fedcd.site.reading.header import Record
-from fedcd.site.reading.messages import places
+from fedcd.site.reading.messages import places, setting
 from fedcd.site.reading.numbers import plain_numbers
 from fedcd.site.table import Table
 
@@ -121,5 +121,5 @@ def _quote_error(lines: list[int], origin: str) -> InputError:
     return InputError(
         f"{origin}, {places('line', lines)}: a quote is not closed at the end of its field, or "
         f"the field is longer than {csv.field_size_limit():,} characters. Close the quote, and "
-        "double any quote inside the field."
+        f"double any quote inside the field. To skip a title, {setting('header_row = NUMBER')}."
     )

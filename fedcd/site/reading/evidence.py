@@ -9,6 +9,7 @@ from fedcd.site.reading.cells import is_numeral
 
 MISSING = frozenset({"", "na", "n/a", "nan", "null", "?", "."})
 
+_ANSWERS = frozenset({"yes", "no", "true", "false"})
 _DATE = re.compile(r"\d{1,4}[-/.]\w{1,3}[-/.]\d{1,4}\b.*|\d\d?:\d\d.*")
 _DIGIT = re.compile(r"\d")
 
@@ -27,7 +28,7 @@ class Evidence:
     over_levels: int = 0
     """Words that never recur in a column whose other values do."""
     recurring: int = 0
-    """Words that are also values of their column."""
+    """Words that are also values of their column, or that are answers such as yes."""
     values: int = 0
     """Numbers, dates, identifiers and missing codes."""
 
@@ -58,6 +59,8 @@ def weigh(row: Sequence[str], below: Sequence[Sequence[str]]) -> Evidence:
             continue
         elif sum(n for text, n in counts.items() if is_numeral(text)) > 0.8 * total:
             evidence.over_numbers += 1
+        elif cell in _ANSWERS:
+            evidence.recurring += 1
         elif sum(n for n in counts.values() if n > 1) > 0.8 * total:
             evidence.over_levels += 1
     return evidence

@@ -19,6 +19,7 @@ Record = tuple[int, list[str]]
 """The number of a line or sheet row, and its fields."""
 
 _MOST_TITLES = 50
+_AMPLE_ROWS = 30
 _GIVE_COLUMNS = setting('columns = ["first name", "second name", ...]')
 
 
@@ -51,21 +52,7 @@ def find_header(head: Sequence[Record], options: FileOptions, origin: str, unit:
     names = shift + [strip(cell) for cell in head[at][1]]
     evidence = _weigh_header(shift + rows[at], below)
     if stated is None:
-        # Below a title, the true header may be among what was skipped.
-        doubtful = evidence.for_data >= evidence.for_names and (evidence.for_data > 0 or at > 0)
-        if doubtful and (below or at):
-            raise InputError(
-                f"{origin} seems to have no header: {unit} {lines[at]} may be a row of data. "
-                f"If there is none, {_GIVE_COLUMNS}. If that {unit} does hold the column names, "
-                f"set `header_row = {lines[at]}` there.",
-                private=f"It starts with {names[:5]}.",
-            )
-        if below and _is_header(below[0], below[1:]):
-            raise InputError(
-                f"{origin}: {unit}s {lines[at]} and {lines[at + 1]} both look like a header. "
-                "Remove a second header or a row of units, or "
-                f"{setting('header_row = NUMBER')} to the last {unit} before the data."
-            )
+        _refuse_doubtful(evidence, head[at:], below, at > 0, origin, unit)
     quote = stated is not None or evidence.for_names > evidence.for_data
     check_names(names, origin, where=f", {unit} {lines[at]},", quote=quote)
     return Header(names, titles=at, start=at + 1)
@@ -75,6 +62,37 @@ def usual_width(rows: Sequence[Sequence[str]]) -> int:
     """The commonest number of fields in the later rows, which are past any titles."""
     widths = Counter(len(row) for row in rows[len(rows) // 2 :])
     return max(widths, key=lambda width: (widths[width], width), default=0)
+
+
+def _refuse_doubtful(
+    evidence: Evidence,
+    records: Sequence[Record],
+    below: list[list[str]],
+    titled: bool,
+    origin: str,
+    unit: str,
+) -> None:
+    """Refuse unless the first of the records, and it alone, looks like a header."""
+    line, fields = records[0]
+    # A tiny table may offer no evidence. But below a title the true header may have been skipped.
+    needs_evidence = titled or len(below) >= _AMPLE_ROWS or (below and evidence.for_data)
+    if needs_evidence and evidence.for_names <= evidence.for_data:
+        raise InputError(
+            f"{origin} seems to have no header: {unit} {line} may be a row of data. "
+            f"If there is none, {_GIVE_COLUMNS}. If that {unit} does hold the column names, "
+            f"set `header_row = {line}` there.",
+            private=f"It starts with {fields[:5]}.",
+        )
+    if not below:
+        return
+    following = records[1][0]
+    lone_title = len(fields) == 1 and following > line + 1
+    if _is_header(below[0], below[1:], least=1 if lone_title else 2):
+        raise InputError(
+            f"{origin}: {unit}s {line} and {following} both look like a header. Remove a second "
+            f"header or a row of units, or {setting('header_row = NUMBER')} to the last {unit} "
+            "before the data."
+        )
 
 
 def _given(
@@ -106,16 +124,17 @@ def _skip_titles(rows: list[list[str]], lines: list[int]) -> int:
     for at, row in enumerate(rows[: min(_MOST_TITLES, len(rows) - 1)]):
         below = rows[at + 1 :]
         filled = sum(map(bool, row))
-        has_index = filled == 1 and spanned == 2 and not row[min(used)]
+        has_index = (
+            filled == 1 and spanned == 2 and len(row) == width and not any(row[: min(used) + 1])
+        )
         sparse = filled * 2 <= spanned and not has_index
         short = len(row) < width and filled < spanned
         if (sparse or short) and not _lacks_index_name(row, below, stated=False):
             continue
         # A title as wide as the table gives itself away by the true header below it.
-        set_apart = lines[at + 1] > lines[at] + 1 or filled < sum(map(bool, below[0]))
-        if not (set_apart and sum(map(bool, below[0])) >= filled) or not _is_header(
-            below[0], below[1:]
-        ):
+        following = sum(map(bool, below[0]))
+        set_apart = lines[at + 1] > lines[at] + 1 or filled < following
+        if not (set_apart and filled <= following and _is_header(below[0], below[1:])):
             return at
     return 0
 
@@ -139,7 +158,7 @@ def _weigh_header(row: list[str], below: list[list[str]]) -> Evidence:
     return weigh(row, below) if repeats and not joined else evidence
 
 
-def _is_header(row: list[str], below: list[list[str]]) -> bool:
+def _is_header(row: list[str], below: list[list[str]], least: int = 2) -> bool:
     """Whether a row is so unlike those below that it is hardly data."""
     filled = [cell for cell in row if cell]
     if len(below) < 2 or len(set(filled)) * 2 <= len(filled):
@@ -147,6 +166,4 @@ def _is_header(row: list[str], below: list[list[str]]) -> bool:
     evidence = weigh(row, below)
     if evidence.for_data or (len(below) < 10 and not evidence.over_numbers):
         return False
-    if len(row) == 1:
-        return False
-    return evidence.over_numbers + evidence.over_levels >= max(2, len(filled) / 2)
+    return evidence.over_numbers + evidence.over_levels >= max(least, len(filled) / 2)

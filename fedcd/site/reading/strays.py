@@ -69,7 +69,8 @@ def _skip(table: Table, rows: NDArray[np.intp], unit: str, why: str) -> Table:
 
 def _holds_name(column: Column) -> NDArray[np.bool_]:
     key = name_key(column.name)
-    return np.array([name_key(value) == key for value in column.values])[column.index]
+    matches = [at for at, value in enumerate(column.values) if name_key(value) == key]
+    return np.isin(column.index, matches)
 
 
 def _repeated_headers(table: Table) -> NDArray[np.intp]:
