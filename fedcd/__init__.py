@@ -1,1 +1,24 @@
-"""Federated causal discovery with missing data."""
+"""Federated causal discovery with missing data.
+
+The names in `__all__` are the public interface. Every submodule is internal.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from fedcd.api import Edge, FedcdError, InputError, Result, learn
+
+__version__ = "0.1.0"
+__all__ = ["Edge", "FedcdError", "InputError", "Result", "learn"]
+
+
+def __getattr__(name: str) -> Any:
+    # A site imports this package in every round, and has no use for the coordinator's half.
+    if name in __all__:
+        return getattr(import_module("fedcd.api"), name)
+    raise AttributeError(f"module 'fedcd' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -6,3 +6,6 @@ MAX_LEVELS = 200
 MAX_TABLE_CELLS = 1_000_000
 MAX_BATCH_QUERIES = 1_000_000
 MAX_BATCH_CELLS = 16_000_000
+
+MAX_NUMERIC_LEVELS = 15
+"""An undeclared column with more different numbers than this is a measurement, not a code."""

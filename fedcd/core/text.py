@@ -1,11 +1,14 @@
 """When two spellings mean the same name, label or number."""
 
 import difflib
+import json
 import math
+import os
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
+from itertools import combinations
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?", re.ASCII)
 
@@ -55,3 +58,49 @@ def listing(items: Iterable[object], most: int = 8) -> str:
     texts = [str(item) for item in items]
     tail = f" and {len(texts) - most} more" if len(texts) > most else ""
     return ", ".join(texts[:most]) + tail
+
+
+def toml_string(text: str) -> str:
+    """`text` in quotes, as a study file spells it."""
+    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def toml_key(name: str) -> str:
+    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else toml_string(name)
+
+
+def at_sites(names: Sequence[str]) -> str:
+    return f"Site{'s' * (len(names) > 1)} {listing(names)}"
+
+
+def nearly_equal(labels: Iterable[str]) -> list[tuple[str, str]]:
+    """The pairs of labels that differ only by accents, punctuation, or one slip of the hand."""
+    bare = {
+        label: re.sub(r"[^\w+<>=]|_", "", unicodedata.normalize("NFKD", label.casefold()))
+        for label in labels
+        if as_number(label) is None
+    }
+    return [(a, b) for a, b in combinations(sorted(bare), 2) if _one_slip(bare[a], bare[b])]
+
+
+def _one_slip(a: str, b: str) -> bool:
+    if a == b or abs(len(a) - len(b)) > 1 or min(len(a), len(b)) < 3:
+        return a == b and any(map(str.isalpha, a))
+    start = len(os.path.commonprefix([a, b]))
+    end = len(os.path.commonprefix([a[start:][::-1], b[start:][::-1]]))
+    x, y = a[start : len(a) - end], b[start : len(b) - end]
+    # Series such as `grade 1`, `stage II` and `type A` differ on purpose.
+    if not (x + y).isalpha() or (
+        end < 2 and (set(x + y) <= set("ivx") or set(x + y) <= set("abcd"))
+    ):
+        return False
+    return max(len(x), len(y)) == 1 or (len(x) == 2 and x == y[::-1])
+
+
+def printable(text: str) -> str:
+    """`text` without the control characters that a terminal would obey."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\N{REPLACEMENT CHARACTER}", text)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -1,0 +1,5 @@
+"""`python -m fedcd`."""
+
+from fedcd.cli.main import main
+
+main()

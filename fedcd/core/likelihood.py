@@ -1,0 +1,53 @@
+"""What one more parent adds to a family's log-likelihood, from its table of counts."""
+
+import math
+
+import numpy as np
+
+from fedcd.core.native import Floats, Ints, Ints2, Kernel
+
+
+def likelihood_gains(tables: Floats, shapes: Ints2) -> tuple[Floats, Ints]:
+    """Each table's gain in nats, and the degrees of freedom of the matching G² test.
+
+    `tables` holds the tables end to end. Each row of `shapes` gives one table's axes: the levels
+    of the new parent, the configurations of the other parents, and the levels of the child.
+    Degrees of freedom count only the levels that occur in each configuration.
+    """
+    if len(tables) != shapes.prod(axis=1).sum():
+        raise ValueError("the tables do not have the stated shapes")
+    gains, freedom = np.zeros(len(shapes)), np.zeros(len(shapes), np.int64)
+    _gains(tables, shapes, np.zeros(shapes[:, 2].max(initial=1)), gains, freedom)
+    return gains, freedom
+
+
+@Kernel
+def _gains(tables: Floats, shapes: Ints2, by_child: Floats, gains: Floats, freedom: Ints) -> None:
+    start = 0
+    for query in range(len(shapes)):
+        values, configurations, levels = shapes[query, 0], shapes[query, 1], shapes[query, 2]
+        stride = configurations * levels
+        for configuration in range(configurations):
+            first = start + configuration * levels
+            total, levels_seen, values_seen = 0.0, 0, 0
+            for level in range(levels):
+                count = 0.0
+                for value in range(values):
+                    count += tables[first + value * stride + level]
+                by_child[level] = count
+                total += count
+                levels_seen += count > 0
+            if levels_seen < 2:
+                continue
+            for value in range(values):
+                row, by_value = first + value * stride, 0.0
+                for level in range(levels):
+                    by_value += tables[row + level]
+                values_seen += by_value > 0
+                for level in range(levels):
+                    count = tables[row + level]
+                    if count > 0:
+                        expected = by_value * by_child[level] / total
+                        gains[query] += count * math.log(count / expected)
+            freedom[query] += (values_seen - 1) * (levels_seen - 1)
+        start += values * stride

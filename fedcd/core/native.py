@@ -1,0 +1,126 @@
+"""Compile numeric loops once with numba, and run the machine code without it afterwards.
+
+A deployed site is a new process in every round. Importing numba and opening its own cache costs
+most of a second each time, and that cache is made of pickles. So a kernel is stored as a plain
+object file, which llvmlite loads in milliseconds. Calls release the GIL.
+
+A kernel takes ints, floats and C-contiguous arrays annotated with the aliases below, and returns
+nothing. It may call the plain functions of its own module, but may neither allocate nor raise.
+Indices are not checked, so callers validate them.
+"""
+
+import contextlib
+import ctypes
+import hashlib
+import inspect
+import os
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Generic, ParamSpec, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedcd.core.files import write_atomically
+
+Ints = Annotated[NDArray[np.int64], "int64", 1]
+Ints2 = Annotated[NDArray[np.int64], "int64", 2]
+Floats = Annotated[NDArray[np.float64], "float64", 1]
+Floats2 = Annotated[NDArray[np.float64], "float64", 2]
+Bytes2 = Annotated[NDArray[np.uint8], "uint8", 2]
+Cells = Annotated[NDArray[np.uint32], "uint32", 1]
+Bits = Annotated[NDArray[np.uint64], "uint64", 1]
+Bits2 = Annotated[NDArray[np.uint64], "uint64", 2]
+
+CACHE_VARIABLE = "FEDCD_CACHE"
+ENTRY = "fedcd_kernel"
+
+P = ParamSpec("P")
+_KERNELS: list["Kernel[...]"] = []
+_LOCK = threading.Lock()
+
+
+def popcount(word: Any) -> int:
+    """The number of set bits. In a kernel this is one instruction."""
+    return int(word).bit_count()
+
+
+def cache_folder() -> Path:
+    """Where compiled kernels are kept. They hold no data."""
+    if chosen := os.environ.get(CACHE_VARIABLE):
+        return Path(chosen).absolute()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "fedcd"
+
+
+def load_kernels() -> None:
+    """Make every kernel imported so far ready to run."""
+    for each in _KERNELS:
+        each.load()
+
+
+class Kernel(Generic[P]):
+    """A decorator that runs a function as machine code."""
+
+    def __init__(self, function: Callable[P, None]) -> None:
+        self.function = function
+        self.parameters: list[tuple[str, int]] = [
+            get_args(p.annotation)[1:] or (np.dtype(p.annotation).name, 0)
+            for p in inspect.signature(function).parameters.values()
+        ]
+        self._call: Callable[..., None] | None = None
+        _KERNELS.append(self)
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> None:
+        flat: list[Any] = []
+        value: Any
+        for value, (dtype, ndim) in zip(args, self.parameters, strict=True):
+            if not ndim:
+                flat.append(value)
+            elif value.dtype == dtype and value.ndim == ndim and value.flags.c_contiguous:
+                flat += (value.ctypes.data, *value.shape)
+            else:
+                raise TypeError(f"{self.function.__name__} needs a contiguous {dtype}[{ndim}]")
+        (self._call or self.load())(*flat)
+
+    def load(self) -> Callable[..., None]:
+        with _LOCK:
+            if self._call is None:
+                self._call = self._link()
+            return self._call
+
+    def _link(self) -> Callable[..., None]:
+        import llvmlite.binding as llvm
+
+        llvm.initialize_native_target()
+        llvm.initialize_native_asmprinter()
+        target = llvm.Target.from_triple(llvm.get_process_triple())
+        cpu, features = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+        machine = target.create_target_machine(cpu=cpu, features=features, opt=3, jit=True)
+        code = self._object_code(machine, f"{target.triple} {cpu} {features}")
+        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
+        self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+        self._engine.finalize_object()
+        types: list[Any] = []
+        for dtype, ndim in self.parameters:
+            scalar = ctypes.c_double if dtype == "float64" else ctypes.c_int64
+            types += [ctypes.c_void_p, *[ctypes.c_int64] * ndim] if ndim else [scalar]
+        return ctypes.CFUNCTYPE(None, *types)(self._engine.get_function_address(ENTRY))
+
+    def _object_code(self, machine: Any, hardware: str) -> bytes:
+        here = Path(__file__)
+        sources = (Path(inspect.getfile(self.function)), here, here.with_name("native_build.py"))
+        key = hashlib.sha256(hardware.encode() + b"".join(s.read_bytes() for s in sources))
+        path = cache_folder() / f"{self.function.__name__}-{key.hexdigest()[:24]}.kernel"
+        with contextlib.suppress(OSError):
+            stored = path.read_bytes()
+            if stored[:32] == hashlib.sha256(stored[32:]).digest():
+                return stored[32:]
+
+        from fedcd.core.native_build import build
+
+        code = build(self.function, self.parameters, machine, ENTRY, popcount)
+        with contextlib.suppress(OSError):  # Without a cache, each process compiles for itself.
+            path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+            write_atomically({path: hashlib.sha256(code).digest() + code})
+        return code

@@ -1,0 +1,76 @@
+"""Turn a kernel's Python source into an object file that needs only the C library."""
+
+import types
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import llvmlite.binding as llvm
+import numba
+from numba.extending import intrinsic
+
+_C_LIBRARY = ("llvm.", "log", "exp", "lgamma", "tanh", "mem")
+# numba calls this when an array's last reference goes. Kernels own no array, so it never runs.
+_UNREACHED = "define void @NRT_MemInfo_call_dtor(ptr %owner) { ret void }"
+
+
+def _popcount(_context: Any, word: Any) -> Any:
+    return numba.int64(word), lambda _c, builder, _s, args: builder.ctpop(args[0])
+
+
+def _jit_module(function: Callable[..., None], popcount: object) -> Any:
+    """Compile `function` against a copy of its module in which the helpers are compiled too."""
+    scope = dict(function.__globals__)
+
+    def jit(plain: Callable[..., Any]) -> Any:
+        copy = types.FunctionType(plain.__code__, scope, plain.__name__)
+        return numba.njit(error_model="numpy", forceinline=True)(copy)
+
+    for name, value in function.__globals__.items():
+        if value is popcount:
+            scope[name] = intrinsic(_popcount)
+        elif isinstance(value, types.FunctionType) and value.__module__ == function.__module__:
+            scope[name] = jit(value)
+    return jit(function)
+
+
+def _c_function(jitted: Any, parameters: Sequence[tuple[str, int]]) -> Any:
+    """Wrap a kernel so that it takes each array as an address followed by its shape."""
+    names: list[str] = []
+    kinds: list[Any] = []
+    arguments: list[str] = []
+    for position, (dtype, ndim) in enumerate(parameters):
+        name, kind = f"a{position}", getattr(numba, dtype)
+        shape = [f"{name}_{axis}" for axis in range(ndim)]
+        names += [name, *shape]
+        kinds += [numba.types.CPointer(kind) if ndim else kind, *[numba.int64] * ndim]
+        arguments.append(f"carray({name}, ({', '.join(shape)},))" if ndim else name)
+    scope = {"jitted": jitted, "carray": numba.carray, "__name__": __name__}
+    exec(f"def entry({', '.join(names)}): jitted({', '.join(arguments)})", scope)
+    return numba.cfunc(numba.void(*kinds), error_model="numpy")(scope["entry"])
+
+
+def build(
+    function: Callable[..., None],
+    parameters: Sequence[tuple[str, int]],
+    machine: Any,
+    entry: str,
+    popcount: object,
+) -> bytes:
+    """Object code for `machine` that exports `function` under the name `entry`."""
+    compiled = _c_function(_jit_module(function, popcount), parameters)
+    module = llvm.parse_assembly(compiled.inspect_llvm())
+    stubs = llvm.parse_assembly(_UNREACHED)
+    stubs.triple, stubs.data_layout = module.triple, module.data_layout
+    module.link_in(stubs)
+    for symbol in (*module.functions, *module.global_variables):
+        if symbol.name == compiled.native_name:
+            symbol.name = entry
+        elif not symbol.is_declaration:
+            symbol.linkage = "internal"
+    # With everything else internal, the optimiser removes numba's unused error handling.
+    passes = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=3))
+    passes.getModulePassManager().run(module, passes)
+    needed = [s.name for s in module.functions if s.is_declaration]
+    if foreign := [name for name in needed if not name.startswith(_C_LIBRARY)]:
+        raise TypeError(f"kernel {function.__name__} allocates or raises: it needs {foreign}")
+    return bytes(machine.emit_object(module))

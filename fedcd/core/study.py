@@ -1,0 +1,196 @@
+"""The study file: what the columns mean, and what is known before any row is read."""
+
+import os
+import tomllib
+from collections.abc import Iterable, Mapping
+from itertools import pairwise
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from fedcd.core.errors import InputError
+from fedcd.core.file_options import FileOptions
+from fedcd.core.knowledge import Knowledge
+from fedcd.core.limits import MAX_LEVELS
+from fedcd.core.text import as_number, label_key, name_key, number_text, suggestion, tidy
+from fedcd.core.validation import problems
+
+STUDY_FORMAT = 1
+
+
+def _as_label(value: object) -> str:
+    if isinstance(value, float):
+        return number_text(value)
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, str | int):
+        return tidy(str(value))
+    raise ValueError("must be a number, or text in quotes")
+
+
+def _repeated(items: Iterable[str]) -> str | None:
+    seen = set()
+    for item in items:
+        if item in seen:
+            return item
+        seen.add(item)
+    return None
+
+
+Label = Annotated[str, BeforeValidator(_as_label)]
+
+
+class VariableSpec(BaseModel):
+    """A `[variables.NAME]` table. What it leaves open, the sites agree on."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    type: Literal["categorical", "continuous"] | None = None
+    levels: tuple[Label, ...] | None = None
+    recode: dict[Label, Label] = {}
+    bins: int | tuple[float, ...] | None = None
+    closed: Literal["right", "left"] = "right"
+    missing: tuple[Label, ...] = ()
+    aliases: tuple[str, ...] = ()
+
+    @field_validator("bins", mode="before")
+    @classmethod
+    def _check_bins(cls, bins: Any) -> Any:
+        if bins is None:
+            return None
+        listed = isinstance(bins, list | tuple)
+        if not (
+            all(as_number(str(cut)) is not None for cut in bins) if listed else type(bins) is int
+        ):
+            raise ValueError("must be a number of bins, or finite cut points such as [50, 65]")
+        if not 2 <= (len(bins) + 1 if listed else bins) <= MAX_LEVELS:
+            raise ValueError(f"must give 2 to {MAX_LEVELS} bins")
+        if listed and any(float(a) >= float(b) for a, b in pairwise(bins)):
+            raise ValueError("the cut points must increase")
+        return bins
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.bins is not None and self.type == "categorical":
+            raise ValueError('has bins and type = "categorical". Remove one.')
+        if self.levels is None:
+            return self
+        if self.continuous:
+            raise ValueError("has levels, but is continuous or has bins. Remove one.")
+        if not 1 <= len(self.levels) <= MAX_LEVELS:
+            raise ValueError(f"has {len(self.levels)} levels. Give 1 to {MAX_LEVELS}.")
+        if (twice := _repeated(self.levels)) is not None:
+            raise ValueError(f"lists the level {twice!r} twice. Remove one.")
+        known, missing = set(map(label_key, self.levels)), set(map(label_key, self.missing))
+        for level in self.levels:
+            if not level or label_key(level) in missing:
+                raise ValueError(f"{level!r} is both a level and a missing code. Remove one.")
+        for target in self.recode.values():
+            if label_key(target) not in known:
+                hint = suggestion(target, self.levels)
+                raise ValueError(f"recodes to {target!r}, which is not among its levels.{hint}")
+        return self
+
+    @property
+    def continuous(self) -> bool:
+        return self.type == "continuous" or self.bins is not None
+
+
+class Study(BaseModel):
+    """A whole study file. The empty study takes every column as it comes."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    format_version: int = STUDY_FORMAT
+    missing: tuple[Label, ...] = ()
+    exclude: tuple[str, ...] = ()
+    only_declared: bool = False
+    file: FileOptions = FileOptions()
+    sites: dict[str, FileOptions] = {}
+    variables: dict[str, VariableSpec] = {}
+    knowledge: Knowledge = Knowledge()
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        found = [f"knowledge: {line}" for line in self.knowledge.contradictions()]
+        names = [
+            n
+            for name, spec in self.variables.items()
+            for n in {*map(name_key, (name, *spec.aliases))}
+        ]
+        if (twice := _repeated(names)) is not None:
+            found.append(f"variables: the column {twice!r} is claimed twice. Rename one.")
+        excluded = set(map(name_key, self.exclude))
+        found += [
+            f"exclude: {name!r} is also used under variables or knowledge. Remove one mention."
+            for name in dict.fromkeys([*self.variables, *self.knowledge.names()])
+            if name_key(name) in excluded
+        ]
+        if self.only_declared:
+            declared = set(map(name_key, self.variables))
+            found += [
+                f"knowledge: {name!r} is not under variables.{suggestion(name, self.variables)}"
+                for name in dict.fromkeys(self.knowledge.names())
+                if name_key(name) not in declared
+            ]
+        if found:
+            raise ValueError("\n".join(found))
+        return self
+
+    def file_options(self, site: str) -> FileOptions:
+        """How `site` reads its file: `[file]`, overridden by its own `[sites.NAME]`."""
+        for name, own in self.sites.items():
+            if name_key(name) == name_key(site):
+                return self.file.model_copy(update=own.model_dump(exclude_none=True))
+        return self.file
+
+    def spec(self, variable: str) -> VariableSpec:
+        return self.variables.get(variable, _UNDECLARED)
+
+
+_UNDECLARED = VariableSpec()
+
+StudySource = str | os.PathLike[str] | Mapping[str, Any] | None
+
+
+def load_study(source: StudySource) -> Study:
+    """Read a study from a TOML file, or from a mapping with the same keys."""
+    if source is None:
+        return Study()
+    origin, content = (
+        ("The study", source) if isinstance(source, Mapping) else (source, read_toml(Path(source)))
+    )
+    if (version := content.get("format_version", STUDY_FORMAT)) != STUDY_FORMAT:
+        raise InputError(
+            f"{origin} has format_version {version!r}, and this fedcd reads {STUDY_FORMAT}. "
+            "Correct it, or upgrade fedcd."
+        )
+    try:
+        return Study.model_validate(content)
+    except ValidationError as error:
+        raise InputError("\n  ".join([f"{origin}:", *problems(error, Study)])) from None
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    """Parse a TOML file, in any of the encodings that a Windows editor may give it."""
+    try:
+        raw = path.read_bytes()
+        try:
+            text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        except UnicodeDecodeError:
+            text = raw.decode("cp1252", errors="replace")
+        return tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(
+            f"{path} is not valid TOML: {error}. Text and names with spaces need straight quotes."
+        ) from None

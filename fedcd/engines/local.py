@@ -1,0 +1,52 @@
+"""Run every site in this process. Messages still pass through the wire encoding and the gate."""
+
+import os
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+
+import fedcd.site.missingness  # noqa: F401  (a site imports it late, inside the timed rounds)
+from fedcd.core.native import load_kernels
+from fedcd.core.outcome import Cost
+from fedcd.core.settings import Settings
+from fedcd.core.study import Study
+from fedcd.plans.plan import Plan, T
+from fedcd.plans.registry import METHODS
+from fedcd.plans.session import Progress, Session
+from fedcd.protocol.wire import Packet
+from fedcd.report.result import Result, make_result
+from fedcd.site.gate import Site
+from fedcd.site.sources import Source
+
+
+def run_local(
+    sources: Mapping[str, Source], study: Study, settings: Settings, progress: Progress
+) -> Result:
+    load_kernels()
+    outcome, cost = run_plan(METHODS[settings.strategy].plan(study, settings), sources, progress)
+    return make_result(outcome, cost, study, settings, "local")
+
+
+def run_plan(plan: Plan[T], sources: Mapping[str, Source], progress: Progress) -> tuple[T, Cost]:
+    sites = [Site(name, source) for name, source in sources.items()]
+    session = Session(plan, progress)
+    cores = (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
+    with ThreadPoolExecutor(cores) as pool:
+        while session.request is not None:
+            session.receive(_replies(pool, 2 * cores, sites, session.request))
+    return session.outcome, session.cost
+
+
+def _replies(
+    pool: Executor, ahead: int, sites: Sequence[Site], request: Packet
+) -> Iterator[Packet]:
+    """The sites' replies. Only a few exist at a time, so memory does not grow with the sites."""
+    pending: deque[Future[Packet]] = deque()
+    for site in sites:
+        pending.append(pool.submit(site.handle, request))
+        if len(pending) > ahead:
+            yield pending.popleft().result()
+    while pending:
+        yield pending.popleft().result()

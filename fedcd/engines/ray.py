@@ -1,0 +1,41 @@
+"""Run the sites as a Flower simulation on Ray, on this machine."""
+
+from collections.abc import Mapping
+
+import tomli_w
+
+from fedcd.core.native import load_kernels
+from fedcd.core.settings import Settings
+from fedcd.core.study import Study
+from fedcd.engines.environment import private_home
+from fedcd.engines.flower import federation_options, simulation_link, write_app
+from fedcd.engines.run_log import PROGRESS
+from fedcd.plans.session import Progress
+from fedcd.report.result import Result
+from fedcd.site.sources import MANIFEST_VARIABLE, Source, write_manifest
+
+RESULT_VARIABLE = "FEDCD_RESULT_FILE"
+"""Tells the ServerApp to hand its result back in this file, and to leave the reporting."""
+
+
+def run_ray(
+    sources: Mapping[str, Source], study: Study, settings: Settings, progress: Progress
+) -> Result:
+    def relay(line: str) -> None:
+        if line.startswith(PROGRESS):
+            progress(line.removeprefix(PROGRESS))
+
+    progress(f"Starting Flower on Ray with {len(sources)} sites")
+    load_kernels()  # Compile once here, if need be, and not in each worker.
+    with private_home() as home:
+        study_file, result_file = home / "study.toml", home / "result.json"
+        study_file.write_text(tomli_w.dumps(study.model_dump(exclude_defaults=True)), "utf-8")
+        config = {**settings.run_config(), "study": str(study_file), "sites": len(sources)}
+        variables = {
+            MANIFEST_VARIABLE: str(write_manifest(home, sources, study)),
+            RESULT_VARIABLE: str(result_file),
+        }
+        with simulation_link(home, home, variables) as control:
+            app = write_app(home / "app")
+            control.follow(control.submit(app, config, federation_options(len(sources))), relay)
+            return Result.load(result_file)

@@ -1,0 +1,28 @@
+"""The lines by which the ServerApp tells whoever follows its log how the run is going."""
+
+import sys
+
+from fedcd.core.errors import FedcdError, InputError
+from fedcd.core.text import printable
+
+PROGRESS = "fedcd: "
+RESULT = "fedcd result: "
+_BAD_INPUT = "fedcd bad input: "
+_FAILURE = "fedcd failed: "
+
+
+def announce(text: str, prefix: str = PROGRESS) -> None:
+    sys.stdout.write("".join(f"{prefix}{line}\n" for line in printable(text).splitlines()))
+    sys.stdout.flush()
+
+
+def announce_error(error: FedcdError) -> None:
+    announce(str(error), _BAD_INPUT if isinstance(error, InputError) else _FAILURE)
+
+
+def announced_error(lines: list[str]) -> FedcdError | None:
+    """The error that `announce_error` wrote among the lines of a log."""
+    for prefix, kind in ((_BAD_INPUT, InputError), (_FAILURE, FedcdError)):
+        if found := [line.removeprefix(prefix) for line in lines if line.startswith(prefix)]:
+            return kind("\n".join(found))
+    return None

@@ -1,0 +1,148 @@
+"""Decide, from the sites' descriptions alone, which columns become variables and of what kind."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from fedcd.core.errors import InputError
+from fedcd.core.limits import MAX_VARIABLES
+from fedcd.core.study import Study
+from fedcd.core.text import at_sites, listing, name_key, nearly_equal, suggestion
+from fedcd.protocol.setup import ColumnProfile, Profile
+
+
+@dataclass
+class SharedColumn:
+    """One column, as the sites that have it describe it."""
+
+    name: str
+    at: Mapping[str, ColumnProfile]
+
+    @property
+    def observed(self) -> int:
+        return sum(profile.observed for profile in self.at.values())
+
+    def _repeats(self) -> tuple[int, int]:
+        """How many values repeat an earlier one at their site, and how many could have."""
+        seen = [profile for profile in self.at.values() if profile.observed]
+        return sum(p.observed - p.numbers - p.words for p in seen), self.observed - len(seen)
+
+    def looks_measured(self) -> bool:
+        if any(profile.measured for profile in self.at.values()):
+            return True
+        repeats, chances = self._repeats()
+        numeric = not any(profile.words for profile in self.at.values())
+        return numeric and chances >= 8 and repeats <= chances / 5
+
+    def looks_private(self) -> str | None:
+        """What the column seems to hold, where every site has too few rows to be sure."""
+        seen = [profile for profile in self.at.values() if profile.observed]
+        repeats, chances = self._repeats()
+        if seen and not repeats and 2 * sum(bool(p.suspected) for p in seen) >= len(seen):
+            return min(profile.suspected for profile in seen if profile.suspected)
+        numeric = any(profile.numbers for profile in seen)
+        return "identifiers" if chances >= 15 and not repeats and not numeric else None
+
+
+@dataclass
+class Columns:
+    usable: list[SharedColumn] = field(default_factory=list)
+    """Sorted by name."""
+    left_out: dict[str, str] = field(default_factory=dict)
+    """What each withheld column holds."""
+    notices: list[str] = field(default_factory=list)
+
+
+def commonest(spellings: Counter[str]) -> str:
+    """The spelling that most sites use. Lower case wins a tie."""
+    return max(spellings, key=lambda spelling: (spellings[spelling], spelling))
+
+
+def match_columns(profiles: Mapping[str, Profile], study: Study) -> Columns:
+    found: dict[str, dict[str, ColumnProfile]] = {}
+    for site, profile in profiles.items():
+        for described in profile.columns:
+            found.setdefault(name_key(described.name), {})[site] = described
+    columns = Columns(notices=_site_notices(profiles, study))
+    for _, at in sorted(found.items()):
+        spellings = Counter(described.name for described in at.values())
+        column = SharedColumn(commonest(spellings), at)
+        spec = study.spec(column.name)
+        kind = min((p.withheld for p in at.values() if p.withheld), default=None)
+        if private := kind or (
+            not (spec.type or spec.levels or spec.bins) and column.looks_private()
+        ):
+            columns.left_out[column.name] = private
+            columns.notices.append(
+                f"{column.name!r} seems to hold {private} and was left out. No value of it left a "
+                "site. To use it, declare its levels or bins in the study file."
+            )
+            continue
+        columns.usable.append(column)
+        if len(spellings) > 1:
+            merged = listing(map(repr, sorted(spellings)))
+            columns.notices.append(f"The columns {merged} were merged as {column.name!r}.")
+        lacking = [site for site in profiles if site not in at or not at[site].observed]
+        if lacking:
+            columns.notices.append(
+                f"{at_sites(lacking)}: no value of {column.name!r}, so no say in its edges."
+            )
+    _check(columns, profiles, study)
+    partial = {c.name: set(c.at) for c in columns.usable if len(c.at) < len(profiles)}
+    columns.notices += [
+        f"The columns {a!r} and {b!r} look alike, and were kept apart. If they are one variable, "
+        "list one name under the other's `aliases` in the study file."
+        for a, b in nearly_equal(partial)
+        if partial[a].isdisjoint(partial[b])
+    ]
+    return columns
+
+
+def _site_notices(profiles: Mapping[str, Profile], study: Study) -> list[str]:
+    sites: dict[str, list[str]] = {}
+    excluded = set(map(name_key, study.exclude))
+    for site, profile in profiles.items():
+        undeclared = [repr(name) for name in profile.unused if name_key(name) not in excluded]
+        own = [f"left out as not declared: {listing(undeclared, 50)}."] if undeclared else []
+        for notice in (*profile.notices, *own):
+            sites.setdefault(notice, []).append(site)
+    return [f"{at_sites(names)}: {notice}" for notice, names in sites.items()]
+
+
+def _check(columns: Columns, profiles: Mapping[str, Profile], study: Study) -> None:
+    """Refuse a study that names what no site has, and a federation with too few or many columns."""
+    usable = [column.name for column in columns.usable]
+    keys = set(map(name_key, usable))
+    left_out = {name_key(name): kind for name, kind in columns.left_out.items()}
+    found = []
+    for name in dict.fromkeys([*study.variables, *study.knowledge.names()]):
+        if name_key(name) in left_out:
+            found.append(
+                f"The study names {name!r}, which seems to hold {left_out[name_key(name)]}. "
+                "Declare its levels or bins, or remove it from the study."
+            )
+        elif name_key(name) not in keys:
+            others = [*usable, *(n for profile in profiles.values() for n in profile.unused)]
+            hint = suggestion(name, others) or " Correct the name, or remove it."
+            found.append(f"The study names the variable {name!r}, which no site has.{hint}")
+    unused = {name_key(name) for profile in profiles.values() for name in profile.unused}
+    for name in study.exclude:
+        if name_key(name) not in unused:
+            columns.notices.append(
+                f"The study excludes {name!r}, which no site has.{suggestion(name, usable)}"
+            )
+    for name in study.sites:
+        if name_key(name) not in map(name_key, profiles):
+            columns.notices.append(
+                f"The study has file options for the site {name!r}, which is not in this run."
+                + suggestion(name, profiles)
+            )
+    if not usable:
+        found += [*columns.notices, "No column is left to learn from. Check the files."]
+    if len(usable) > MAX_VARIABLES:
+        found.append(
+            f"There are {len(usable):,} variables, and the limit is {MAX_VARIABLES:,}: it is "
+            f"passed at {usable[MAX_VARIABLES]!r}. Use `exclude` or `only_declared` in the study."
+        )
+    if found:
+        raise InputError("\n".join(found))

@@ -1,0 +1,96 @@
+"""Federated hill climbing with missing data (Zanga et al. 2025, Algorithm 3)."""
+
+import math
+
+import numpy as np
+
+from fedcd.core.criteria import CRITERIA
+from fedcd.core.edge import Edge
+from fedcd.core.errors import InputError
+from fedcd.core.graph import Dag, arcs, members, settled_arcs
+from fedcd.core.knowledge import Rules
+from fedcd.core.limits import MAX_TABLE_CELLS
+from fedcd.core.native import Floats
+from fedcd.core.outcome import Outcome
+from fedcd.core.schema import cardinalities
+from fedcd.core.settings import Settings
+from fedcd.core.study import Study
+from fedcd.core.text import listing
+from fedcd.mixtures import MIXTURES
+from fedcd.plans.agreement import Agreement, agree
+from fedcd.plans.plan import Plan
+from fedcd.protocol.batch import Batch, Group
+from fedcd.protocol.families import Correction, Weighting
+from fedcd.search.gains import Gains
+from fedcd.search.hill_climb import hill_climb
+
+
+def fed_hc(weighting: Weighting, study: Study, settings: Settings) -> Plan[Outcome]:
+    agreement = yield from agree(study)
+    rules = discrete_rules(agreement, study, settings)
+    correction = Correction(
+        weighting=weighting, alpha=settings.alpha, max_conditioning=settings.max_conditioning
+    )
+    affordable = CRITERIA[settings.score].affordable(sum(agreement.sites.values()))
+    gains = Gains(cardinalities(agreement.schema), rules, affordable)
+    climb = hill_climb(gains, rules)
+    try:
+        groups = next(climb)
+        while True:
+            groups = climb.send((yield from _ask(groups, agreement, study, settings, correction)))
+    except StopIteration as finished:
+        dag: Dag = finished.value
+
+    names = [variable.name for variable in agreement.schema]
+    settled = settled_arcs(dag, rules.fixes)
+    notices = [
+        f"Some parents of {names[child]!r} were not tried, as its table would pass the limit of "
+        f"{MAX_TABLE_CELLS:,} cells."
+        for child in sorted(gains.oversized)
+    ]
+    return Outcome(
+        schema=agreement.schema,
+        edges=tuple(sorted(Edge(names[a], names[b], (a, b) in settled) for a, b in arcs(dag))),
+        tiers=agreement.tiers,
+        sites=agreement.sites,
+        notices=(*agreement.notices, *notices),
+    )
+
+
+def discrete_rules(agreement: Agreement, study: Study, settings: Settings) -> Rules:
+    """The study's knowledge over the agreed variables, if its tables are within the limit."""
+    names = [variable.name for variable in agreement.schema]
+    levels = cardinalities(agreement.schema).tolist()
+    rules = study.knowledge.compile(names, settings.max_parents)
+    for child, parents in enumerate(map(members, rules.required)):
+        if (cells := math.prod(levels[v] for v in (child, *parents))) > MAX_TABLE_CELLS:
+            raise InputError(
+                f"The required parents of {names[child]!r} ({listing(names[v] for v in parents)}) "
+                f"give it a table of {cells:,} cells, and the limit is {MAX_TABLE_CELLS:,}. "
+                "Require fewer edges, or merge levels."
+            )
+    return rules
+
+
+def _ask(
+    groups: list[Group],
+    agreement: Agreement,
+    study: Study,
+    settings: Settings,
+    correction: Correction,
+) -> Plan[Floats]:
+    """The mixed gain of each query. A batch beyond the limits takes several rounds."""
+    mixture, rows = MIXTURES[settings.mixture], sum(agreement.sites.values())
+    gains = []
+    for batch in Batch.of(cardinalities(agreement.schema), groups).pieces():
+        answers = yield mixture.request(
+            settings.score,
+            rows,
+            study=study,
+            variables=agreement.schema,
+            correction=correction,
+            groups=batch.groups.ravel(),
+            members=batch.variables,
+        )
+        gains.append(mixture.gains(batch, answers.sums, settings.score, rows))
+    return np.concatenate(gains)

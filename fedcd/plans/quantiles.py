@@ -1,0 +1,61 @@
+"""Find shared quantile bins from counts alone, by narrowing in on round numbers."""
+
+import math
+from bisect import bisect_left
+
+from fedcd.core.text import number_text
+
+DEFAULT_BINS = 3
+
+_LADDER = [float(f"{digit}e{power}") for power in range(-9, 16) for digit in (1, 2, 5)]
+_FIRST_CUTS = (*(-cut for cut in reversed(_LADDER)), 0.0, *_LADDER)
+
+
+class QuantileSearch:
+    """Ask how many values lie up to each of `questions`, `learn` that, and repeat."""
+
+    def __init__(self, bins: int, observed: int) -> None:
+        self._observed = observed
+        self._targets = [observed * step / bins for step in range(1, bins)]
+        self._slack = observed / bins / 20
+        self._counts: dict[float, int] = {}
+        self._rounds = 0
+        self.questions: tuple[float, ...] = _FIRST_CUTS
+
+    def learn(self, counts: list[int]) -> None:
+        self._counts = dict(
+            sorted({**self._counts, **dict(zip(self.questions, counts, strict=True))}.items())
+        )
+        self._rounds += 1
+        # A value that many rows share never splits, so only a hopeless gap is worth more rounds.
+        widest = max(3 * self._slack, 1) if self._rounds < 3 else 0.9 * self._observed
+        cuts, running = list(self._counts), list(self._counts.values())
+        finer: set[float] = set()
+        for above in {bisect_left(running, target) for target in self._targets}:
+            if 0 < above < len(cuts) and running[above] - running[above - 1] > widest:
+                finer.update(_round_numbers(cuts[above - 1], cuts[above]))
+        self.questions = tuple(sorted(finer - set(cuts))) if self._rounds < 5 else ()
+
+    def cuts(self) -> tuple[float, ...]:
+        """The roundest cut near each quantile. Cuts that would leave a bin empty are left out."""
+        inner = {cut: count for cut, count in self._counts.items() if 0 < count < self._observed}
+        chosen: dict[int, float] = {}
+        for target in self._targets if inner else ():
+            best = min(abs(count - target) for count in inner.values())
+            near = [
+                c for c, count in inner.items() if abs(count - target) <= max(best, self._slack)
+            ]
+            cut = min(near, key=lambda c: (_digits(c), abs(inner[c] - target), abs(c)))
+            chosen.setdefault(inner[cut], cut)
+        return tuple(sorted(chosen.values()))
+
+
+def _digits(number: float) -> int:
+    return len(number_text(abs(number)).partition("e")[0].replace(".", "").strip("0"))
+
+
+def _round_numbers(low: float, high: float) -> list[float]:
+    """The multiples of a power of ten between two numbers: 10 to 100 of them."""
+    power = math.ceil(math.log10(high - low) - 2 - 1e-9)
+    steps = range(math.ceil(low / 10.0**power), math.floor(high / 10.0**power) + 1)
+    return [float(f"{step}e{power}") for step in steps]

@@ -1,0 +1,78 @@
+"""Run a plan round by round, whatever carries the messages."""
+
+import time
+from collections.abc import Callable, Iterable
+from typing import Generic
+
+import numpy as np
+
+from fedcd.core.errors import FedcdError, InputError, ProtocolError
+from fedcd.core.outcome import Cost
+from fedcd.core.text import at_sites, listing
+from fedcd.plans.plan import Answers, Plan, T
+from fedcd.protocol.base import Answer, Refusal, Reply, Request
+from fedcd.protocol.wire import Packet, decode, encode, packet_size
+
+Progress = Callable[[str], None]
+
+
+class Session(Generic[T]):
+    """Send `request` to every site and pass their replies to `receive`, until it is None."""
+
+    outcome: T
+    """What the plan returned, once it has."""
+
+    def __init__(self, plan: Plan[T], progress: Progress) -> None:
+        self._plan, self._progress = plan, progress
+        self._roster: list[str] | None = None
+        self._started = 0.0
+        self.cost = Cost()
+        self.request: Packet | None = None
+        self._ask(next(plan))
+
+    def _ask(self, request: Request) -> None:
+        self._asked, self.request = request, encode(request)
+        self.cost.rounds += 1
+        self._progress(f"Round {self.cost.rounds}: {request.summary()}")
+
+    def receive(self, replies: Iterable[Packet]) -> None:
+        """Take one reply from each site. They are added as they come, so none is kept whole."""
+        answers = self._collect(replies)
+        if self._roster is None:
+            self._roster, self._started = list(answers.by_site), time.perf_counter()
+        if lost := set(self._roster).symmetric_difference(answers.by_site):
+            raise FedcdError(f"The sites changed during the run: {listing(sorted(lost))}.")
+        try:
+            self._ask(self._plan.send(answers))
+        except StopIteration as finished:
+            self.outcome, self.request = finished.value, None
+            self.cost.seconds = time.perf_counter() - self._started
+
+    def _collect(self, replies: Iterable[Packet]) -> Answers:
+        sums = np.zeros(self._asked.sums_size(), np.int64)
+        by_site: dict[str, Answer] = {}
+        refusals = []
+        for packet in replies:
+            self.cost.bytes_to_sites += packet_size(self.request or [])
+            self.cost.bytes_from_sites += packet_size(packet)
+            reply = decode(packet, Reply)
+            if isinstance(reply, Refusal):
+                refusals.append(reply)
+                continue
+            if not isinstance(reply, self._asked.answer_type) or len(reply.sums) != len(sums):
+                raise ProtocolError(f"The answer of site {reply.site} does not fit the request.")
+            if reply.site in by_site:
+                raise InputError(f"Two sites are named {reply.site!r}. Give each its own name.")
+            sums += reply.sums
+            by_site[reply.site] = reply.model_copy(update={"sums": sums[:0]})
+        if refusals:
+            raise _refused(refusals)
+        return Answers(dict(sorted(by_site.items())), sums)
+
+
+def _refused(refusals: list[Refusal]) -> FedcdError:
+    sites: dict[str, list[str]] = {}
+    for refusal in sorted(refusals, key=lambda each: each.site):
+        sites.setdefault(refusal.reason, []).append(refusal.site)
+    text = "\n".join(f"{at_sites(names)}: {reason}" for reason, names in sites.items())
+    return InputError(text) if all(r.bad_input for r in refusals) else FedcdError(text)

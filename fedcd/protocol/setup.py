@@ -1,0 +1,73 @@
+"""The set-up rounds, in which the sites agree on variables, levels and bins."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeInt
+
+from fedcd.core.limits import MAX_COLUMNS, MAX_LEVELS, MAX_NUMERIC_LEVELS, MAX_VARIABLES
+from fedcd.protocol.base import Answer, Request
+from fedcd.protocol.wire import Record
+
+Withheld = Literal["identifiers", "dates", "free text"]
+
+
+class ColumnProfile(Record):
+    """A column, described by counts alone."""
+
+    name: str
+    observed: NonNegativeInt
+    numbers: NonNegativeInt
+    """How many different numbers it holds."""
+    words: NonNegativeInt
+    """How many different other values it holds."""
+    withheld: Withheld | None = None
+    """What the site takes it for. The site never lists the values of such a column."""
+    suspected: Withheld | None = None
+    """The same on too few rows to be sure. The other sites' evidence decides."""
+
+    @property
+    def measured(self) -> bool:
+        """Whether it holds too many different numbers for them to be codes."""
+        return self.numbers > max(MAX_NUMERIC_LEVELS, self.words)
+
+
+class Profile(Answer):
+    rows: int = Field(gt=0, lt=2**32)
+    columns: tuple[ColumnProfile, ...] = Field(max_length=MAX_COLUMNS)
+    unused: tuple[str, ...] = ()
+    """The names of the columns that the study leaves out."""
+    notices: tuple[str, ...] = ()
+
+
+class Describe(Request):
+    """Read your file, and describe its columns without giving any value."""
+
+    answer_type = Profile
+
+    def summary(self) -> str:
+        return "sites read and describe their tables"
+
+
+class Levels(Answer):
+    levels: dict[str, Annotated[tuple[str, ...], Field(max_length=4 * MAX_LEVELS)]]
+    """The spellings that occur in each categorical variable, sorted."""
+
+
+class Survey(Request):
+    """List the levels of some variables, and for others count the values up to each cut.
+
+    For each variable in `cuts`, in order, `sums` holds one count a cut.
+    """
+
+    answer_type = Levels
+
+    levels_of: tuple[str, ...] = Field(max_length=MAX_VARIABLES)
+    cuts: dict[str, Annotated[tuple[float, ...], Field(max_length=100 * MAX_LEVELS)]] = Field(
+        max_length=MAX_VARIABLES
+    )
+
+    def sums_size(self) -> int:
+        return sum(map(len, self.cuts.values()))
+
+    def summary(self) -> str:
+        return "sites agree on levels and bins" if self.cuts else "sites agree on levels"

@@ -1,0 +1,96 @@
+"""The encoding of messages: a JSON header, then integer arrays. Nothing else is ever decoded."""
+
+import json
+from collections.abc import Sequence
+from typing import Annotated, Any, ClassVar, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, PlainValidator
+
+from fedcd.core.errors import ProtocolError
+from fedcd.core.native import Floats, Ints
+
+PROTOCOL_VERSION = 1
+MAX_HEADER_BYTES = 32 * 2**20
+MAX_PACKET_BYTES = 256 * 2**20
+
+Packet = list[NDArray[Any]]
+
+_SCALE = 2.0**30
+
+
+def to_fixed(values: Floats) -> Ints:
+    """Fixed point, in which sums over sites are exact and do not depend on their order."""
+    if not (np.abs(values).max(initial=0) < 2**62 / _SCALE):
+        raise OverflowError("a statistic is not finite, or too large to send")
+    return np.rint(values * _SCALE).astype(np.int64)
+
+
+def from_fixed(values: Ints) -> Floats:
+    return values / _SCALE
+
+
+def _vector(value: object) -> Ints:
+    if not isinstance(value, np.ndarray) or value.dtype != np.int64 or value.ndim != 1:
+        raise ValueError("not a vector of 64-bit integers")
+    return np.ascontiguousarray(value)
+
+
+Vector = Annotated[NDArray[np.int64], PlainValidator(_vector)]
+
+
+class Record(BaseModel):
+    """A frozen part of a message that validates itself."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Message(Record):
+    """Something that travels. Its `Vector` fields go as arrays, and the rest as JSON."""
+
+    kinds: ClassVar[dict[str, type["Message"]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        Message.kinds[cls.__name__] = cls
+
+
+M = TypeVar("M", bound=Message)
+
+
+def packet_size(packet: Sequence[NDArray[Any]]) -> int:
+    return sum(array.nbytes for array in packet)
+
+
+def encode(message: Message) -> Packet:
+    arrays = {name: value for name, value in message if isinstance(value, np.ndarray)}
+    header = {
+        "protocol": PROTOCOL_VERSION,
+        "kind": type(message).__name__,
+        "arrays": list(arrays),
+        "fields": message.model_dump(mode="json", exclude=set(arrays), exclude_defaults=True),
+    }
+    text = json.dumps(header, separators=(",", ":"))
+    return [np.frombuffer(text.encode(), np.uint8), *arrays.values()]
+
+
+def decode(packet: Sequence[NDArray[Any]], expected: type[M]) -> M:
+    """The message in `packet`, which must be an `expected`. Errors quote none of its content."""
+    if not packet or packet[0].dtype != np.uint8:
+        raise ProtocolError("The message has no header.")
+    if packet[0].nbytes > MAX_HEADER_BYTES or packet_size(packet) > MAX_PACKET_BYTES:
+        raise ProtocolError("The message is too large.")
+    try:
+        header = json.loads(packet[0].tobytes())
+        if header["protocol"] != PROTOCOL_VERSION:
+            raise ProtocolError(
+                f"The message is not in protocol version {PROTOCOL_VERSION}. "
+                "Run the same release of fedcd on both sides."
+            )
+        kind = Message.kinds[header["kind"]]
+        if not issubclass(kind, expected):
+            raise ProtocolError("The message is of an unexpected kind.")
+        arrays = dict(zip(header["arrays"], packet[1:], strict=True))
+        return kind.model_validate({**header["fields"], **arrays})
+    except (ValueError, KeyError, TypeError, RecursionError, OverflowError):
+        raise ProtocolError("The message is malformed.") from None

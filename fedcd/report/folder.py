@@ -1,0 +1,53 @@
+"""The result folder, which is written whole and never replaced unasked."""
+
+import csv
+import io
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from fedcd.core.edge import Edge
+from fedcd.core.errors import FedcdError, InputError
+from fedcd.core.files import write_atomically
+
+RESULT_FILE = "result.json"
+_FILES = (RESULT_FILE, "edges.csv", "graph.svg", "graph.png")
+
+
+def check_folder(out: Path, overwrite: bool) -> None:
+    """Refuse a folder that a result cannot go to, so that no run is wasted."""
+    existing = next(path for path in (out, *out.absolute().parents) if os.path.lexists(path))
+    if not existing.is_dir():
+        raise InputError(f"{existing} is not a folder. Choose another place for the result.")
+    if not os.access(existing, os.W_OK | os.X_OK):
+        raise InputError(f"Cannot write in {existing}. Choose another place for the result.")
+    if not overwrite and (taken := [name for name in _FILES if (out / name).exists()]):
+        raise InputError(
+            f"{out} already holds {taken[0]}. Choose another folder, or replace the earlier result "
+            "with --overwrite (`overwrite` in Python and in a run config)."
+        )
+
+
+def write_folder(out: Path, files: Mapping[str, bytes], overwrite: bool) -> None:
+    check_folder(out, overwrite)
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        write_atomically({out / name: content for name, content in files.items()})
+    except OSError as error:
+        raise FedcdError(f"Cannot write the result to {out}: {error.strerror}.") from None
+
+
+def spreadsheet_text(text: str) -> str:
+    """Text that a spreadsheet will not run as a formula."""
+    return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text
+
+
+def edges_csv(edges: Iterable[Edge]) -> bytes:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(("from", "to", "settled"))
+    writer.writerows(
+        (spreadsheet_text(edge.source), spreadsheet_text(edge.target), str(edge.settled).lower())
+        for edge in sorted(edges)
+    )
+    return text.getvalue().encode()

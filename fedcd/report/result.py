@@ -1,0 +1,125 @@
+"""A finished run, and its stored form."""
+
+import json
+import os
+import platform
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+from typing import Any, Self
+
+from fedcd import __version__
+from fedcd.core.edge import Edge
+from fedcd.core.errors import InputError
+from fedcd.core.outcome import Cost, Outcome
+from fedcd.core.settings import Settings
+from fedcd.core.study import Study
+from fedcd.core.text import counted
+from fedcd.report.folder import RESULT_FILE, edges_csv, write_folder
+
+RESULT_FORMAT = 1
+
+_PACKAGES = ("flwr", "ray", "numpy", "scipy", "pandas", "numba")
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Result:
+    """The learned graph and how it was learned. It holds no rows."""
+
+    variables: tuple[str, ...]
+    edges: tuple[Edge, ...]
+    levels: Mapping[str, tuple[str, ...]]
+    tiers: tuple[tuple[str, ...], ...]
+    sites: Mapping[str, int]
+    """The number of rows at each site."""
+    rounds: int
+    seconds: float
+    bytes_to_sites: int
+    bytes_from_sites: int
+    settings: Mapping[str, Any]
+    study: Mapping[str, Any]
+    versions: Mapping[str, str]
+    notices: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        return f"<Result: {self.summary()}>"
+
+    def summary(self) -> str:
+        """One line that says what was learned, and from how much."""
+        unsettled = sum(not edge.settled for edge in self.edges)
+        return (
+            f"{counted(len(self.edges), 'edge')} ({unsettled} with unsettled direction) over "
+            f"{counted(len(self.variables), 'variable')}, from "
+            f"{counted(sum(self.sites.values()), 'row')} at {counted(len(self.sites), 'site')}, "
+            f"in {counted(self.rounds, 'round')} and {self.seconds:.2f} s"
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """The content of result.json."""
+        content = {
+            "format_version": RESULT_FORMAT,
+            **vars(self),
+            "edges": [{"from": e.source, "to": e.target, "settled": e.settled} for e in self.edges],
+            "sites": [{"name": name, "rows": rows} for name, rows in self.sites.items()],
+        }
+        return dict(json.loads(json.dumps(content)))
+
+    def to_json(self) -> str:
+        return json.dumps(self.to_dict(), indent=2) + "\n"
+
+    def save(self, out: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write result.json, edges.csv, graph.svg and graph.png into the folder `out`."""
+        from fedcd.report.picture import draw
+
+        pictures = draw(self.variables, self.edges, self.tiers)
+        files = {f"graph.{kind}": content for kind, content in pictures.items()}
+        files["edges.csv"] = edges_csv(self.edges)
+        files[RESULT_FILE] = self.to_json().encode()
+        write_folder(Path(out), files, overwrite)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Read a result folder, or its result.json."""
+        file = Path(path) / RESULT_FILE if Path(path).is_dir() else Path(path)
+        try:
+            content = json.loads(file.read_bytes())
+            if (version := content.pop("format_version")) == RESULT_FORMAT:
+                return cls(**{**content, **_typed(content)})
+        except OSError as error:
+            raise InputError(f"Cannot read {file}: {error.strerror}. Check the path.") from None
+        except (ValueError, KeyError, TypeError, AttributeError):
+            raise InputError(f"{file} is not a result. Name a folder that fedcd wrote.") from None
+        raise InputError(
+            f"{file} has format_version {version!r}, and this fedcd reads {RESULT_FORMAT}. "
+            "Upgrade fedcd."
+        )
+
+
+def _typed(content: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        "variables": tuple(content["variables"]),
+        "edges": tuple(Edge(e["from"], e["to"], e["settled"]) for e in content["edges"]),
+        "levels": {name: tuple(levels) for name, levels in content["levels"].items()},
+        "tiers": tuple(map(tuple, content["tiers"])),
+        "sites": {site["name"]: site["rows"] for site in content["sites"]},
+        "notices": tuple(content["notices"]),
+    }
+
+
+def make_result(
+    outcome: Outcome, cost: Cost, study: Study, settings: Settings, engine: str
+) -> Result:
+    versions = {"fedcd": __version__, "python": platform.python_version()}
+    return Result(
+        variables=tuple(variable.name for variable in outcome.schema),
+        edges=outcome.edges,
+        levels={variable.name: variable.levels for variable in outcome.schema},
+        tiers=outcome.tiers,
+        sites=dict(outcome.sites),
+        **vars(cost),
+        settings={**settings.model_dump(), "engine": engine},
+        study=study.model_dump(mode="json", exclude_defaults=True),
+        versions=versions | {package: metadata.version(package) for package in _PACKAGES},
+        notices=outcome.notices,
+    )

@@ -1,0 +1,98 @@
+"""Where a site's rows come from."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from fedcd.core.errors import InputError
+from fedcd.core.file_options import FileOptions
+from fedcd.core.study import Study
+from fedcd.site.reading import read_table
+from fedcd.site.table import Column, Table
+
+MANIFEST_VARIABLE = "FEDCD_SIMULATED_SITES"
+"""In a simulation, this names the file that tells each node where its rows are."""
+
+
+class Source(Protocol):
+    def read(self, options: FileOptions) -> Table: ...
+
+    def fingerprint(self) -> bytes:
+        """A digest that changes whenever the rows do."""
+
+
+@dataclass(frozen=True)
+class FileSource:
+    path: Path
+
+    def read(self, options: FileOptions) -> Table:
+        return read_table(self.path, options)
+
+    def fingerprint(self) -> bytes:
+        try:
+            with self.path.open("rb") as file:
+                return hashlib.file_digest(file, "sha256").digest()
+        except OSError as error:
+            raise InputError(
+                f"Cannot read {self.path.name}: {error.strerror}. Check the path."
+            ) from None
+
+
+@dataclass(frozen=True)
+class TableSource:
+    """A table that is already in memory, and so cannot change."""
+
+    table: Table
+
+    def read(self, options: FileOptions) -> Table:
+        return self.table
+
+    def fingerprint(self) -> bytes:
+        return b""
+
+
+class SnapshotSource(FileSource):
+    """A table handed to another process on this machine, for the length of one run."""
+
+    def write(self, table: Table) -> None:
+        columns = [(c.name, c.values, dict(c.codes), c.dated) for c in table.columns]
+        header = np.frombuffer(
+            json.dumps([table.origin, table.notices, columns]).encode(), np.uint8
+        )
+        with self.path.open("wb") as file:
+            np.savez(file, header, table.lines, *(column.index for column in table.columns))
+
+    def read(self, options: FileOptions) -> Table:
+        with np.load(self.path, allow_pickle=False) as stored:
+            header, lines, *indices = (stored[f"arr_{i}"] for i in range(len(stored.files)))
+        origin, notices, described = json.loads(header.tobytes())
+        columns = tuple(
+            Column(name, tuple(values), index, codes, dated)
+            for (name, values, codes, dated), index in zip(described, indices, strict=True)
+        )
+        return Table(origin, columns, lines, tuple(notices))
+
+
+def write_manifest(folder: Path, sources: Mapping[str, Source], study: Study) -> Path:
+    """List the sites for the nodes of a simulation. Tables that are not files go into `folder`."""
+    entries = []
+    for number, (name, source) in enumerate(sources.items()):
+        if isinstance(source, FileSource):
+            entries.append((name, str(source.path), False))
+        else:
+            snapshot = SnapshotSource(folder / f"site-{number}.npz")
+            snapshot.write(source.read(study.file_options(name)))
+            entries.append((name, str(snapshot.path), True))
+    manifest = folder / "sites.json"
+    manifest.write_text(json.dumps(entries))
+    return manifest
+
+
+def from_manifest(manifest: Path, node: int) -> tuple[str, Source]:
+    name, path, is_snapshot = json.loads(manifest.read_bytes())[node]
+    return name, (SnapshotSource if is_snapshot else FileSource)(Path(path))

@@ -1,0 +1,53 @@
+"""The ServerApp: pick the strategy that the run config names, run it, and save the result."""
+
+import os
+from pathlib import Path
+
+from flwr.app import Context
+from flwr.serverapp import Grid, ServerApp
+
+from fedcd.core.errors import FedcdError
+from fedcd.core.native import load_kernels
+from fedcd.engines.ray import RESULT_VARIABLE
+from fedcd.engines.run_config import RunConfig
+from fedcd.engines.run_log import RESULT, announce, announce_error
+from fedcd.report.result import Result, make_result
+from strategies.fed_hc_aipw import FedHcAipw
+from strategies.fed_hc_ipw import FedHcIpw
+from strategies.fed_hc_pw import FedHcPw
+
+STRATEGIES = {strategy.name: strategy for strategy in (FedHcAipw, FedHcIpw, FedHcPw)}
+
+app = ServerApp()
+
+
+def serve(grid: Grid, context: Context) -> Result:
+    try:
+        config = RunConfig.parse(context.run_config)
+        load_kernels()
+        strategy = STRATEGIES[config.settings.strategy](config.study, config.settings, config.sites)
+        strategy.start(grid)
+        session, engine = strategy.session, "ray" if strategy.simulated else "superlink"
+        result = make_result(session.outcome, session.cost, config.study, config.settings, engine)
+        _report(result, config)
+    except FedcdError as error:
+        announce_error(error)
+        raise
+    return result
+
+
+def _report(result: Result, config: RunConfig) -> None:
+    if handover := os.environ.get(RESULT_VARIABLE):
+        Path(handover).write_text(result.to_json())
+        return
+    for notice in result.notices:
+        announce(f"Note: {notice}")
+    announce(result.summary(), RESULT)
+    if config.out is not None:
+        result.save(config.out, overwrite=config.overwrite)
+        announce(f"Saved in {config.out}", RESULT)
+
+
+@app.main()
+def main(grid: Grid, context: Context) -> None:
+    serve(grid, context)
