@@ -6,11 +6,12 @@ The names in `__all__` are the public interface. Every submodule is internal.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from fedcd.core.version import VERSION as __version__
+
 if TYPE_CHECKING:
     from fedcd.api import Edge, FedcdError, InputError, Result, learn
 
-__version__ = "0.1.0"
-__all__ = ["Edge", "FedcdError", "InputError", "Result", "learn"]
+__all__ = ["Edge", "FedcdError", "InputError", "Result", "__version__", "learn"]
 
 
 def __getattr__(name: str) -> Any:
@@ -21,4 +22,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    return __all__

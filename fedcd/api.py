@@ -42,6 +42,10 @@ def learn(
     max_parents: int | None = None,
     alpha: float = 0.01,
     max_conditioning: int = 3,
+    lim_l1: float = 0.1,
+    lim_threshold: float = 0.1,
+    lim_tolerance: float = 1e-8,
+    lim_phases: int = 2,
     site_column: str | None = None,
     blank_site: str | None = None,
     out: str | os.PathLike[str] | None = None,
@@ -62,6 +66,10 @@ def learn(
         max_parents: A cap on the parents of each variable.
         alpha: The level of the tests that find the causes of missingness.
         max_conditioning: The most variables that those tests condition on.
+        lim_l1: The weight of the L1 term in Phase I of LiM.
+        lim_threshold: Phase I drops the coefficients that are smaller than this.
+        lim_tolerance: How far from acyclic Phase I may stop.
+        lim_phases: 1 stops LiM after Phase I.
         site_column: The column that says which site each row of a single table belongs to.
         blank_site: The site of the rows in which that column is empty.
         out: A folder to save the result in.
@@ -81,6 +89,10 @@ def learn(
         max_parents=max_parents,
         alpha=alpha,
         max_conditioning=max_conditioning,
+        lim_l1=lim_l1,
+        lim_threshold=lim_threshold,
+        lim_tolerance=lim_tolerance,
+        lim_phases=lim_phases,
     )
     settings, run = resolve(asked, loaded), _ENGINES[choose("engine", engine, _ENGINES)]
     if out is not None:

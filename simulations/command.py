@@ -10,7 +10,6 @@ from typer import Option
 
 from fedcd.cli.running import make_app, run
 from fedcd.core.errors import InputError
-from fedcd.core.native import load_kernels
 from fedcd.core.settings import choose
 from fedcd.core.study import read_toml
 from fedcd.engines.environment import private_home
@@ -59,7 +58,6 @@ def simulate(
                 print(line.removeprefix(PROGRESS), file=sys.stderr, flush=True)
 
         show(f"{PROGRESS}Starting Flower on Ray with {num_supernodes} nodes")
-        load_kernels()
         with simulation_link(home, Path.cwd()) as control:
             control.follow(control.submit(folder.absolute(), overrides, options), show)
 

@@ -8,12 +8,13 @@ from flwr.app import ArrayRecord, ConfigRecord, Message, MessageType, MetricReco
 from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Result, Strategy
 
+from fedcd.analysis.pipeline import pipeline
 from fedcd.client_app import SIMULATED_NODES
+from fedcd.core.cost import Cost
 from fedcd.core.errors import FedcdError, InputError
 from fedcd.core.settings import Settings
 from fedcd.core.study import Study
 from fedcd.engines.run_log import announce
-from fedcd.plans.registry import METHODS
 from fedcd.plans.session import Session
 
 _ROSTER_SECONDS = 300
@@ -29,7 +30,8 @@ class PlanStrategy(Strategy):
         """`sites` is the number of nodes to wait for. A simulation may leave it at 0."""
         self.settings, self._sites = settings, sites
         self.summary()
-        self.session = Session(METHODS[self.name].plan(study, settings), announce)
+        cost = Cost()
+        self.session = Session(pipeline(study, settings, cost), cost, announce)
         self.simulated = False
         self._nodes: list[int] = []
 
@@ -44,7 +46,7 @@ class PlanStrategy(Strategy):
         """Run rounds until the search has converged. The graph is then in `session.outcome`."""
         self._nodes = self._roster(grid)
         while self.session.request is not None:
-            number, request = self.session.cost.rounds, ArrayRecord(self.session.request)
+            number, request = self.session.cost.total_rounds, ArrayRecord(self.session.request)
             messages = self.configure_train(number, request, ConfigRecord(), grid)
             self.aggregate_train(number, grid.send_and_receive(messages, timeout=timeout))
         return Result()

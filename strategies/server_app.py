@@ -1,31 +1,34 @@
 """The ServerApp: pick the strategy that the run config names, run it, and save the result."""
 
 import os
+from importlib import import_module
 from pathlib import Path
 
 from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
 from fedcd.core.errors import FedcdError
-from fedcd.core.native import load_kernels
 from fedcd.engines.ray import RESULT_VARIABLE
 from fedcd.engines.run_config import RunConfig
 from fedcd.engines.run_log import RESULT, announce, announce_error
 from fedcd.report.result import Result, make_result
-from strategies.fed_hc_aipw import FedHcAipw
-from strategies.fed_hc_ipw import FedHcIpw
-from strategies.fed_hc_pw import FedHcPw
-
-STRATEGIES = {strategy.name: strategy for strategy in (FedHcAipw, FedHcIpw, FedHcPw)}
+from strategies.base import PlanStrategy
 
 app = ServerApp()
+
+
+def strategy_named(name: str) -> type[PlanStrategy]:
+    """The Strategy in the file of that name."""
+    import_module(f"strategies.{name.replace('-', '_')}")
+    return next(kind for kind in PlanStrategy.__subclasses__() if kind.name == name)
 
 
 def serve(grid: Grid, context: Context) -> Result:
     try:
         config = RunConfig.parse(context.run_config)
-        load_kernels()
-        strategy = STRATEGIES[config.settings.strategy](config.study, config.settings, config.sites)
+        strategy = strategy_named(config.settings.strategy)(
+            config.study, config.settings, config.sites
+        )
         strategy.start(grid)
         session, engine = strategy.session, "ray" if strategy.simulated else "superlink"
         result = make_result(session.outcome, session.cost, config.study, config.settings, engine)

@@ -42,6 +42,10 @@ def learn(
     max_conditioning: Annotated[
         int, Option(help="The most variables those tests condition on.")
     ] = 3,
+    lim_l1: Annotated[float, Option(help="The weight of LiM's L1 term.")] = 0.1,
+    lim_threshold: Annotated[float, Option(help="LiM drops smaller coefficients.")] = 0.1,
+    lim_tolerance: Annotated[float, Option(help="LiM's tolerance for cycles.")] = 1e-8,
+    lim_phases: Annotated[int, Option(help="1 stops LiM after Phase I.")] = 2,
     site_column: Annotated[str | None, Option(help="Split one table by this column.")] = None,
     blank_site: Annotated[str | None, Option(help="The site of rows that name none.")] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier result.")] = False,
@@ -59,8 +63,15 @@ def learn(
         max_parents=max_parents,
         alpha=alpha,
         max_conditioning=max_conditioning,
+        lim_l1=lim_l1,
+        lim_threshold=lim_threshold,
+        lim_tolerance=lim_tolerance,
+        lim_phases=lim_phases,
         site_column=site_column,
         blank_site=blank_site,
         overwrite=overwrite,
     )
     print(f"{result.summary()}\nSaved in {out}")
+
+
+COMMANDS = [learn]

@@ -1,20 +1,25 @@
 """The `fedcd` command."""
 
+import pkgutil
+from importlib import import_module
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from fedcd import __version__
-from fedcd.cli.learn import learn
 from fedcd.cli.running import make_app, run
+from fedcd.core.version import VERSION
 
 app = make_app()
-app.command()(learn)
+for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
+    if module.name != "main":
+        for command in getattr(import_module(f"fedcd.cli.{module.name}"), "COMMANDS", ()):
+            app.command()(command)
 
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        print(f"fedcd {__version__}")
+        print(f"fedcd {VERSION}")
         raise typer.Exit
 
 

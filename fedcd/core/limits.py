@@ -9,3 +9,8 @@ MAX_BATCH_CELLS = 16_000_000
 
 MAX_NUMERIC_LEVELS = 15
 """An undeclared column with more different numbers than this is a measurement, not a code."""
+
+MAX_ROUND_SUMS = 24_000_000
+"""The most numbers that a site sends in one round."""
+MAX_ROUND_PARTS = 500
+"""The most requests that share one round."""

@@ -15,7 +15,8 @@ import hashlib
 import inspect
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any, Generic, ParamSpec, get_args
 
@@ -37,7 +38,6 @@ CACHE_VARIABLE = "FEDCD_CACHE"
 ENTRY = "fedcd_kernel"
 
 P = ParamSpec("P")
-_KERNELS: list["Kernel[...]"] = []
 _LOCK = threading.Lock()
 
 
@@ -53,10 +53,12 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "fedcd"
 
 
-def load_kernels() -> None:
-    """Make every kernel imported so far ready to run."""
-    for each in _KERNELS:
-        each.load()
+def load_kernels(modules: Iterable[str]) -> None:
+    """Import these modules, and make their kernels ready to run."""
+    for module in modules:
+        for value in vars(import_module(module)).values():
+            if isinstance(value, Kernel):
+                value.load()
 
 
 class Kernel(Generic[P]):
@@ -69,7 +71,6 @@ class Kernel(Generic[P]):
             for p in inspect.signature(function).parameters.values()
         ]
         self._call: Callable[..., None] | None = None
-        _KERNELS.append(self)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> None:
         flat: list[Any] = []

@@ -12,7 +12,7 @@ from fedcd.core.text import number_text
 
 
 class Variable(BaseModel):
-    """A discrete variable. With `cuts`, its levels are the bins of a numeric column."""
+    """One node of the graph. With `cuts`, its levels are the bins of a numeric column."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -21,6 +21,8 @@ class Variable(BaseModel):
     """Empty when the study declares none and no site observed any."""
     cuts: tuple[FiniteFloat, ...] | None = None
     closed: Literal["right", "left"] = "right"
+    continuous: bool = False
+    """A numeric column that is used as it is, and so has no levels."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -35,6 +35,10 @@ class Settings(BaseModel):
     max_parents: int | None = Field(default=None, ge=0)
     alpha: float = Field(default=0.01, gt=0, lt=1)
     max_conditioning: int = Field(default=3, ge=0)
+    lim_l1: float = Field(default=0.1, ge=0, allow_inf_nan=False)
+    lim_threshold: float = Field(default=0.1, ge=0, allow_inf_nan=False)
+    lim_tolerance: float = Field(default=1e-8, gt=0, allow_inf_nan=False)
+    lim_phases: int = Field(default=2, ge=1, le=2)
 
     @classmethod
     def checked(cls, **values: Any) -> Self:

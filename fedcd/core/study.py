@@ -113,6 +113,8 @@ class Study(BaseModel):
     missing: tuple[Label, ...] = ()
     exclude: tuple[str, ...] = ()
     only_declared: bool = False
+    site_variable: str | None = None
+    """The name of one more variable, which holds each row's site."""
     file: FileOptions = FileOptions()
     sites: dict[str, FileOptions] = {}
     variables: dict[str, VariableSpec] = {}

@@ -3,12 +3,11 @@
 import difflib
 import json
 import math
-import os
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
-from itertools import combinations
+from itertools import combinations, takewhile
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?", re.ASCII)
 
@@ -83,11 +82,15 @@ def nearly_equal(labels: Iterable[str]) -> list[tuple[str, str]]:
     return [(a, b) for a, b in combinations(sorted(bare), 2) if _one_slip(bare[a], bare[b])]
 
 
+def _shared_start(a: str, b: str) -> int:
+    return sum(1 for _ in takewhile(bool, map(str.__eq__, a, b)))
+
+
 def _one_slip(a: str, b: str) -> bool:
     if a == b or abs(len(a) - len(b)) > 1 or min(len(a), len(b)) < 3:
         return a == b and any(map(str.isalpha, a))
-    start = len(os.path.commonprefix([a, b]))
-    end = len(os.path.commonprefix([a[start:][::-1], b[start:][::-1]]))
+    start = _shared_start(a, b)
+    end = _shared_start(a[start:][::-1], b[start:][::-1])
     x, y = a[start : len(a) - end], b[start : len(b) - end]
     # Series such as `grade 1`, `stage II` and `type A` differ on purpose.
     if not (x + y).isalpha() or (

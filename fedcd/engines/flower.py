@@ -11,8 +11,8 @@ from typing import Any
 
 import tomli_w
 
-from fedcd import __version__
 from fedcd.core.errors import FedcdError
+from fedcd.core.version import VERSION
 from fedcd.engines.environment import program, quiet_environment
 from fedcd.engines.run_config import DEFAULTS
 from fedcd.engines.run_log import announced_error
@@ -33,7 +33,7 @@ def write_app(
     """Make `folder` a Flower app whose components are the installed ones."""
     components = {"serverapp": server_app, "clientapp": client_app}
     project = {
-        "project": {"name": "fedcd", "version": __version__, "description": "", "license": "MIT"},
+        "project": {"name": "fedcd", "version": VERSION, "description": "", "license": "MIT"},
         "tool": {
             "flwr": {"app": {"publisher": "fedcd", "components": components, "config": config}}
         },

@@ -5,13 +5,13 @@ from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 
-import fedcd.site.missingness  # noqa: F401  (a site imports it late, inside the timed rounds)
+from fedcd.analysis.pipeline import pipeline
+from fedcd.core.cost import Cost
 from fedcd.core.native import load_kernels
-from fedcd.core.outcome import Cost
 from fedcd.core.settings import Settings
 from fedcd.core.study import Study
 from fedcd.plans.plan import Plan, T
-from fedcd.plans.registry import METHODS
+from fedcd.plans.registry import method
 from fedcd.plans.session import Progress, Session
 from fedcd.protocol.wire import Packet
 from fedcd.report.result import Result, make_result
@@ -22,21 +22,22 @@ from fedcd.site.sources import Source
 def run_local(
     sources: Mapping[str, Source], study: Study, settings: Settings, progress: Progress
 ) -> Result:
-    load_kernels()
-    outcome, cost = run_plan(METHODS[settings.strategy].plan(study, settings), sources, progress)
+    load_kernels(method(settings.strategy).modules)
+    cost = Cost()
+    sites = [Site(name, source) for name, source in sources.items()]
+    outcome = run_plan(pipeline(study, settings, cost), sites, cost, progress)
     return make_result(outcome, cost, study, settings, "local")
 
 
-def run_plan(plan: Plan[T], sources: Mapping[str, Source], progress: Progress) -> tuple[T, Cost]:
-    sites = [Site(name, source) for name, source in sources.items()]
-    session = Session(plan, progress)
+def run_plan(plan: Plan[T], sites: Sequence[Site], cost: Cost, progress: Progress) -> T:
+    session = Session(plan, cost, progress)
     cores = (
         len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     )
     with ThreadPoolExecutor(cores) as pool:
         while session.request is not None:
             session.receive(_replies(pool, 2 * cores, sites, session.request))
-    return session.outcome, session.cost
+    return session.outcome
 
 
 def _replies(

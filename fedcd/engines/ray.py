@@ -4,11 +4,11 @@ from collections.abc import Mapping
 
 import tomli_w
 
-from fedcd.core.native import load_kernels
 from fedcd.core.settings import Settings
 from fedcd.core.study import Study
 from fedcd.engines.environment import private_home
 from fedcd.engines.flower import federation_options, simulation_link, write_app
+from fedcd.engines.run_config import prepare_for_flower
 from fedcd.engines.run_log import PROGRESS
 from fedcd.plans.session import Progress
 from fedcd.report.result import Result
@@ -25,8 +25,8 @@ def run_ray(
         if line.startswith(PROGRESS):
             progress(line.removeprefix(PROGRESS))
 
+    prepare_for_flower(settings)
     progress(f"Starting Flower on Ray with {len(sources)} sites")
-    load_kernels()  # Compile once here, if need be, and not in each worker.
     with private_home() as home:
         study_file, result_file = home / "study.toml", home / "result.json"
         study_file.write_text(tomli_w.dumps(study.model_dump(exclude_defaults=True)), "utf-8")

@@ -6,12 +6,21 @@ from pathlib import Path
 from typing import Any, Self
 
 from fedcd.core.errors import InputError
+from fedcd.core.native import load_kernels
 from fedcd.core.settings import Settings
 from fedcd.core.study import Study, load_study
-from fedcd.plans.registry import resolve
+from fedcd.plans.registry import method, resolve
 from fedcd.report.folder import check_folder
 
-_OWN_KEYS = {"study": "", "out": "", "overwrite": False, "sites": 0}
+_OWN_KEYS = {
+    "study": "",
+    "out": "",
+    "overwrite": False,
+    "sites": 0,
+    "masking": "auto",
+    "checkpoint": "",
+    "patience": 600,
+}
 DEFAULTS: dict[str, Any] = {**Settings().run_config(), **_OWN_KEYS}
 """Every key, with its default. pyproject.toml declares the same."""
 
@@ -37,4 +46,16 @@ class RunConfig:
         if out is not None:
             check_folder(out, values["overwrite"])
         settings = resolve(Settings.from_run_config(values), study)
+        prepare_for_flower(settings)
         return cls(study, settings, values["sites"], out, values["overwrite"])
+
+
+def prepare_for_flower(settings: Settings) -> None:
+    """Refuse a strategy that Flower cannot carry, and compile once what every worker needs."""
+    chosen = method(settings.strategy)
+    if chosen.local_only:
+        raise InputError(
+            f"The strategy {settings.strategy} needs thousands of rounds, so it runs only on the "
+            "local engine. Use that, or the strategy fed-lim."
+        )
+    load_kernels(chosen.modules)

@@ -25,12 +25,19 @@ class Agreement:
     left_out: Mapping[str, str]
     notices: tuple[str, ...]
 
+    @property
+    def names(self) -> list[str]:
+        return [variable.name for variable in self.schema]
 
-def agree(study: Study) -> Plan[Agreement]:
-    """One round if the study declares everything, two for levels, and up to six for bins."""
+
+def agree(study: Study, discrete: bool = True) -> Plan[Agreement]:
+    """One round if the study declares everything, two for levels, and up to six for bins.
+
+    Unless `discrete`, numeric columns stay continuous, and any bins in the study are not used.
+    """
     profiles = (yield Describe(study=study)).by_site
     columns = match_columns(profiles, study)
-    survey = _Survey(study, columns.notices)
+    survey = _Survey(study, discrete, columns.notices)
     for column in columns.usable:
         survey.add(column)
     yield from survey.run()
@@ -45,8 +52,8 @@ def agree(study: Study) -> Plan[Agreement]:
 
 
 class _Survey:
-    def __init__(self, study: Study, notices: list[str]) -> None:
-        self.study, self.notices = study, notices
+    def __init__(self, study: Study, discrete: bool, notices: list[str]) -> None:
+        self.study, self.discrete, self.notices = study, discrete, notices
         self.agreed: dict[str, Variable] = {}
         self.unlisted: dict[str, SharedColumn] = {}
         self.unbinned: dict[str, QuantileSearch] = {}
@@ -55,12 +62,19 @@ class _Survey:
         name, spec = column.name, self.study.spec(column.name)
         if spec.levels is not None or not column.observed:
             self.agreed[name] = Variable(name=name, levels=spec.levels or ())
-        elif isinstance(spec.bins, tuple):
-            self.agreed[name] = Variable.binned(name, spec.bins, spec.closed)
         elif spec.continuous or (spec.type is None and column.looks_measured()):
-            self.unbinned[name] = QuantileSearch(spec.bins or DEFAULT_BINS, column.observed)
+            self._add_numeric(name)
         else:
             self.unlisted[name] = column
+
+    def _add_numeric(self, name: str) -> None:
+        spec = self.study.spec(name)
+        if not self.discrete:
+            self.agreed[name] = Variable(name=name, levels=(), continuous=True)
+        elif isinstance(spec.bins, tuple):
+            self.agreed[name] = Variable.binned(name, spec.bins, spec.closed)
+        else:
+            self.unbinned[name] = QuantileSearch(spec.bins or DEFAULT_BINS)
 
     def run(self) -> Plan[None]:
         while self.unlisted or self.unbinned:
@@ -91,7 +105,7 @@ class _Survey:
             spellings.setdefault(label_key(label), Counter())[label] += 1
         numbers = {key: n for key in spellings if (n := as_number(key)) is not None}
         if len(numbers) == len(spellings) > MAX_NUMERIC_LEVELS and not self.study.spec(name).type:
-            self.unbinned[name] = QuantileSearch(DEFAULT_BINS, column.observed)
+            self._add_numeric(name)
             return
         if len(spellings) > MAX_LEVELS:
             raise InputError(

@@ -1,6 +1,7 @@
 """Federated hill climbing with missing data (Zanga et al. 2025, Algorithm 3)."""
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -11,13 +12,14 @@ from fedcd.core.graph import Dag, arcs, members, settled_arcs
 from fedcd.core.knowledge import Rules
 from fedcd.core.limits import MAX_TABLE_CELLS
 from fedcd.core.native import Floats
-from fedcd.core.outcome import Outcome
+from fedcd.core.outcome import Graph
 from fedcd.core.schema import cardinalities
 from fedcd.core.settings import Settings
 from fedcd.core.study import Study
 from fedcd.core.text import listing
 from fedcd.mixtures import MIXTURES
-from fedcd.plans.agreement import Agreement, agree
+from fedcd.plans.agreement import Agreement
+from fedcd.plans.method import Method
 from fedcd.plans.plan import Plan
 from fedcd.protocol.batch import Batch, Group
 from fedcd.protocol.families import Correction, Weighting
@@ -25,8 +27,9 @@ from fedcd.search.gains import Gains
 from fedcd.search.hill_climb import hill_climb
 
 
-def fed_hc(weighting: Weighting, study: Study, settings: Settings) -> Plan[Outcome]:
-    agreement = yield from agree(study)
+def fed_hc(
+    weighting: Weighting, agreement: Agreement, study: Study, settings: Settings
+) -> Plan[Graph]:
     rules = discrete_rules(agreement, study, settings)
     correction = Correction(
         weighting=weighting, alpha=settings.alpha, max_conditioning=settings.max_conditioning
@@ -41,25 +44,24 @@ def fed_hc(weighting: Weighting, study: Study, settings: Settings) -> Plan[Outco
     except StopIteration as finished:
         dag: Dag = finished.value
 
-    names = [variable.name for variable in agreement.schema]
-    settled = settled_arcs(dag, rules.fixes)
+    names = agreement.names
     notices = [
         f"Some parents of {names[child]!r} were not tried, as its table would pass the limit of "
         f"{MAX_TABLE_CELLS:,} cells."
         for child in sorted(gains.oversized)
     ]
-    return Outcome(
-        schema=agreement.schema,
-        edges=tuple(sorted(Edge(names[a], names[b], (a, b) in settled) for a, b in arcs(dag))),
-        tiers=agreement.tiers,
-        sites=agreement.sites,
-        notices=(*agreement.notices, *notices),
-    )
+    return Graph(equivalence_edges(dag, names, rules), tuple(notices))
+
+
+def equivalence_edges(dag: Dag, names: list[str], rules: Rules) -> tuple[Edge, ...]:
+    """The edges of a graph that the data identify only up to Markov equivalence."""
+    settled = settled_arcs(dag, rules.fixes)
+    return tuple(sorted(Edge(names[a], names[b], (a, b) in settled) for a, b in arcs(dag)))
 
 
 def discrete_rules(agreement: Agreement, study: Study, settings: Settings) -> Rules:
     """The study's knowledge over the agreed variables, if its tables are within the limit."""
-    names = [variable.name for variable in agreement.schema]
+    names = agreement.names
     levels = cardinalities(agreement.schema).tolist()
     rules = study.knowledge.compile(names, settings.max_parents)
     for child, parents in enumerate(map(members, rules.required)):
@@ -94,3 +96,18 @@ def _ask(
         )
         gains.append(mixture.gains(batch, answers.sums, settings.score, rows))
     return np.concatenate(gains)
+
+
+MODULES = (
+    "fedcd.core.likelihood",
+    "fedcd.site.counting_kernel",
+    "fedcd.site.missingness",
+    "fedcd.site.answers.families",
+)
+_SCORES = ("bic", *sorted(CRITERIA.keys() - {"bic"}))
+
+METHODS = {
+    "fed-hc-aipw": Method(partial(fed_hc, "aipw"), _SCORES, MODULES),
+    "fed-hc-ipw": Method(partial(fed_hc, "ipw"), _SCORES, MODULES),
+    "fed-hc-pw": Method(partial(fed_hc, "pairwise"), _SCORES, MODULES),
+}

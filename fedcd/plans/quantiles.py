@@ -14,19 +14,28 @@ _FIRST_CUTS = (*(-cut for cut in reversed(_LADDER)), 0.0, *_LADDER)
 class QuantileSearch:
     """Ask how many values lie up to each of `questions`, `learn` that, and repeat."""
 
-    def __init__(self, bins: int, observed: int) -> None:
-        self._observed = observed
-        self._targets = [observed * step / bins for step in range(1, bins)]
-        self._slack = observed / bins / 20
+    def __init__(self, bins: int) -> None:
+        self._bins = bins
+        self._observed = 0
         self._counts: dict[float, int] = {}
         self._rounds = 0
         self.questions: tuple[float, ...] = _FIRST_CUTS
+
+    @property
+    def _targets(self) -> list[float]:
+        return [self._observed * step / self._bins for step in range(1, self._bins)]
+
+    @property
+    def _slack(self) -> float:
+        """How many rows a cut may lie from its quantile for the sake of being round."""
+        return self._observed / self._bins / 20
 
     def learn(self, counts: list[int]) -> None:
         self._counts = dict(
             sorted({**self._counts, **dict(zip(self.questions, counts, strict=True))}.items())
         )
         self._rounds += 1
+        self._observed = max(self._counts.values())
         # A value that many rows share never splits, so only a hopeless gap is worth more rounds.
         widest = max(3 * self._slack, 1) if self._rounds < 3 else 0.9 * self._observed
         cuts, running = list(self._counts), list(self._counts.values())

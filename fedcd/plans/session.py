@@ -1,13 +1,12 @@
 """Run a plan round by round, whatever carries the messages."""
 
-import time
 from collections.abc import Callable, Iterable
 from typing import Generic
 
 import numpy as np
 
+from fedcd.core.cost import Cost
 from fedcd.core.errors import FedcdError, InputError, ProtocolError
-from fedcd.core.outcome import Cost
 from fedcd.core.text import at_sites, listing
 from fedcd.plans.plan import Answers, Plan, T
 from fedcd.protocol.base import Answer, Refusal, Reply, Request
@@ -22,31 +21,30 @@ class Session(Generic[T]):
     outcome: T
     """What the plan returned, once it has."""
 
-    def __init__(self, plan: Plan[T], progress: Progress) -> None:
+    def __init__(self, plan: Plan[T], cost: Cost, progress: Progress) -> None:
         self._plan, self._progress = plan, progress
         self._roster: list[str] | None = None
-        self._started = 0.0
-        self.cost = Cost()
+        self.cost = cost
         self.request: Packet | None = None
         self._ask(next(plan))
 
     def _ask(self, request: Request) -> None:
         self._asked, self.request = request, encode(request)
-        self.cost.rounds += 1
-        self._progress(f"Round {self.cost.rounds}: {request.summary()}")
+        self.cost.total_rounds += 1
+        self._progress(f"Round {self.cost.total_rounds}: {request.summary()}")
 
     def receive(self, replies: Iterable[Packet]) -> None:
         """Take one reply from each site. They are added as they come, so none is kept whole."""
         answers = self._collect(replies)
         if self._roster is None:
-            self._roster, self._started = list(answers.by_site), time.perf_counter()
+            self._roster = list(answers.by_site)
+            self.cost.start_learning()
         if lost := set(self._roster).symmetric_difference(answers.by_site):
             raise FedcdError(f"The sites changed during the run: {listing(sorted(lost))}.")
         try:
             self._ask(self._plan.send(answers))
         except StopIteration as finished:
             self.outcome, self.request = finished.value, None
-            self.cost.seconds = time.perf_counter() - self._started
 
     def _collect(self, replies: Iterable[Packet]) -> Answers:
         sums = np.zeros(self._asked.sums_size(), np.int64)

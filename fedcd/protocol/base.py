@@ -1,12 +1,15 @@
 """What all requests and answers have in common."""
 
-from typing import ClassVar
+from typing import ClassVar, Literal, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from fedcd.core.study import Study
-from fedcd.protocol.wire import Message, Vector
+from fedcd.protocol.wire import Message, Record, Vector
+
+Reveals = Literal["description", "scores", "tables"]
+"""What an answer shows in clear. "tables" covers any statistic from which counts can be had."""
 
 
 class Reply(Message):
@@ -24,6 +27,35 @@ class Refusal(Reply):
 
     reason: str
     bad_input: bool
+    lost_key: bool = False
+    """The site was restarted, and can go on after a new exchange of keys."""
+
+
+class Sample(Record):
+    """Which of its rows a site uses. Each site draws them itself, from the seed and its name."""
+
+    kind: Literal["all", "bootstrap", "train", "test"] = "all"
+    seed: int = Field(default=0, ge=0, lt=2**63)
+    index: int = Field(default=0, ge=0, le=100_000)
+    """The replicate, or the fold that is held out."""
+    folds: int = Field(default=10, ge=2, le=100)
+    site: str | None = None
+    """The only site that answers. The others send zeros, so masks hide nothing."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.kind in ("train", "test") and self.index >= self.folds:
+            raise ValueError("no such fold")
+        return self
+
+
+class Masking(Record):
+    """Asks each site to add pairwise masks to its sums."""
+
+    keys: dict[str, str] = Field(min_length=2)
+    """Every site's public key for this run, in hex."""
+    number: int = Field(ge=0, lt=2**63)
+    """Rises with every request, retries included. A site never accepts one twice."""
 
 
 class Request(Message):
@@ -32,11 +64,20 @@ class Request(Message):
     answer_type: ClassVar[type[Answer]] = Answer
 
     study: Study
+    sample: Sample = Sample()
+    masking: Masking | None = None
+
+    def reveals(self) -> Reveals:
+        return "tables"
 
     def sums_size(self) -> int:
         """The length of `sums` in every answer."""
         return 0
 
     def summary(self) -> str:
-        """A few words for a progress line."""
+        """A few words for a progress line and for the site's audit log."""
         raise NotImplementedError
+
+    def parts(self) -> "list[Request]":
+        """The requests that a site computes one by one."""
+        return [self]

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field, NonNegativeInt
 
 from fedcd.core.limits import MAX_COLUMNS, MAX_LEVELS, MAX_NUMERIC_LEVELS, MAX_VARIABLES
-from fedcd.protocol.base import Answer, Request
+from fedcd.protocol.base import Answer, Request, Reveals
 from fedcd.protocol.wire import Record
 
 Withheld = Literal["identifiers", "dates", "free text"]
@@ -44,6 +44,9 @@ class Describe(Request):
 
     answer_type = Profile
 
+    def reveals(self) -> Reveals:
+        return "description"
+
     def summary(self) -> str:
         return "sites read and describe their tables"
 
@@ -65,6 +68,9 @@ class Survey(Request):
     cuts: dict[str, Annotated[tuple[float, ...], Field(max_length=100 * MAX_LEVELS)]] = Field(
         max_length=MAX_VARIABLES
     )
+
+    def reveals(self) -> Reveals:
+        return "tables" if self.cuts else "description"
 
     def sums_size(self) -> int:
         return sum(map(len, self.cuts.values()))

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from importlib import import_module
 from typing import Annotated, Any, ClassVar, TypeVar
 
 import numpy as np
@@ -14,6 +15,9 @@ from fedcd.core.native import Floats, Ints
 PROTOCOL_VERSION = 1
 MAX_HEADER_BYTES = 32 * 2**20
 MAX_PACKET_BYTES = 256 * 2**20
+
+TOPICS = ("base", "together", "hello", "setup", "families", "em", "lim", "analysis")
+"""The modules that define messages. A process imports only those that it meets."""
 
 Packet = list[NDArray[Any]]
 
@@ -46,16 +50,24 @@ class Record(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
+def _kind(cls: type) -> str:
+    return f"{cls.__module__.rpartition('.')[2]}.{cls.__name__}"
+
+
 class Message(Record):
     """Something that travels. Its `Vector` fields go as arrays, and the rest as JSON."""
 
     kinds: ClassVar[dict[str, type["Message"]]] = {}
 
     def __init_subclass__(cls) -> None:
-        Message.kinds[cls.__name__] = cls
+        Message.kinds[_kind(cls)] = cls
 
 
 M = TypeVar("M", bound=Message)
+
+
+def topic(message: Message) -> str:
+    return _kind(type(message)).partition(".")[0]
 
 
 def packet_size(packet: Sequence[NDArray[Any]]) -> int:
@@ -66,7 +78,7 @@ def encode(message: Message) -> Packet:
     arrays = {name: value for name, value in message if isinstance(value, np.ndarray)}
     header = {
         "protocol": PROTOCOL_VERSION,
-        "kind": type(message).__name__,
+        "kind": _kind(type(message)),
         "arrays": list(arrays),
         "fields": message.model_dump(mode="json", exclude=set(arrays), exclude_defaults=True),
     }
@@ -87,6 +99,8 @@ def decode(packet: Sequence[NDArray[Any]], expected: type[M]) -> M:
                 f"The message is not in protocol version {PROTOCOL_VERSION}. "
                 "Run the same release of fedcd on both sides."
             )
+        if (module := str(header["kind"]).partition(".")[0]) in TOPICS:
+            import_module(f"fedcd.protocol.{module}")
         kind = Message.kinds[header["kind"]]
         if not issubclass(kind, expected):
             raise ProtocolError("The message is of an unexpected kind.")

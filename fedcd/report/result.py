@@ -4,18 +4,19 @@ import json
 import os
 import platform
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from importlib import metadata
 from pathlib import Path
 from typing import Any, Self
 
-from fedcd import __version__
+from fedcd.core.cost import Cost
 from fedcd.core.edge import Edge
 from fedcd.core.errors import InputError
-from fedcd.core.outcome import Cost, Outcome
+from fedcd.core.outcome import Outcome
 from fedcd.core.settings import Settings
 from fedcd.core.study import Study
 from fedcd.core.text import counted
+from fedcd.core.version import VERSION
 from fedcd.report.folder import RESULT_FILE, edges_csv, write_folder
 
 RESULT_FORMAT = 1
@@ -33,7 +34,9 @@ class Result:
     tiers: tuple[tuple[str, ...], ...]
     sites: Mapping[str, int]
     """The number of rows at each site."""
+    equations: Mapping[str, Any] | None
     rounds: int
+    total_rounds: int
     seconds: float
     bytes_to_sites: int
     bytes_from_sites: int
@@ -110,14 +113,15 @@ def _typed(content: Mapping[str, Any]) -> dict[str, Any]:
 def make_result(
     outcome: Outcome, cost: Cost, study: Study, settings: Settings, engine: str
 ) -> Result:
-    versions = {"fedcd": __version__, "python": platform.python_version()}
+    versions = {"fedcd": VERSION, "python": platform.python_version()}
     return Result(
         variables=tuple(variable.name for variable in outcome.schema),
-        edges=outcome.edges,
+        edges=outcome.graph.edges,
+        equations=outcome.graph.equations,
         levels={variable.name: variable.levels for variable in outcome.schema},
         tiers=outcome.tiers,
         sites=dict(outcome.sites),
-        **vars(cost),
+        **asdict(cost),
         settings={**settings.model_dump(), "engine": engine},
         study=study.model_dump(mode="json", exclude_defaults=True),
         versions=versions | {package: metadata.version(package) for package in _PACKAGES},

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Iterator
+from itertools import combinations, islice
 
-from fedcd.core.graph import members
+from fedcd.core.graph import Dag, as_set, members
 from fedcd.core.knowledge import Rules
 from fedcd.core.limits import MAX_TABLE_CELLS
 from fedcd.core.native import Floats, Ints
@@ -29,7 +30,9 @@ class Gains:
         self._plain: dict[Family, dict[int, float]] = {}
         self._toggles: dict[Family, list[tuple[float, int]]] = {}
         self._reversals: dict[Reversal, float] = {}
-        self._noted_families: dict[Family, None] = {}
+        self._last_known: dict[int, int] = {}
+        self._noted_families: dict[Family, int | None] = {}
+        """For each, the child's last parents on the way there whose moves were known."""
         self._noted_reversals: dict[Reversal, None] = {}
         self._asked: dict[Family, list[int]] = {}
         self.oversized: set[int] = set()
@@ -39,7 +42,9 @@ class Gains:
         """The gain of each variable that is worth adding to these parents, or deleting."""
         known = self._toggles.get((child, parents))
         if known is None:
-            self._noted_families[child, parents] = None
+            self._noted_families.setdefault((child, parents), self._last_known.get(child))
+        else:
+            self._last_known[child] = parents
         return known or []
 
     def reversal(self, parent: int, child: int, above: int, beside: int) -> float:
@@ -48,7 +53,7 @@ class Gains:
         known = self._reversals.get(key)
         if known is not None:
             return known
-        if self._cells(parent, above | 1 << child) > MAX_TABLE_CELLS:
+        if not (self._rules.allowed[child, parent] and self._possible(parent, above | 1 << child)):
             self._reversals[key] = math.nan
             return math.nan
         self._noted_reversals[key] = None
@@ -58,6 +63,25 @@ class Gains:
     @property
     def guessed(self) -> bool:
         return bool(self._noted_families or self._noted_reversals)
+
+    def look_ahead(self, dag: Dag, families: int) -> None:
+        """Note about this many more families: those that the guessed ones most likely lead to."""
+        frontier = list(self._noted_families.items())
+        for (child, parents), known in frontier:
+            if known is None:
+                continue
+            ranked = [v for _, v in sorted(self._moves(child, known), reverse=True)]
+            ranked = [v for v in ranked if not (parents ^ known) >> v & 1]
+            for changed in islice(_likeliest_sets(ranked), families // len(frontier)):
+                ahead = parents ^ changed
+                if (child, ahead) in self._toggles or not self._possible(child, ahead):
+                    continue
+                self._noted_families.setdefault((child, ahead), None)
+                for parent in members(ahead):
+                    self.reversal(parent, child, dag[parent], ahead)
+                for below, own in enumerate(dag):
+                    if own >> child & 1:
+                        self.reversal(child, below, ahead, own)
 
     def questions(self) -> list[Group]:
         """The queries that would replace every guess so far."""
@@ -82,13 +106,22 @@ class Gains:
         for key in self._noted_reversals:
             self._reversals[key] = next(gains) - next(gains)
         for child, parents in self._noted_families:
-            moves = [(gain, v) for v, gain in self._plain.get((child, parents), {}).items()]
-            moves += [
-                (-self._plain[child, parents ^ 1 << parent][parent], parent)
-                for parent in self._deletions(child, parents)
-            ]
+            moves = self._moves(child, parents)
             self._toggles[child, parents] = [move for move in moves if move[0] > TOLERANCE]
         self._noted_families, self._noted_reversals = {}, {}
+
+    def _moves(self, child: int, parents: int) -> list[tuple[float, int]]:
+        """The gain of each addition and deletion on which some site answered."""
+        moves = [(gain, v) for v, gain in self._plain.get((child, parents), {}).items()]
+        moves += [
+            (-self._plain[child, parents ^ 1 << parent][parent], parent)
+            for parent in self._deletions(child, parents)
+        ]
+        return [move for move in moves if not math.isnan(move[0])]
+
+    def _possible(self, child: int, parents: int) -> bool:
+        fits = self._cells(child, parents) <= MAX_TABLE_CELLS
+        return fits and parents.bit_count() <= self._rules.max_parents
 
     def _cells(self, child: int, parents: int) -> int:
         return self._levels[child] * math.prod([self._levels[v] for v in members(parents)])
@@ -124,3 +157,14 @@ class Gains:
         )
         yield Group(parent, members(above), (child,), members(rest & ~above), losing)
         yield Group(child, members(rest), (parent,), members(above & ~rest), gaining)
+
+
+# Sets of ranks, by the product of the odds that each of them is taken.
+_RANK_SETS = sorted(
+    (ranks for size in (1, 2, 3) for ranks in combinations(range(24 // size), size)),
+    key=lambda ranks: math.prod(1.5 * (rank + 1) for rank in ranks),
+)
+
+
+def _likeliest_sets(ranked: list[int]) -> Iterator[int]:
+    return (as_set(ranked[r] for r in ranks) for ranks in _RANK_SETS if ranks[-1] < len(ranked))

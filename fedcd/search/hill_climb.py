@@ -31,17 +31,21 @@ class _Move(NamedTuple):
 
 def hill_climb(gains: Gains, rules: Rules) -> Generator[list[Group], Floats, Dag]:
     """Yield batches of queries, receive their gains, and return the final graph."""
+    rounds = 0
     while True:
         dag = _Climb(gains, rules).run()
         if not gains.guessed:
             return dag
+        # Late rounds follow a few variables one move at a time, so asking ahead is cheap there.
+        rounds += 1
+        gains.look_ahead(dag, 32 * min(max(rounds - 7, 0), 6))
         questions = gains.questions()
         gains.learn((yield questions) if questions else np.zeros(0))
 
 
 class _Climb:
     def __init__(self, gains: Gains, rules: Rules) -> None:
-        self.gains, self.rules = gains, rules
+        self.gains = gains
         self.dag = list(rules.required)
         self.children = [0] * len(self.dag)
         # Each move is scored on its own rows, so a series of gains can lead back to its start.
@@ -58,15 +62,14 @@ class _Climb:
 
     def _offer(self, child: int) -> None:
         """Queue the moves whose gain depends on this variable's parents."""
-        dag, rules = self.dag, self.rules
+        dag = self.dag
         for gain, parent in self.gains.toggles(child, dag[child]):
             heappush(self.heap, (-gain, _Move(parent, child, -1, dag[child])))
         incoming = [(parent, child) for parent in members(dag[child])]
         for a, b in incoming + [(child, below) for below in members(self.children[child])]:
-            if rules.allowed[b, a] and dag[a].bit_count() < rules.max_parents:
-                gain = self.gains.reversal(a, b, dag[a], dag[b])
-                if gain > TOLERANCE:
-                    heappush(self.heap, (-gain, _Move(a, b, dag[a], dag[b])))
+            gain = self.gains.reversal(a, b, dag[a], dag[b])
+            if gain > TOLERANCE:
+                heappush(self.heap, (-gain, _Move(a, b, dag[a], dag[b])))
 
     def _after(self, move: _Move) -> list[int]:
         dag = self.dag.copy()

@@ -80,7 +80,8 @@ class Cells:
 
     def numbers(self) -> Floats:
         """`as_numbers`, for a variable that must hold nothing else."""
-        wrong = [i for i in np.flatnonzero(np.isnan(self.as_numbers)) if self.labels[i] is not None]
+        unread = np.flatnonzero(np.isnan(self.as_numbers)).tolist()
+        wrong = [place for place in unread if self.labels[place] is not None]
         self._refuse(wrong, "is not a number", "missing or recode")
         return self.as_numbers
 
@@ -95,12 +96,12 @@ class Cells:
     def encode(self, variable: Variable) -> NDArray[np.uint8]:
         """Each row's level of the agreed variable."""
         if variable.cuts is None:
-            return self.level_codes(variable.levels)[self.column.index]
+            return self.level_codes(variable.levels).take(self.column.index)
         numbers = self.numbers()
         bins = np.searchsorted(
             variable.cuts, numbers, "left" if variable.closed == "right" else "right"
         )
-        return np.where(np.isnan(numbers), MISSING, bins).astype(np.uint8)[self.column.index]
+        return np.where(np.isnan(numbers), MISSING, bins).astype(np.uint8).take(self.column.index)
 
     def _refuse(self, wrong: list[int], what: str, keys: str) -> None:
         if not wrong:
@@ -119,7 +120,7 @@ class Cells:
 
 
 def select(table: Table, study: Study) -> tuple[dict[str, Cells], list[str]]:
-    """The variables that a table holds, by `name_key`, and the columns that the study leaves out."""
+    """A table's variables, by `name_key`, and the columns that the study leaves out."""
     declared = {
         name_key(alias): name
         for name, spec in study.variables.items()

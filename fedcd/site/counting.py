@@ -60,8 +60,13 @@ class Counter:
             flat += own
         self._causes = np.array(flat, np.int64)
 
-    def count(self, batch: Batch, weighting: Weighting = "pairwise") -> tuple[Floats, Ints]:
-        """The tables of a checked batch, end to end, and the rows kept for each query."""
+    def count(
+        self, batch: Batch, weighting: Weighting = "pairwise", weigh: bool = True
+    ) -> tuple[Floats, Ints]:
+        """The tables of a checked batch, end to end, and the rows kept for each query.
+
+        Without `weigh`, the same rows are kept and each counts once.
+        """
         tables, rows = np.zeros(batch.cells.sum()), np.zeros(len(batch), np.int64)
         kernel.count_batch(
             self.codes,
@@ -71,6 +76,7 @@ class Counter:
             self._causes,
             self._factors,
             _WEIGHTINGS[weighting],
+            weigh,
             batch.groups,
             batch.variables,
             np.empty((kernel.BIT_FAMILY_CELLS, self._words), np.uint64),

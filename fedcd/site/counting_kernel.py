@@ -101,6 +101,7 @@ def count_batch(
     causes: Ints,
     factors: Floats2,
     weighting: int,
+    weigh: int,
     groups: Ints2,
     variables: Ints,
     cell_bits: Bits2,
@@ -134,7 +135,7 @@ def count_batch(
             if weighting == IPW:
                 size = closed
             weights = 0
-            if weighting != PAIRWISE and closed == size:
+            if weigh and weighting != PAIRWISE and closed == size:
                 for item in range(size):
                     if about[listed[item], FACTOR] >= 0:
                         weighted[weights] = about[listed[item], FACTOR]

@@ -1,52 +1,68 @@
 """A site's rows under one study, with what has been worked out from them so far."""
 
 import hashlib
-import json
-from collections.abc import MutableMapping
+from collections.abc import Callable, MutableMapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+from pydantic import BaseModel
 
 from fedcd.core.errors import InputError
 from fedcd.core.native import Bytes2
-from fedcd.core.schema import Schema, cardinalities
+from fedcd.core.schema import Schema
 from fedcd.core.study import Study
-from fedcd.core.text import name_key
-from fedcd.protocol.families import Correction
+from fedcd.core.text import counted, name_key
 from fedcd.protocol.setup import ColumnProfile
 from fedcd.protocol.wire import Packet
 from fedcd.site.cells import Cells, select
-from fedcd.site.counting import MISSING, Causes, Counter
+from fedcd.site.counting import MISSING
+from fedcd.site.policy import Policy, refusal
 from fedcd.site.screening import profile
 from fedcd.site.sources import Source
-from fedcd.site.table import Table
+from fedcd.site.table import Column, Table
 
 Memory = MutableMapping[str, Packet]
-"""Arrays that stay at the site between rounds, where each round is a new process."""
+"""Arrays that stay at the site between rounds, even where each round is a new process."""
+
+Key = Sequence[BaseModel | str | float]
+
+
+def digest(key: Key) -> bytes:
+    texts = (part.model_dump_json() if isinstance(part, BaseModel) else repr(part) for part in key)
+    return hashlib.sha256("\n".join(texts).encode()).digest()
 
 
 class SiteData:
-    def __init__(self, name: str, source: Source, study: Study, memory: Memory | None) -> None:
-        self.name, self.study = name, study
-        self._source, self._memory = source, memory
-        self._counter: tuple[tuple[Schema, Correction], Counter] | None = None
-        if memory is not None:
-            self._check_unchanged(memory)
+    """The file is read only when something is needed that memory does not hold."""
 
-    def _check_unchanged(self, memory: Memory) -> None:
-        fingerprint = np.frombuffer(self._source.fingerprint(), np.uint8)
-        if "fingerprint" not in memory:
-            memory["fingerprint"] = [fingerprint]
-        elif not np.array_equal(memory["fingerprint"][0], fingerprint):
-            memory.pop("encoded", None)
-            raise InputError(
-                "The data file changed during the run, so earlier answers no longer hold. "
-                "Start the run again."
-            )
+    def __init__(
+        self, name: str, source: Source, policy: Policy, study: Study, memory: Memory
+    ) -> None:
+        self.name, self.policy, self.study = name, policy, study
+        self._source, self._memory = source, memory
+        self.objects: dict[str, object] = {}
+        """What is worth keeping for as long as this process lives."""
 
     @cached_property
     def table(self) -> Table:
-        return self._source.read(self.study.file_options(self.name))
+        """The columns that the policy allows, and the site variable if the study has one."""
+        table = self._source.read(self.study.file_options(self.name))
+        if table.rows < self.policy.min_rows:
+            raise refusal(
+                f"min_rows = {self.policy.min_rows}",
+                "any answer from a table this small",
+                "Options: leave the site out of the federation; or ask it to lower the limit.",
+            )
+        columns = [column for column in table.columns if self.policy.allows(column.name)]
+        notices = list(table.notices)
+        if held := len(table.columns) - len(columns):
+            notices.append(f"its policy (variables) holds back {counted(held, 'column')}.")
+        if self.study.site_variable:
+            columns.append(
+                Column(self.study.site_variable, (self.name,), np.zeros(table.rows, np.uint8))
+            )
+        return replace(table, columns=tuple(columns), notices=tuple(notices))
 
     @cached_property
     def selection(self) -> tuple[dict[str, Cells], list[str]]:
@@ -57,48 +73,42 @@ class SiteData:
         return {key: profile(cells) for key, cells in self.selection[0].items()}
 
     def cells(self, variable: str) -> Cells | None:
-        """The values of a variable that may be used, or None if this site has no such column."""
+        """The values of a variable that may be used, or None if this site has none to offer."""
         key = name_key(variable)
-        if key in self.profiles and (kind := self.profiles[key].withheld):
+        if key not in self.profiles or self.profiles[key].observed < self.policy.min_rows:
+            return None
+        if kind := self.profiles[key].withheld:
             raise InputError(
                 f"{self.table.origin}, column {variable!r}: it holds {kind}, which stay at the "
                 "site. Exclude it, or declare its levels or bins in the study file."
             )
-        return self.selection[0].get(key)
+        return self.selection[0][key]
 
-    def encode(self, schema: Schema) -> Bytes2:
-        """A row of level codes for each agreed variable."""
+    def recall(self, slot: str, key: Key, compute: Callable[[], Packet]) -> Packet:
+        """The arrays in `slot` if they were computed for this key and study, or else new ones."""
+        stamp = np.frombuffer(digest([self.study, self.policy, *key]), np.uint8)
+        kept = self._memory.get(slot)
+        if kept is None or not np.array_equal(kept[0], stamp):
+            self._memory[slot] = kept = [stamp, *compute()]
+        return kept[1:]
+
+    def codes(self, schema: Schema) -> Bytes2:
+        """A row of level codes for each agreed variable. A continuous one is all MISSING."""
+        return self.recall("codes", schema, lambda: [self._encode(schema)])[0]
+
+    def _encode(self, schema: Schema) -> Bytes2:
         codes = np.full((len(schema), self.table.rows), MISSING, np.uint8)
         for place, variable in enumerate(schema):
-            if cells := self.cells(variable.name):
+            if variable.continuous or not (cells := self.cells(variable.name)):
+                continue
+            try:
                 codes[place] = cells.encode(variable)
+            except InputError:
+                if variable.cuts is not None or self.policy.min_count == 1:
+                    raise
+                raise refusal(
+                    f"min_count = {self.policy.min_count}",
+                    f"naming a rare level of {variable.name!r}, which no other site named",
+                    "Options: declare the levels in the study file; or ask the site to lower it.",
+                ) from None
         return codes
-
-    def counter(self, schema: Schema, correction: Correction) -> Counter:
-        if self._counter is None or self._counter[0] != (schema, correction):
-            codes, causes = self._recall(schema, correction)
-            self._counter = (schema, correction), Counter(codes, cardinalities(schema), causes)
-        return self._counter[1]
-
-    def _recall(self, schema: Schema, correction: Correction) -> tuple[Bytes2, Causes]:
-        """The encoded rows and the causes of missingness, from an earlier round if possible."""
-        if self._memory is None:
-            return self._prepare(schema, correction)
-        described = "".join(part.model_dump_json() for part in (self.study, correction, *schema))
-        key = np.frombuffer(hashlib.sha256(described.encode()).digest(), np.uint8)
-        if (kept := self._memory.get("encoded")) and np.array_equal(kept[0], key):
-            return kept[1], dict(json.loads(kept[2].tobytes()))
-        codes, causes = self._prepare(schema, correction)
-        listed = np.frombuffer(json.dumps(list(causes.items())).encode(), np.uint8)
-        self._memory["encoded"] = [key, codes, listed]
-        return codes, causes
-
-    def _prepare(self, schema: Schema, correction: Correction) -> tuple[Bytes2, Causes]:
-        codes = self.encode(schema)
-        if correction.weighting == "pairwise":
-            return codes, {}
-        # Imported here, so that only the round that learns the causes pays for SciPy.
-        from fedcd.site.missingness import learn_causes
-
-        levels = cardinalities(schema)
-        return codes, learn_causes(codes, levels, correction.alpha, correction.max_conditioning)

@@ -142,8 +142,13 @@ def likely_sentinels(cells: Cells) -> list[str]:
     return found
 
 
-def sentinel_notice(cells: Cells) -> list[str]:
-    codes = likely_sentinels(cells)
+def sentinel_notice(cells: Cells, least: int = 1) -> list[str]:
+    """A notice on the likely sentinels that at least `least` rows hold."""
+    codes = [
+        code
+        for code in likely_sentinels(cells)
+        if sum(n for label, n in cells.frequencies.items() if label_key(label) == code) >= least
+    ]
     if not codes:
         return []
     return [

@@ -1,23 +1,18 @@
-"""What a site computes for each kind of request. Nothing else leaves it."""
+"""Answers in the set-up rounds."""
 
-from collections.abc import Callable
-from typing import Any
+from functools import partial
 
 import numpy as np
 
-from fedcd.core.criteria import CRITERIA
 from fedcd.core.errors import InputError
-from fedcd.core.likelihood import likelihood_gains
 from fedcd.core.limits import MAX_LEVELS
 from fedcd.core.native import Ints
 from fedcd.core.text import label_key, toml_key
-from fedcd.protocol.base import Answer, Request
-from fedcd.protocol.families import CountTables, ScoreGains
-from fedcd.protocol.setup import Describe, Levels, Profile, Survey
-from fedcd.protocol.wire import to_fixed
+from fedcd.protocol.setup import ColumnProfile, Describe, Levels, Profile, Survey
 from fedcd.site.cells import Cells
 from fedcd.site.data import SiteData
 from fedcd.site.screening import sentinel_notice
+from fedcd.site.view import View
 
 
 def problems(data: SiteData) -> list[InputError]:
@@ -38,7 +33,20 @@ def problems(data: SiteData) -> list[InputError]:
     return found
 
 
-def describe(data: SiteData, request: Describe) -> Profile:
+def _coarse(profile: ColumnProfile, step: int) -> ColumnProfile:
+    """The profile, such that it shows no count of present or missing cells below `step`."""
+    observed = profile.observed - profile.observed % step
+    numbers = min(profile.numbers, observed)
+    counts = {
+        "observed": observed,
+        "numbers": numbers,
+        "words": min(profile.words, observed - numbers),
+    }
+    return profile.model_copy(update=counts)
+
+
+def describe(view: View, request: Describe) -> Profile:
+    data, least = view.data, view.guard.policy.min_count
     if found := problems(data):
         lines = [*map(str, found), "`fedcd check FILE` at the site shows the values."]
         raise InputError("\n".join(lines))
@@ -47,9 +55,12 @@ def describe(data: SiteData, request: Describe) -> Profile:
     return Profile(
         site=data.name,
         rows=data.table.rows,
-        columns=tuple(data.profiles[key] for key in sorted(variables)),
+        columns=tuple(_coarse(data.profiles[key], least) for key in sorted(variables)),
         unused=tuple(sorted(unused)),
-        notices=(*data.table.notices, *sorted(n for c in usable for n in sentinel_notice(c))),
+        notices=(
+            *data.table.notices,
+            *sorted(n for c in usable for n in sentinel_notice(c, least)),
+        ),
     )
 
 
@@ -61,7 +72,9 @@ def _spellings(data: SiteData, cells: Cells) -> tuple[str, ...]:
             f"is {MAX_LEVELS}. Exclude it in the study file, or group its levels with recode in "
             f"[variables.{toml_key(cells.name)}]."
         )
-    return tuple(sorted(cells.frequencies))
+    return tuple(
+        sorted(s for s, rows in cells.frequencies.items() if rows >= data.policy.min_count)
+    )
 
 
 def _count_up_to(cells: Cells | None, cuts: tuple[float, ...]) -> Ints:
@@ -72,9 +85,14 @@ def _count_up_to(cells: Cells | None, cuts: tuple[float, ...]) -> Ints:
     return running[np.searchsorted(cells.numbers()[order], cuts, cells.spec.closed)]
 
 
-def survey(data: SiteData, request: Survey) -> Levels:
+def survey(view: View, request: Survey) -> Levels:
+    data = view.data
     listed = {name: cells for name in request.levels_of if (cells := data.cells(name))}
     counts = [_count_up_to(data.cells(name), cuts) for name, cuts in request.cuts.items()]
+    for own in counts:
+        view.guard.check_cells(
+            partial(np.diff, own, prepend=0), "give cut points in the study file"
+        )
     return Levels(
         site=data.name,
         levels={name: _spellings(data, cells) for name, cells in listed.items()},
@@ -82,27 +100,4 @@ def survey(data: SiteData, request: Survey) -> Levels:
     )
 
 
-def count_tables(data: SiteData, request: CountTables) -> Answer:
-    counter = data.counter(request.variables, request.correction)
-    tables, rows = counter.count(request.batch, request.correction.weighting)
-    return Answer(site=data.name, sums=np.concatenate((rows, to_fixed(tables))))
-
-
-def score_gains(data: SiteData, request: ScoreGains) -> Answer:
-    counter, batch = data.counter(request.variables, request.correction), request.batch
-    tables, rows = counter.count(batch, request.correction.weighting)
-    gains = batch.scored(
-        likelihood_gains(tables, batch.shapes)[0], rows, CRITERIA[request.criterion]
-    )
-    rows[np.isnan(gains)] = 0
-    own = {"whole": request.total_rows, "site rows": counter.codes.shape[1], "kept rows": rows}
-    shared = np.nan_to_num(gains) * (own[request.share] / request.total_rows)
-    return Answer(site=data.name, sums=np.concatenate((rows, to_fixed(shared))))
-
-
-ANSWERS: dict[type[Request], Callable[[SiteData, Any], Answer]] = {
-    Describe: describe,
-    Survey: survey,
-    CountTables: count_tables,
-    ScoreGains: score_gains,
-}
+ANSWERS = {Describe: describe, Survey: survey}

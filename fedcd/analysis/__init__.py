@@ -1,0 +1,1 @@
+"""What is worked out around a search: parameters, resampling and validation."""

@@ -1,0 +1,1 @@
+"""Set up, rehearse and use a federation of real sites."""
