@@ -35,7 +35,7 @@ class View:
             return columns
         chosen: NDArray[Any]
         if sample.kind == "bootstrap":
-            chosen = self.rng("bootstrap", sample.seed, sample.index).integers(rows, size=rows)
+            chosen = self.rng("bootstrap", sample.seed, sample.index).integers(0, rows, (rows,))
         else:
             rng = self.rng("folds", sample.seed)
             fold = (rng.permutation(rows) + rng.integers(sample.folds)) % sample.folds
