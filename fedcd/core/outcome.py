@@ -26,3 +26,9 @@ class Outcome:
     sites: Mapping[str, int]
     """The number of rows at each site."""
     notices: tuple[str, ...]
+    # The rest are sections of result.json, ready for JSON. None stands for one that was left out.
+    tables: Mapping[str, Any] | None = None
+    missingness: Mapping[str, Any] | None = None
+    shifts: tuple[Mapping[str, Any], ...] | None = None
+    bootstrap: Mapping[str, Any] | None = None
+    validation: Mapping[str, Any] | None = None

@@ -4,14 +4,17 @@ import json
 import os
 import platform
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from importlib import metadata
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
+
 from fedcd.core.cost import Cost
 from fedcd.core.edge import Edge
 from fedcd.core.errors import InputError
+from fedcd.core.network import BayesNet
 from fedcd.core.outcome import Outcome
 from fedcd.core.settings import Settings
 from fedcd.core.study import Study
@@ -44,6 +47,13 @@ class Result:
     study: Mapping[str, Any]
     versions: Mapping[str, str]
     notices: tuple[str, ...]
+    bins: Mapping[str, Any] = field(default_factory=dict)
+    """The `cuts` of each binned variable, and the side on which its bins are `closed`."""
+    tables: Mapping[str, Any] | None = None
+    missingness: Mapping[str, Any] | None = None
+    shifts: tuple[Mapping[str, Any], ...] | None = None
+    bootstrap: Mapping[str, Any] | None = None
+    validation: Mapping[str, Any] | None = None
 
     def __repr__(self) -> str:
         return f"<Result: {self.summary()}>"
@@ -57,6 +67,23 @@ class Result:
             f"{counted(sum(self.sites.values()), 'row')} at {counted(len(self.sites), 'site')}, "
             f"in {counted(self.rounds, 'round')} and {self.seconds:.2f} s"
         )
+
+    def network(self) -> BayesNet:
+        """The graph with its fitted tables.
+
+        Raises:
+            InputError: The result has no tables.
+        """
+        if self.tables is None:
+            why = [notice for notice in self.notices if notice.startswith("The conditional tables")]
+            linear = "Its strategy fits equations. Learn with a hill climb or fed-em."
+            raise InputError(f"The result has no conditional tables. {why[0] if why else linear}")
+        try:
+            return _network(self, self.tables)
+        except (ValueError, KeyError, TypeError):
+            raise InputError(
+                "The tables in the result do not fit its graph. Use result.json as fedcd wrote it."
+            ) from None
 
     def to_dict(self) -> dict[str, Any]:
         """The content of result.json."""
@@ -99,6 +126,20 @@ class Result:
         )
 
 
+def _network(result: Result, stored: Mapping[str, Any]) -> BayesNet:
+    names = result.variables
+    place = {name: number for number, name in enumerate(names)}
+    levels = tuple(result.levels[name] for name in names)
+    parents = tuple(tuple(place[parent] for parent in stored[name]["parents"]) for name in names)
+    tables = tuple(
+        np.array(stored[name]["probabilities"], float).reshape(
+            [max(len(levels[v]), 1) for v in (*parents[child], child)]
+        )
+        for name, child in place.items()
+    )
+    return BayesNet(names, levels, parents, tables)
+
+
 def _typed(content: Mapping[str, Any]) -> dict[str, Any]:
     return {
         "variables": tuple(content["variables"]),
@@ -107,6 +148,7 @@ def _typed(content: Mapping[str, Any]) -> dict[str, Any]:
         "tiers": tuple(map(tuple, content["tiers"])),
         "sites": {site["name"]: site["rows"] for site in content["sites"]},
         "notices": tuple(content["notices"]),
+        "shifts": None if content.get("shifts") is None else tuple(content["shifts"]),
     }
 
 
@@ -126,4 +168,14 @@ def make_result(
         study=study.model_dump(mode="json", exclude_defaults=True),
         versions=versions | {package: metadata.version(package) for package in _PACKAGES},
         notices=outcome.notices,
+        bins={
+            variable.name: {"cuts": list(variable.cuts), "closed": variable.closed}
+            for variable in outcome.schema
+            if variable.cuts is not None
+        },
+        tables=outcome.tables,
+        missingness=outcome.missingness,
+        shifts=outcome.shifts,
+        bootstrap=outcome.bootstrap,
+        validation=outcome.validation,
     )

@@ -1,0 +1,162 @@
+"""The round that ends every run: the tables, the missing values, and the sites' case mix."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fedcd.analysis.parameters import (
+    MAX_NETWORK_CELLS,
+    Counts,
+    correction,
+    families_of,
+    name_rules,
+    stored_tables,
+)
+from fedcd.analysis.shifts import shift, shift_notice
+from fedcd.core.errors import ProtocolError
+from fedcd.core.limits import MAX_TABLE_CELLS
+from fedcd.core.outcome import Graph
+from fedcd.core.schema import cardinalities
+from fedcd.core.settings import Settings
+from fedcd.core.study import Study
+from fedcd.core.text import at_sites, listing, name_key
+from fedcd.plans.agreement import Agreement
+from fedcd.plans.plan import Plan
+from fedcd.plans.registry import method
+from fedcd.protocol.analysis import SPREAD, Overview, SiteFacts, from_wide
+from fedcd.protocol.wire import from_fixed
+
+Spread = list[dict[str, float]]
+
+
+@dataclass(frozen=True)
+class Findings:
+    tables: Mapping[str, Any] | None
+    missingness: Mapping[str, Any]
+    shifts: tuple[Mapping[str, Any], ...] | None
+    facts: Mapping[str, SiteFacts]
+    notices: tuple[str, ...]
+
+
+def overview(
+    agreement: Agreement, study: Study, settings: Settings, graph: Graph
+) -> Plan[Findings]:
+    schema, discrete = agreement.schema, method(settings.strategy).discrete
+    families = families_of(schema, graph.edges) if discrete else None
+    alone = [(v,) for v in range(len(schema))]
+    request = Overview(
+        study=study,
+        variables=schema,
+        correction=correction(settings),
+        families=tuple(dict.fromkeys([*alone, *(families or ())])),
+    )
+    answers = yield request
+    facts: Mapping[str, SiteFacts] = answers.by_site
+    _check(agreement, facts)
+    counts = Counts.of(request, answers.sums)
+    rows = from_wide(answers.sums[request.counts_size() :]).reshape(len(schema), -1).tolist()
+    spread = [dict(zip(SPREAD, row, strict=True)) for row in rows]
+
+    tables, notices = None, []
+    if families and counts.holds(families):
+        tables = stored_tables(agreement.names, families, counts)
+        if empty := [repr(name) for name, table in tables.items() if not table["rows"]]:
+            notices.append(
+                f"No site has enough rows that hold {listing(empty)} with all parents, so the "
+                "table gives every level the same probability."
+            )
+    elif families:
+        notices.append(
+            f"The conditional tables were left out: a site's policy ({name_rules(counts.rules)}) "
+            "does not allow them. Queries, predictions and the BIF, NET and XDSL files need them."
+        )
+    elif discrete:
+        notices.append(
+            f"The conditional tables were left out: they pass the limit of {MAX_TABLE_CELLS:,} "
+            f"cells each or {MAX_NETWORK_CELLS:,} in all. Set max-parents, or merge levels."
+        )
+    missingness = _missingness(agreement, spread, facts, notices)
+    shifts = _shifts(agreement, study, counts, spread, facts, notices)
+    return Findings(tables, missingness, shifts, facts, tuple(notices))
+
+
+def _check(agreement: Agreement, facts: Mapping[str, SiteFacts]) -> None:
+    size, levels = len(agreement.schema), cardinalities(agreement.schema).sum()
+    for site, own in facts.items():
+        named = [v for child, causes in (own.causes or {}).items() for v in (child, *causes)]
+        if (len(own.missing), len(own.shares)) != (size, levels) or max(named, default=0) >= size:
+            raise ProtocolError(f"The answer of site {site} does not fit the request.")
+
+
+def _missingness(
+    agreement: Agreement, spread: Spread, facts: Mapping[str, SiteFacts], notices: list[str]
+) -> Mapping[str, Any]:
+    """The `missingness` of result.json. None stands for what a policy withholds."""
+    names, rows = agreement.names, sum(agreement.sites.values())
+    closed = [site for site, own in facts.items() if "tables" not in own.release]
+    shown = {site: own for site, own in facts.items() if site not in closed}
+    if closed:
+        notices.append(
+            f"{at_sites(closed)}: the policy (release) keeps the site's own numbers of missing "
+            "values, and their causes, out of the report."
+        )
+    if small := [site for site, own in shown.items() if (own.missing < 0).any()]:
+        notices.append(
+            f"{at_sites(small)}: the policy (min_count) keeps some numbers of missing values out "
+            "of the report."
+        )
+    return {
+        "overall": {
+            name: None if own["declined"] else rows - round(own["observed"])
+            for name, own in zip(names, spread, strict=True)
+        },
+        "sites": {
+            site: {
+                n: None if m < 0 else m for n, m in zip(names, own.missing.tolist(), strict=True)
+            }
+            for site, own in shown.items()
+        },
+        "causes": {
+            site: {names[v]: [names[c] for c in found] for v, found in sorted(own.causes.items())}
+            for site, own in shown.items()
+            if own.causes is not None
+        },
+    }
+
+
+def _shifts(
+    agreement: Agreement,
+    study: Study,
+    counts: Counts,
+    spread: Spread,
+    facts: Mapping[str, SiteFacts],
+    notices: list[str],
+) -> tuple[Mapping[str, Any], ...] | None:
+    """The variables that differ sharply, strongest first. None if none could be compared."""
+    if len(facts) < 2:
+        return ()
+    schema = agreement.schema
+    ends = np.cumsum(cardinalities(schema)).tolist()
+    shares = {site: from_fixed(own.shares) for site, own in facts.items()}
+    found, compared, declined = [], 0, []
+    for v, (variable, start, end) in enumerate(zip(schema, [0, *ends], ends, strict=False)):
+        if name_key(variable.name) == name_key(study.site_variable or ""):
+            continue
+        if spread[v]["declined"]:
+            declined.append(repr(variable.name))
+            continue
+        compared += 1
+        by_site = {site: own[start:end] for site, own in shares.items()}
+        if entry := shift(variable, counts.tables[v,], spread[v], by_site, len(schema)):
+            found.append(entry)
+    found.sort(key=lambda entry: -entry["effect"])
+    if found:
+        notices.append(shift_notice(found, study.site_variable))
+    if declined:
+        notices.append(
+            f"The sites were not compared on {listing(declined) if compared else 'any variable'}: "
+            f"a site's policy ({name_rules(counts.rules - {'max_family'})}) does not allow it."
+        )
+    return tuple(found) if compared else None

@@ -1,0 +1,92 @@
+"""The conditional tables of a graph, from counts that are added over the sites."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+
+from fedcd.core.edge import Edge
+from fedcd.core.limits import MAX_LEVELS, MAX_TABLE_CELLS, MAX_VARIABLES
+from fedcd.core.native import Floats, Ints
+from fedcd.core.schema import Schema, cardinalities
+from fedcd.core.settings import Settings
+from fedcd.plans.registry import method
+from fedcd.protocol.analysis import MAX_FAMILY_CELLS, RULES, Family, FamilyCounts, Rule
+from fedcd.protocol.families import Correction
+from fedcd.protocol.wire import from_fixed
+
+MAX_NETWORK_CELLS = MAX_FAMILY_CELLS - MAX_VARIABLES * MAX_LEVELS
+"""Leaves room for each variable's own table in the same request."""
+
+
+def correction(settings: Settings, weighted: bool = True) -> Correction:
+    """IPW, except for the strategies that learn no causes of missingness."""
+    weighted &= settings.strategy != "fed-hc-pw" and method(settings.strategy).discrete
+    return Correction(
+        weighting="ipw" if weighted else "pairwise",
+        alpha=settings.alpha,
+        max_conditioning=settings.max_conditioning,
+    )
+
+
+def families_of(schema: Schema, edges: Iterable[Edge]) -> tuple[Family, ...] | None:
+    """Each variable's family, or None if the tables would pass the limits."""
+    place = {variable.name: number for number, variable in enumerate(schema)}
+    parents: list[list[int]] = [[] for _ in schema]
+    for edge in edges:
+        parents[place[edge.target]].append(place[edge.source])
+    families = tuple((*sorted(own), child) for child, own in enumerate(parents))
+    levels = cardinalities(schema).tolist()
+    cells = [math.prod(levels[v] for v in family) for family in families]
+    return families if max(cells) <= MAX_TABLE_CELLS and sum(cells) <= MAX_NETWORK_CELLS else None
+
+
+def applied_rules(sums: Ints) -> set[Rule]:
+    """The rules under which some site declined a part of a request."""
+    return {rule for rule, sites in zip(RULES, sums, strict=False) if sites}
+
+
+def name_rules(rules: Iterable[Rule]) -> str:
+    return ", ".join(sorted(rules, key=RULES.index))
+
+
+@dataclass
+class Counts:
+    """The summed tables of the families that no site declined."""
+
+    tables: dict[Family, Floats] = field(default_factory=dict)
+    rules: set[Rule] = field(default_factory=set)
+
+    @classmethod
+    def of(cls, request: FamilyCounts, sums: Ints) -> Self:
+        start = len(RULES) + len(request.families)
+        tables = request.tables(from_fixed(sums[start : request.counts_size()]))
+        answered = zip(request.families, tables, sums[len(RULES) : start], strict=True)
+        return cls(
+            {f: table for f, table, declined in answered if not declined}, applied_rules(sums)
+        )
+
+    def holds(self, families: Iterable[Family]) -> bool:
+        return all(family in self.tables for family in families)
+
+
+def probabilities(counts: Floats) -> Floats:
+    """The posterior mean under a BDeu prior of one row, so that nothing is impossible."""
+    smoothed = counts + 1 / counts.size
+    return np.asarray(smoothed / smoothed.sum(axis=-1, keepdims=True))
+
+
+def stored_tables(
+    names: Sequence[str], families: Iterable[Family], counts: Counts
+) -> Mapping[str, Any]:
+    """The `tables` of result.json."""
+    return {
+        names[family[-1]]: {
+            "parents": [names[parent] for parent in family[:-1]],
+            "rows": round(float((table := counts.tables[family]).sum())),
+            "probabilities": probabilities(table).reshape(-1, table.shape[-1]).tolist(),
+        }
+        for family in families
+    }

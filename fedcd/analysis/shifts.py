@@ -1,0 +1,96 @@
+"""Find the variables whose distribution differs sharply between sites."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from scipy.special import chdtrc, xlogy
+
+from fedcd.core.native import Floats
+from fedcd.core.schema import Variable
+from fedcd.core.text import listing
+
+SHARP_EFFECT = 0.2
+"""The least Cohen's w, over all sites, that counts as sharp."""
+SHARP_GAP = 0.3
+"""The least gap in the share of one level, between one site and the rest, that counts as sharp."""
+FALSE_ALARMS = 0.001
+"""The level of the tests, which is shared out over the variables and sites."""
+
+
+def _fit(counts: Floats) -> Floats:
+    """The log-likelihood of counts under their own shares, along the last axis."""
+    total = counts.sum(axis=-1)
+    return np.asarray(xlogy(counts, counts).sum(axis=-1) - xlogy(total, total))
+
+
+def shift(
+    variable: Variable,
+    pooled: Floats,
+    spread: Mapping[str, float],
+    by_site: Mapping[str, Floats],
+    tests: int,
+) -> dict[str, Any] | None:
+    """An entry for the `shifts` of result.json, if the variable differs sharply.
+
+    The G² test of homogeneity needs only sums over sites. Where the sites also show their own
+    counts, in `by_site`, the one that stands out most is named.
+    """
+    sites = round(spread["sites"])
+    if sites < 2:
+        return None
+    if variable.continuous:
+        rows, freedom = spread["observed"], sites - 1
+        scatter = spread["squares"] - spread["total"] ** 2 / rows
+        if scatter <= 1e-10 * (spread["squares"] + 1):
+            return None
+        statistic = rows * math.log(scatter / max(spread["fit"], 1e-6 * scatter))
+    else:
+        rows, freedom = pooled.sum(), (sites - 1) * (int(np.count_nonzero(pooled)) - 1)
+        statistic = 2 * (spread["fit"] - float(_fit(pooled)))
+    if freedom < 1:
+        return None
+    effect = math.sqrt(max(statistic - freedom, 0) / rows)
+    sharp = effect >= SHARP_EFFECT and chdtrc(freedom, statistic) < FALSE_ALARMS / tests
+    outlier = _outlier(variable, pooled, by_site, tests)
+    if not sharp and not (outlier and abs(outlier["share"] - outlier["elsewhere"]) >= SHARP_GAP):
+        return None
+    return {"variable": variable.name, "effect": round(effect, 3), "outlier": outlier}
+
+
+def _outlier(
+    variable: Variable, pooled: Floats, by_site: Mapping[str, Floats], tests: int
+) -> dict[str, Any] | None:
+    """Among the sites that differ from the rest beyond chance, the one with the widest gap."""
+    names = [site for site, counts in by_site.items() if counts.any()]
+    if len(names) < 2:
+        return None
+    own = np.array([by_site[site] for site in names])
+    rest = np.maximum(pooled - own, 0)
+    statistics = np.maximum(2 * (_fit(own) + _fit(rest) - _fit(pooled)), 0)
+    p_values = chdtrc(np.count_nonzero(pooled) - 1, statistics)
+    certain = p_values < FALSE_ALARMS / tests / len(names)
+    if not certain.any():
+        return None
+    own, rest = (counts / counts.sum(axis=1, keepdims=True) for counts in (own, rest))
+    gaps = np.abs(own - rest).round(9) * certain[:, None]
+    site, level = np.unravel_index(gaps.argmax(), gaps.shape)
+    return {
+        "site": names[site],
+        "level": variable.levels[level],
+        "share": round(float(own[site, level]), 3),
+        "elsewhere": round(float(rest[site, level]), 3),
+    }
+
+
+def shift_notice(shifts: Sequence[Mapping[str, Any]], site_variable: str | None) -> str:
+    names = listing(repr(each["variable"]) for each in shifts)
+    text = f"The distribution of {names} differs sharply between sites."
+    if site_variable:
+        return f"{text} The variable {site_variable!r} is there to account for that."
+    return (
+        f"{text} Adding up the sites can turn such differences in case mix into false edges. To "
+        "account for them, make the site a variable: --site-variable NAME, or `site_variable` in "
+        "the study file."
+    )

@@ -1,0 +1,178 @@
+"""The requests that follow a search: tables of the learned families, and what describes a site.
+
+A run can do without any of them. So they pass the gate as descriptions, and the site applies its
+policy item by item: it sends zeros for what it declines, and says under which rule.
+"""
+
+import math
+from functools import cached_property
+from graphlib import TopologicalSorter
+from typing import Annotated, Literal, Self, get_args
+
+import numpy as np
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+
+from fedcd.core.limits import MAX_BATCH_QUERIES, MAX_TABLE_CELLS, MAX_VARIABLES
+from fedcd.core.native import Floats, Ints
+from fedcd.core.schema import Schema, cardinalities
+from fedcd.protocol.base import Answer, Request, Reveals
+from fedcd.protocol.families import Correction
+from fedcd.protocol.wire import Vector
+
+Rule = Literal["release", "min_count", "max_family"]
+RULES: tuple[Rule, ...] = get_args(Rule)
+"""The sums of each request here start with one counter a rule: the sites that applied it."""
+
+MAX_FAMILY_CELLS = 4_000_000
+"""The most cells in the tables of one request."""
+RISK_BINS = 1_000
+
+Family = Annotated[tuple[NonNegativeInt, ...], Field(min_length=1, max_length=MAX_VARIABLES)]
+"""The parents, then the child. A family's table has its axes in that order."""
+
+SPREAD = ("declined", "sites", "observed", "fit", "total", "squares")
+"""What a site says of each variable in an `Overview`.
+
+`sites` is 1 if it has values. `fit` is the log-likelihood of its own shares of the levels, in
+whole nats. For a continuous variable, `total` and `squares` add up asinh(x) and its square, and
+`fit` is the sum of squares about the site's own mean.
+"""
+
+_FRACTION = 2.0**40
+
+
+def to_wide(values: Floats) -> Ints:
+    """Whole parts, then fractions: sums of any practical size that still add exactly."""
+    whole = np.floor(values)
+    return np.concatenate((whole, np.rint((values - whole) * _FRACTION))).astype(np.int64)
+
+
+def from_wide(sums: Ints) -> Floats:
+    whole, fraction = sums.reshape(2, -1)
+    return np.asarray(whole + fraction / _FRACTION)
+
+
+class AboutFamilies(Request):
+    variables: Schema
+    families: tuple[Family, ...] = Field(min_length=1, max_length=MAX_BATCH_QUERIES)
+
+    @cached_property
+    def shapes(self) -> list[tuple[int, ...]]:
+        levels = cardinalities(self.variables).tolist()
+        return [tuple(levels[v] for v in family) for family in self.families]
+
+    @cached_property
+    def cells(self) -> list[int]:
+        return [math.prod(shape) for shape in self.shapes]
+
+    @model_validator(mode="after")
+    def _check_families(self) -> Self:
+        for family in self.families:
+            if max(family) >= len(self.variables) or len(set(family)) < len(family):
+                raise ValueError("unknown or repeated variable")
+        if max(self.cells) > MAX_TABLE_CELLS or sum(self.cells) > MAX_FAMILY_CELLS:
+            raise ValueError("tables too large")
+        return self
+
+    def reveals(self) -> Reveals:
+        return "description"
+
+    def tables(self, flat: Floats) -> list[Floats]:
+        """The families' tables, from their cells end to end."""
+        pieces = np.split(flat, np.cumsum(self.cells)[:-1])
+        return [piece.reshape(shape) for piece, shape in zip(pieces, self.shapes, strict=True)]
+
+
+class FamilyCounts(AboutFamilies):
+    """After the rules: 1 for each family that is declined, then the weighted tables in fixed point.
+
+    On a held-out fold, the causes of missingness are those learned on the other folds.
+    """
+
+    correction: Correction
+
+    def counts_size(self) -> int:
+        return len(RULES) + len(self.families) + sum(self.cells)
+
+    def sums_size(self) -> int:
+        return self.counts_size()
+
+    def summary(self) -> str:
+        return f"{len(self.families):,} tables, as far as the policy allows"
+
+
+class SiteFacts(Answer):
+    """What a site shows in clear, beside its sums."""
+
+    release: tuple[Literal["scores", "masked", "tables"], ...]
+    min_count: PositiveInt
+    masked: bool
+    missing: Vector
+    """The missing cells of each variable, or -1 where the policy withholds the number."""
+    shares: Vector
+    """The weighted count of every level of every variable, in fixed point, or zeros."""
+    causes: dict[NonNegativeInt, tuple[NonNegativeInt, ...]] | None = None
+    """The causes of missingness, if they were learned and may be shown."""
+
+
+class Overview(FamilyCounts):
+    """The one round that ends a run. Its first families are the variables, each on its own.
+
+    After the tables comes `SPREAD` for each variable, in wide form.
+    """
+
+    answer_type = SiteFacts
+
+    @model_validator(mode="after")
+    def _check_overview(self) -> Self:
+        alone = tuple((v,) for v in range(len(self.variables)))
+        if self.families[: len(alone)] != alone or self.sample.kind != "all" or self.sample.site:
+            raise ValueError("an overview covers every variable and every row")
+        return self
+
+    def sums_size(self) -> int:
+        return self.counts_size() + 2 * len(SPREAD) * len(self.variables)
+
+    def summary(self) -> str:
+        return "tables, missing values and case mix, as far as the policy allows"
+
+
+class RiskCounts(AboutFamilies):
+    """Predict `target` in each row that holds it, from the rest of the row, and count the risks.
+
+    `families` and `probabilities` are a network. After the rules come counts with the axes: the
+    training rows or the held-out ones; `scored_levels`; the rows without that level or with it;
+    and the bin of the predicted log-odds.
+    """
+
+    target: NonNegativeInt
+    probabilities: Vector
+    """The tables end to end, as the bits of their floats."""
+
+    @model_validator(mode="after")
+    def _check_network(self) -> Self:
+        if [family[-1] for family in self.families] != list(range(len(self.variables))):
+            raise ValueError("not one family a variable")
+        TopologicalSorter({family[-1]: family[:-1] for family in self.families}).prepare()
+        if self.target >= len(self.variables) or len(self.variables[self.target].levels) < 2:
+            raise ValueError("no such target")
+        flat = self.probabilities.view(np.float64)
+        if len(flat) != sum(self.cells) or not ((flat > 0) & (flat <= 1)).all():
+            raise ValueError("not probabilities")
+        if any(np.abs(table.sum(axis=-1) - 1).max() > 1e-9 for table in self.tables(flat)):
+            raise ValueError("the probabilities do not add up to 1")
+        if self.sample.kind != "train":
+            raise ValueError("no fold is named")
+        return self
+
+    @property
+    def scored_levels(self) -> range:
+        """Each level is told from the rest. Of two, the second says it all."""
+        levels = len(self.variables[self.target].levels)
+        return range(levels == 2, levels)
+
+    def sums_size(self) -> int:
+        return len(RULES) + 2 * len(self.scored_levels) * 2 * RISK_BINS
+
+    def summary(self) -> str:
+        return "counts of predicted risks, as far as the policy allows"

@@ -1,0 +1,104 @@
+"""Count the tables of whole families, and decide which of them may leave the site."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fedcd.core.native import Floats, Ints
+from fedcd.core.schema import cardinalities
+from fedcd.protocol.analysis import RULES, FamilyCounts, Rule
+from fedcd.protocol.batch import Batch, Group
+from fedcd.protocol.families import Weighting
+from fedcd.protocol.wire import to_fixed
+from fedcd.site.counting import Counter
+from fedcd.site.policy import Guard
+from fedcd.site.view import View
+
+_ROWS_A_CELL = 10
+"""With fewer complete rows than this for each cell, IPW gives way to aIPW, which deletes less."""
+
+
+def rule_against(guard: Guard, variables: int) -> Rule | None:
+    """The rule that keeps any table over this many variables out of the sums."""
+    release = guard.policy.release
+    if "tables" not in release and not (guard.masked and "masked" in release):
+        return "release"
+    return "max_family" if variables > guard.policy.max_family else None
+
+
+def rule_counters(applied: Sequence[Rule | None]) -> Ints:
+    return np.array([rule in applied for rule in RULES], np.int64)
+
+
+def other_folds(view: View) -> View:
+    """The training rows of a held-out fold, or the reverse."""
+    kind = "train" if view.sample.kind == "test" else "test"
+    return View(view.data, view.sample.model_copy(update={"kind": kind}), view.guard)
+
+
+@dataclass(frozen=True)
+class Released:
+    tables: list[Floats]
+    """Flat, and all zeros where the site declines or abstains."""
+    rules: list[Rule | None]
+
+    def sums(self) -> list[Ints]:
+        declined = np.array([rule is not None for rule in self.rules], np.int64)
+        return [rule_counters(self.rules), declined, to_fixed(np.concatenate(self.tables))]
+
+
+def released_tables(view: View, request: FamilyCounts) -> Released:
+    guard, families = view.guard, request.families
+    rules = [rule_against(guard, len(family)) for family in families]
+    tables = [np.zeros(cells) for cells in request.cells]
+    if all(rules):
+        return Released(tables, rules)
+    counter = _counter(view, request)
+    weighting = request.correction.weighting
+    pending = [place for place, rule in enumerate(rules) if rule is None]
+    while pending:
+        asked = [families[place] for place in pending]
+        weighted, rows = _count(counter, asked, weighting)
+        checked = not guard.masked and guard.policy.min_count > 1
+        plain = _count(counter, asked, weighting, weigh=False)[0] if checked else weighted
+        scarce = []
+        for place, table, counts, kept in zip(pending, weighted, plain, rows, strict=True):
+            # The rows that were deleted are a count too, as the site's size is known.
+            cells = np.append(counts, counter.codes.shape[1] - kept)
+            if weighting == "ipw" and kept < _ROWS_A_CELL * len(table):
+                scarce.append(place)
+            elif guard.too_few(np.array([kept])).any():
+                continue
+            elif guard.hides_cells(cells.copy):
+                rules[place] = "min_count"
+            else:
+                tables[place] = table
+        pending, weighting = scarce, "aipw"
+    return Released(tables, rules)
+
+
+def _counter(view: View, request: FamilyCounts) -> Counter:
+    schema, correction = request.variables, request.correction
+    if view.sample.kind != "test":
+        return view.counter(schema, correction)
+    causes = other_folds(view).causes(schema, correction)
+    return Counter(view.codes(schema), cardinalities(schema), causes)
+
+
+def _count(
+    counter: Counter, families: Sequence[Sequence[int]], weighting: Weighting, weigh: bool = True
+) -> tuple[list[Floats], list[int]]:
+    """Each family's table, with the child varying fastest, and the rows that it rests on."""
+    # The first parent is the query's candidate. A variable alone is counted against itself.
+    groups = [Group(family[-1], family[-2:0:-1], family[:1]) for family in families]
+    tables: list[Floats] = []
+    rows: list[int] = []
+    for batch in Batch.of(counter.levels, groups).pieces():
+        flat, kept = counter.count(batch, weighting, weigh)
+        tables += np.split(flat, np.cumsum(batch.cells)[:-1])
+        rows += kept.tolist()
+    return [
+        table if len(family) > 1 else table[:: counter.levels[family[0]] + 1]
+        for family, table in zip(families, tables, strict=True)
+    ], rows
