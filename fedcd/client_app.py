@@ -1,5 +1,6 @@
 """The Flower client: records in, the site's gate, records out."""
 
+import logging
 import os
 from collections.abc import Callable, Iterator, MutableMapping
 from pathlib import Path
@@ -12,13 +13,18 @@ from flwr.common import NDArrays, Scalar
 from fedcd.core.errors import InputError
 from fedcd.protocol.base import Refusal
 from fedcd.protocol.wire import Packet, encode
+from fedcd.site.audit import AuditLog
+from fedcd.site.config import SiteConfig
 from fedcd.site.gate import Site
 from fedcd.site.sources import MANIFEST_VARIABLE, FileSource, Source, from_manifest
 
 SIMULATED_NODES = "simulated-nodes"
 """The metric in which a simulated node says how many there are. A real one says 0."""
+UNNAMED = "unnamed node"
+"""What a node calls itself when it cannot read its site file."""
 
-Locate = Callable[[Context], tuple[str, Source]]
+Simulate = Callable[[Context], tuple[str, Source]]
+"""Gives a simulated node its name and its rows."""
 
 
 class _NodeMemory(MutableMapping[str, Packet]):
@@ -44,39 +50,49 @@ class _NodeMemory(MutableMapping[str, Packet]):
 
 
 class SiteClient(NumPyClient):
-    def __init__(self, context: Context, locate: Locate) -> None:
-        self._context, self._locate = context, locate
+    def __init__(self, context: Context, simulate: Simulate) -> None:
+        self._context, self._simulate = context, simulate
 
     def fit(
         self, parameters: NDArrays, config: dict[str, Scalar]
     ) -> tuple[NDArrays, int, dict[str, Scalar]]:
-        context = self._context
+        nodes = int(self._context.node_config.get("num-partitions", 0))
         try:
-            name, source = self._locate(context)
-            reply = Site(name, source, _NodeMemory(context.state)).handle(parameters)
-        except InputError as error:
-            reply = encode(
-                Refusal(site=f"node {context.node_id}", reason=str(error), bad_input=True)
+            reply = self._site().handle(parameters)
+        except (InputError, OSError):
+            # The error names the site's own folders, so it stays there.
+            logging.getLogger("fedcd.site").exception("This node is not set up.")
+            reason = (
+                "It cannot use its site file. Its own log says why, as does `fedcd check "
+                "--site-file site.toml` there."
             )
-        return reply, 0, {SIMULATED_NODES: int(context.node_config.get("num-partitions", 0))}
+            reply = encode(Refusal(site=UNNAMED, reason=reason, bad_input=True))
+        return reply, 0, {SIMULATED_NODES: nodes}
+
+    def _site(self) -> Site:
+        """This node's site. At a real one, the coordinator has no say in its data or policy."""
+        context, memory = self._context, _NodeMemory(self._context.state)
+        if "site" in context.node_config:
+            own = SiteConfig.load(Path(str(context.node_config["site"])))
+            audit = AuditLog(own.audit_log, str(context.run_id))
+            return Site(own.name, FileSource(own.data), memory, own.policy, audit, own.secret())
+        if "partition-id" not in context.node_config:
+            raise InputError("""Start the node with --node-config 'site="/path/to/site.toml"'.""")
+        # A simulated site has no secret to keep, and needs the same one in every round.
+        return Site(*self._simulate(context), memory, secret=b"simulated")
 
 
-def locate_data(context: Context) -> tuple[str, Source]:
-    """This node's name and rows. Nothing that the coordinator sends has a say in them."""
-    config = context.node_config
-    if "data" in config:
-        path = Path(str(config["data"]))
-        return str(config.get("name", path.stem)), FileSource(path)
-    if "partition-id" in config and (manifest := os.environ.get(MANIFEST_VARIABLE)):
-        return from_manifest(Path(manifest), int(config["partition-id"]))
-    raise InputError("""It has no data. Start it with --node-config 'data="/path/to/file"'.""")
+def _listed_site(context: Context) -> tuple[str, Source]:
+    return from_manifest(
+        Path(os.environ.get(MANIFEST_VARIABLE, "")), int(context.node_config["partition-id"])
+    )
 
 
-def make_client_app(locate: Locate) -> ClientApp:
+def make_client_app(simulate: Simulate) -> ClientApp:
     def client_fn(context: Context) -> Client:
-        return SiteClient(context, locate).to_client()
+        return SiteClient(context, simulate).to_client()
 
     return ClientApp(client_fn=client_fn)
 
 
-app = make_client_app(locate_data)
+app = make_client_app(_listed_site)

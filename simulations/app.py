@@ -1,25 +1,23 @@
 """The components that pyproject.toml names: the product's own, plus the synthetic experiment.
 
-A node that is configured with data reads it. A simulated node draws rows from a benchmark
-network, and the server then scores the learned graph against that network.
+A node with a site file reads its own data. A simulated node draws rows from a benchmark network,
+and the server then scores the learned graph against that network.
 """
 
 from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
-from fedcd.client_app import locate_data, make_client_app
+from fedcd.client_app import make_client_app
 from fedcd.site.sources import Source
 from simulations.federation import Federation, SyntheticSource, site_name
 
 
-def _locate(context: Context) -> tuple[str, Source]:
-    if "data" in context.node_config or "partition-id" not in context.node_config:
-        return locate_data(context)
+def _synthetic_site(context: Context) -> tuple[str, Source]:
     site = int(context.node_config["partition-id"])
     return site_name(site), SyntheticSource(Federation.from_run_config(context.run_config), site)
 
 
-client_app = make_client_app(_locate)
+client_app = make_client_app(_synthetic_site)
 server_app = ServerApp()
 
 

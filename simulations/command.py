@@ -1,21 +1,19 @@
 """`flower-simulation`, with the flags of the command that Flower shipped until 1.27."""
 
 import json
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
-import click
 from typer import Option
 
-from fedcd.cli.running import make_app, run
+from fedcd.cli.running import make_app, run, say
 from fedcd.core.errors import InputError
 from fedcd.core.settings import choose
-from fedcd.core.study import read_toml
+from fedcd.core.validation import read_toml
 from fedcd.engines.environment import private_home
-from fedcd.engines.flower import federation_options, simulation_link, write_app
+from fedcd.engines.flower import federation_options, parse_overrides, simulation_link, write_app
 from fedcd.engines.run_config import DEFAULTS, RunConfig
-from fedcd.engines.run_log import PROGRESS, RESULT
+from fedcd.engines.run_log import show
 from simulations.federation import RUN_CONFIG, Federation
 
 SERVER_APP, CLIENT_APP = "simulations.app:server_app", "simulations.app:client_app"
@@ -51,15 +49,10 @@ def simulate(
         folder = app or write_app(home / "app", SERVER_APP, CLIENT_APP, DEFAULTS | RUN_CONFIG)
         overrides, is_ours = _checked_overrides(folder, run_config)
 
-        def show(line: str) -> None:
-            if line.startswith(RESULT):
-                print(line.removeprefix(RESULT), flush=True)
-            elif line.startswith(PROGRESS) or verbose or not is_ours:
-                print(line.removeprefix(PROGRESS), file=sys.stderr, flush=True)
-
-        show(f"{PROGRESS}Starting Flower on Ray with {num_supernodes} nodes")
+        say(f"Starting Flower on Ray with {num_supernodes} nodes")
         with simulation_link(home, Path.cwd()) as control:
-            control.follow(control.submit(folder.absolute(), overrides, options), show)
+            run_id = control.submit(folder.absolute(), overrides, options)
+            control.follow(run_id, lambda line: show(line, verbose or not is_ours))
 
 
 def _backend(text: str) -> dict[str, Any]:
@@ -78,20 +71,15 @@ def _backend(text: str) -> dict[str, Any]:
 
 def _checked_overrides(folder: Path, run_config: list[str] | None) -> tuple[dict[str, Any], bool]:
     """The overrides, checked before anything starts, and whether the app is fedcd's."""
-    from flwr.common.config import flatten_dict, parse_config_args
+    from flwr.common.config import flatten_dict
 
     project = read_toml(folder / "pyproject.toml").get("tool", {}).get("flwr", {}).get("app")
     if project is None:
         raise InputError(
             f"{folder} is not a Flower app: its pyproject.toml has no [tool.flwr.app]."
         )
-    try:
-        declared, given = flatten_dict(project.get("config")), parse_config_args(run_config)
-    except (click.ClickException, ValueError, OSError) as error:
-        raise InputError(f"--run-config: {error}") from None
-    if not given and any(text.strip() and not text.endswith(".toml") for text in run_config or ()):
-        raise InputError("""--run-config takes key=value pairs, such as 'mixture="GW" seed=1'.""")
-    overrides = {choose("run-config key", key, declared): value for key, value in given.items()}
+    declared = flatten_dict(project.get("config"))
+    overrides = parse_overrides(run_config, declared)
     is_ours = project.get("components", {}).get("serverapp") == SERVER_APP
     if is_ours:
         RunConfig.parse(declared | overrides)

@@ -1,7 +1,6 @@
 """A Flower Strategy that carries a plan's requests to the sites until the plan is finished."""
 
-import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import ClassVar
 
 from flwr.app import ArrayRecord, ConfigRecord, Message, MessageType, MetricRecord, RecordDict
@@ -9,59 +8,57 @@ from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Result, Strategy
 
 from fedcd.analysis.pipeline import pipeline
-from fedcd.client_app import SIMULATED_NODES
+from fedcd.client_app import SIMULATED_NODES, UNNAMED
 from fedcd.core.cost import Cost
-from fedcd.core.errors import FedcdError, InputError
-from fedcd.core.settings import Settings
-from fedcd.core.study import Study
+from fedcd.core.errors import FedcdError, InputError, ProtocolError, RoundFailed
+from fedcd.core.outcome import Outcome
+from fedcd.engines.run_config import RunConfig
 from fedcd.engines.run_log import announce
+from fedcd.plans.resilience import Resilience
 from fedcd.plans.session import Session
-
-_ROSTER_SECONDS = 300
+from fedcd.protocol.base import Reply
+from fedcd.protocol.wire import MAX_PACKET_BYTES, decode
+from strategies.roster import Roster
 
 
 class PlanStrategy(Strategy):
-    """Every node answers every round. A missing reply stops the run, and is never skipped."""
+    """Every node answers every round. A missing reply is waited for, and is never skipped."""
 
     name: ClassVar[str]
     """The value of `strategy` in the run config."""
+    session: Session[Outcome]
 
-    def __init__(self, study: Study, settings: Settings, sites: int = 0) -> None:
-        """`sites` is the number of nodes to wait for. A simulation may leave it at 0."""
-        self.settings, self._sites = settings, sites
-        self.summary()
-        cost = Cost()
-        self.session = Session(pipeline(study, settings, cost), cost, announce)
-        self.simulated = False
-        self._nodes: list[int] = []
+    def __init__(self, config: RunConfig, simulated: bool) -> None:
+        self.config, self.simulated = config, simulated
+        self.masked = False
 
     def summary(self) -> None:
+        settings = self.config.settings
         announce(
-            f"{self.name} with score {self.settings.score} and mixture {self.settings.mixture}"
+            f"{self.name} with score {settings.score} at {len(self._roster.nodes)} sites, "
+            f"{'with' if self.masked else 'without'} secure aggregation"
         )
 
-    def start(  # type: ignore[override]
-        self, grid: Grid, timeout: float = 3600
-    ) -> Result:
+    def start(self, grid: Grid) -> Result:  # type: ignore[override]
         """Run rounds until the search has converged. The graph is then in `session.outcome`."""
-        self._nodes = self._roster(grid)
+        config, cost = self.config, Cost()
+        self._roster = Roster(grid, config.sites, config.patience)
+        self.masked = config.masks(len(self._roster.nodes), self.simulated)
+        self.summary()
+        plan = pipeline(config.study, config.settings, cost)
+        if self.masked or config.checkpoint or not self.simulated:
+            plan = Resilience(config.study, self.masked, config.checkpoint, cost, announce).wrap(
+                plan
+            )
+        self.session = Session(plan, cost, announce)
         while self.session.request is not None:
-            number, request = self.session.cost.total_rounds, ArrayRecord(self.session.request)
+            number, request = cost.total_rounds, ArrayRecord(self.session.request)
             messages = self.configure_train(number, request, ConfigRecord(), grid)
-            self.aggregate_train(number, grid.send_and_receive(messages, timeout=timeout))
+            try:
+                self.aggregate_train(number, self._roster.exchange(messages))
+            except RoundFailed as failure:
+                self.session.retry(failure)
         return Result()
-
-    def _roster(self, grid: Grid) -> list[int]:
-        deadline = time.monotonic() + _ROSTER_SECONDS
-        earlier: list[int] = []
-        while True:
-            nodes = sorted(grid.get_node_ids())
-            if len(nodes) >= self._sites if self._sites else nodes and nodes == earlier:
-                return nodes
-            if time.monotonic() > deadline:
-                raise FedcdError(f"Only {len(nodes)} sites connected in {_ROSTER_SECONDS} seconds.")
-            earlier = nodes
-            time.sleep(0.5)
 
     def configure_train(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
@@ -73,29 +70,41 @@ class PlanStrategy(Strategy):
                 MessageType.TRAIN,
                 group_id=str(server_round),
             )
-            for node in self._nodes
+            for node in self._roster.nodes
         ]
 
     def aggregate_train(
         self, server_round: int, replies: Iterable[Message]
     ) -> tuple[ArrayRecord | None, MetricRecord | None]:
-        contents = [reply.content for reply in replies if not reply.has_error()]
-        if len(contents) < len(self._nodes):
-            raise FedcdError(
-                f"{len(self._nodes) - len(contents)} of {len(self._nodes)} sites did not answer "
-                f"round {server_round}. Their own logs say why."
-            )
-        simulated = contents[0].config_records["fitres.metrics"][SIMULATED_NODES]
-        self.simulated = bool(simulated)
-        if len(self._nodes) != (self._sites or simulated):
-            raise InputError(
-                f"{len(self._nodes)} nodes are connected. Set `sites` in the run config to the "
-                "number that take part, so that none can be left out unnoticed."
-            )
-        self.session.receive(
-            content.array_records["fitres.parameters"].to_numpy_ndarrays() for content in contents
-        )
+        self.session.receive(self._opened(replies))
         return None, None
+
+    def _opened(self, replies: Iterable[Message]) -> Iterator[tuple[Reply, int]]:
+        roster = self._roster
+        for message in replies:
+            node = message.metadata.src_node_id
+            try:
+                record = message.content.array_records["fitres.parameters"]
+                if (size := record.count_bytes()) > MAX_PACKET_BYTES:
+                    raise ProtocolError("The message is too large.")
+                reply = decode(record.to_numpy_ndarrays(), Reply)
+                simulated = message.content.config_records["fitres.metrics"][SIMULATED_NODES]
+            except ProtocolError as error:
+                raise ProtocolError(f"{roster.label([node])}: {error}") from None
+            except (KeyError, ValueError, TypeError, EOFError, MemoryError):
+                raise ProtocolError(f"{roster.label([node])}: The message is malformed.") from None
+            expected = self.config.sites or simulated
+            if isinstance(expected, int) and len(roster.nodes) != expected:
+                raise InputError(
+                    f"{len(roster.nodes)} nodes are connected. Set `sites` in the run config to "
+                    "the number that take part, so that none can be left out unnoticed."
+                )
+            if reply.site != UNNAMED and roster.names.setdefault(node, reply.site) != reply.site:
+                raise FedcdError(
+                    f"{roster.label([node])}: its node calls itself {reply.site!r}. Correct "
+                    "`name` in its site file."
+                )
+            yield reply.model_copy(update={"site": roster.names.get(node, reply.site)}), size
 
     def configure_evaluate(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid

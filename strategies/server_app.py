@@ -1,16 +1,19 @@
 """The ServerApp: pick the strategy that the run config names, run it, and save the result."""
 
 import os
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
 from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
+from flwr.superlink.grid import InMemoryGrid
 
 from fedcd.core.errors import FedcdError
 from fedcd.engines.ray import RESULT_VARIABLE
 from fedcd.engines.run_config import RunConfig
 from fedcd.engines.run_log import RESULT, announce, announce_error
+from fedcd.plans.checkpoint import discard
 from fedcd.report.result import Result, make_result
 from strategies.base import PlanStrategy
 
@@ -26,13 +29,16 @@ def strategy_named(name: str) -> type[PlanStrategy]:
 def serve(grid: Grid, context: Context) -> Result:
     try:
         config = RunConfig.parse(context.run_config)
-        strategy = strategy_named(config.settings.strategy)(
-            config.study, config.settings, config.sites
-        )
+        # Flower simulates nodes on a grid in this process. Real ones are behind the SuperLink.
+        simulated = isinstance(grid, InMemoryGrid)
+        strategy = strategy_named(config.settings.strategy)(config, simulated)
         strategy.start(grid)
-        session, engine = strategy.session, "ray" if strategy.simulated else "superlink"
+        session, engine = strategy.session, "ray" if simulated else "superlink"
         result = make_result(session.outcome, session.cost, config.study, config.settings, engine)
+        result = replace(result, settings={**result.settings, "masked": strategy.masked})
         _report(result, config)
+        if config.checkpoint:
+            discard(config.checkpoint.folder)
     except FedcdError as error:
         announce_error(error)
         raise

@@ -14,11 +14,15 @@ def make_app() -> typer.Typer:
     return typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 
+def say(line: str) -> None:
+    print(printable(line), file=sys.stderr, flush=True)
+
+
 def run(app: typer.Typer) -> None:
     """Exit with 2 on bad input, 1 on any other failure, and 130 on Ctrl-C."""
     signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))
     try:
         app()
     except FedcdError as error:
-        print(printable(f"Error: {error}"), file=sys.stderr)
+        say(f"Error: {error}")
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -19,3 +19,7 @@ class InputError(FedcdError, ValueError):
 
 class ProtocolError(FedcdError):
     """The peer sent a message that is malformed, too large or of another version."""
+
+
+class RoundFailed(FedcdError):
+    """A round got no complete answer, and may be asked again."""

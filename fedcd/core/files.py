@@ -2,8 +2,10 @@
 
 import os
 import secrets
+import sys
 from collections.abc import Mapping
 from pathlib import Path
+from typing import IO
 
 
 def write_atomically(contents: Mapping[Path, bytes], mode: int = 0o666) -> None:
@@ -20,3 +22,11 @@ def write_atomically(contents: Mapping[Path, bytes], mode: int = 0o666) -> None:
     finally:
         for draft in drafts.values():
             draft.unlink(missing_ok=True)
+
+
+def lock(file: IO[bytes], wait: bool = True) -> None:
+    """Hold `file` until it is closed. Without `wait`, raise BlockingIOError if another does."""
+    if sys.platform != "win32":
+        import fcntl
+
+        fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))

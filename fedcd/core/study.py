@@ -1,7 +1,6 @@
 """The study file: what the columns mean, and what is known before any row is read."""
 
 import os
-import tomllib
 from collections.abc import Iterable, Mapping
 from itertools import pairwise
 from pathlib import Path
@@ -11,17 +10,15 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
-    ValidationError,
     field_validator,
     model_validator,
 )
 
-from fedcd.core.errors import InputError
 from fedcd.core.file_options import FileOptions
 from fedcd.core.knowledge import Knowledge
 from fedcd.core.limits import MAX_LEVELS
 from fedcd.core.text import as_number, label_key, name_key, number_text, suggestion, tidy
-from fedcd.core.validation import problems
+from fedcd.core.validation import load_toml, validated
 
 STUDY_FORMAT = 1
 
@@ -167,32 +164,6 @@ def load_study(source: StudySource) -> Study:
     """Read a study from a TOML file, or from a mapping with the same keys."""
     if source is None:
         return Study()
-    origin, content = (
-        ("The study", source) if isinstance(source, Mapping) else (source, read_toml(Path(source)))
-    )
-    if (version := content.get("format_version", STUDY_FORMAT)) != STUDY_FORMAT:
-        raise InputError(
-            f"{origin} has format_version {version!r}, and this fedcd reads {STUDY_FORMAT}. "
-            "Correct it, or upgrade fedcd."
-        )
-    try:
-        return Study.model_validate(content)
-    except ValidationError as error:
-        raise InputError("\n  ".join([f"{origin}:", *problems(error, Study)])) from None
-
-
-def read_toml(path: Path) -> dict[str, Any]:
-    """Parse a TOML file, in any of the encodings that a Windows editor may give it."""
-    try:
-        raw = path.read_bytes()
-        try:
-            text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-        except UnicodeDecodeError:
-            text = raw.decode("cp1252", errors="replace")
-        return tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(
-            f"{path} is not valid TOML: {error}. Text and names with spaces need straight quotes."
-        ) from None
+    if isinstance(source, Mapping):
+        return validated(Study, source, "The study", STUDY_FORMAT)
+    return load_toml(Study, Path(source), STUDY_FORMAT)

@@ -1,11 +1,16 @@
-"""Turn pydantic's findings into sentences for the person who wrote the file."""
+"""Read TOML files into models, with findings in sentences for the person who wrote them."""
 
-from collections.abc import Iterator
-from typing import Any, get_args
+import tomllib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 
+from fedcd.core.errors import InputError
 from fedcd.core.text import suggestion
+
+M = TypeVar("M", bound=BaseModel)
 
 _SHAPES = {
     "tuple_type": "must be a list in square brackets",
@@ -44,3 +49,37 @@ def problems(error: ValidationError, model: type[BaseModel]) -> list[str]:
             what = _SHAPES.get(finding["type"], finding["msg"].removeprefix("Value error, "))
         lines += [f"{where}: {line}" if where else line for line in what.splitlines()]
     return lines
+
+
+def validated(model: type[M], content: Mapping[str, Any], origin: str, version: int) -> M:
+    """`content` as a model. A missing `format_version` means the first."""
+    if (stated := content.get("format_version", 1)) not in range(1, version + 1):
+        raise InputError(
+            f"{origin} has format_version {stated!r}, and this fedcd reads up to {version}. "
+            "Correct it, or upgrade fedcd."
+        )
+    try:
+        return model.model_validate(content)
+    except ValidationError as error:
+        raise InputError("\n  ".join([f"{origin}:", *problems(error, model)])) from None
+
+
+def load_toml(model: type[M], path: Path, version: int) -> M:
+    return validated(model, read_toml(path), str(path), version)
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    """Parse a TOML file, in any of the encodings that a Windows editor may give it."""
+    try:
+        raw = path.read_bytes()
+        try:
+            text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        except UnicodeDecodeError:
+            text = raw.decode("cp1252", errors="replace")
+        return tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(
+            f"{path} is not valid TOML: {error}. Text and names with spaces need straight quotes."
+        ) from None

@@ -5,13 +5,15 @@ import json
 import socket
 import subprocess
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import click
 import tomli_w
 
-from fedcd.core.errors import FedcdError
+from fedcd.core.errors import FedcdError, InputError
+from fedcd.core.settings import choose
 from fedcd.core.version import VERSION
 from fedcd.engines.environment import program, quiet_environment
 from fedcd.engines.run_config import DEFAULTS
@@ -49,13 +51,38 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
+def is_listening(port: int) -> bool:
+    with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port), 1):
+        return True
+    return False
+
+
 def wait_for_port(port: int, process: "subprocess.Popen[bytes]", log: Path) -> None:
     deadline = time.monotonic() + _START_SECONDS
-    while process.poll() is None and time.monotonic() < deadline:
-        with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port), 1):
-            return
+    while not is_listening(port):
+        if process.poll() is not None or time.monotonic() > deadline:
+            raise FedcdError(f"A server did not start:\n{log.read_text(errors='replace')[-2000:]}")
         time.sleep(0.1)
-    raise FedcdError(f"The SuperLink did not start:\n{log.read_text(errors='replace')[-2000:]}")
+
+
+def flower_config(connection: Mapping[str, Any]) -> str:
+    """The text of a Flower config.toml with this one connection."""
+    return tomli_w.dumps({"superlink": {"default": "fedcd", "fedcd": connection}})
+
+
+def parse_overrides(texts: list[str] | None, keys: Collection[str]) -> dict[str, Any]:
+    """The values of `--run-config`, in Flower's syntax. A mistyped key gets a suggestion."""
+    if not texts:
+        return {}
+    from flwr.common.config import parse_config_args
+
+    try:
+        given = parse_config_args(texts)
+    except (click.ClickException, ValueError, OSError) as error:
+        raise InputError(f"--run-config: {error}") from None
+    if not given and any(text.strip() and not text.endswith(".toml") for text in texts):
+        raise InputError("""--run-config takes key=value pairs, such as 'mixture="GW" seed=1'.""")
+    return {choose("run-config key", key, keys): value for key, value in given.items()}
 
 
 class Control:
@@ -65,8 +92,7 @@ class Control:
         self._home, self._environment = home, quiet_environment(home)
         folder = Path(self._environment["FLWR_HOME"])
         folder.mkdir(exist_ok=True)
-        config = {"superlink": {"default": "fedcd", "fedcd": connection}}
-        (folder / "config.toml").write_text(tomli_w.dumps(config), "utf-8")
+        (folder / "config.toml").write_text(flower_config(connection), "utf-8")
 
     def ask(self, *arguments: str) -> dict[str, Any]:
         """Run a `flwr` command that answers in JSON."""

@@ -13,7 +13,8 @@ from fedcd.core.study import Study
 from fedcd.plans.plan import Plan, T
 from fedcd.plans.registry import method
 from fedcd.plans.session import Progress, Session
-from fedcd.protocol.wire import Packet
+from fedcd.protocol.base import Reply
+from fedcd.protocol.wire import Packet, decode, packet_size
 from fedcd.report.result import Result, make_result
 from fedcd.site.gate import Site
 from fedcd.site.sources import Source
@@ -40,13 +41,18 @@ def run_plan(plan: Plan[T], sites: Sequence[Site], cost: Cost, progress: Progres
     return session.outcome
 
 
+def ask(site: Site, request: Packet) -> tuple[Reply, int]:
+    packet = site.handle(request)
+    return decode(packet, Reply), packet_size(packet)
+
+
 def _replies(
     pool: Executor, ahead: int, sites: Sequence[Site], request: Packet
-) -> Iterator[Packet]:
+) -> Iterator[tuple[Reply, int]]:
     """The sites' replies. Only a few exist at a time, so memory does not grow with the sites."""
-    pending: deque[Future[Packet]] = deque()
+    pending: deque[Future[tuple[Reply, int]]] = deque()
     for site in sites:
-        pending.append(pool.submit(site.handle, request))
+        pending.append(pool.submit(ask, site, request))
         if len(pending) > ahead:
             yield pending.popleft().result()
     while pending:

@@ -3,51 +3,98 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from fedcd.core.errors import InputError
 from fedcd.core.native import load_kernels
 from fedcd.core.settings import Settings
 from fedcd.core.study import Study, load_study
+from fedcd.core.validation import load_toml, problems
+from fedcd.plans.checkpoint import Checkpoint
 from fedcd.plans.registry import method, resolve
 from fedcd.report.folder import check_folder
+from fedcd.site.policy import LEAST_MASKED_SITES
 
-_OWN_KEYS = {
-    "study": "",
-    "out": "",
-    "overwrite": False,
-    "sites": 0,
-    "masking": "auto",
-    "checkpoint": "",
-    "patience": 600,
-}
-DEFAULTS: dict[str, Any] = {**Settings().run_config(), **_OWN_KEYS}
+
+class _Keys(BaseModel):
+    """The keys beside the settings of `fedcd.learn`."""
+
+    model_config = ConfigDict(strict=True)
+
+    study: str = ""
+    out: str = ""
+    overwrite: bool = False
+    sites: int | str = 0
+    masking: Literal["auto", "on", "off"] = "auto"
+    checkpoint: str = ""
+    patience: float = Field(default=600, gt=0, le=6 * 3600)
+
+
+DEFAULTS: dict[str, Any] = {**Settings().run_config(), **dict(_Keys())}
 """Every key, with its default. pyproject.toml declares the same."""
+
+
+class RosterFile(BaseModel):
+    """The sites that are registered with a SuperLink."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    format_version: Literal[1] = 1
+    nodes: dict[str, int] = {}
+    """Each site's node id, which the file holds as text."""
 
 
 @dataclass(frozen=True)
 class RunConfig:
     study: Study
     settings: Settings
-    sites: int
+    sites: int | Mapping[int, str]
+    """How many nodes take part, or the site at each node id."""
     out: Path | None
     overwrite: bool
+    masking: str
+    checkpoint: Checkpoint | None
+    patience: float
 
     @classmethod
     def parse(cls, config: Mapping[str, Any]) -> Self:
-        values = {**DEFAULTS, **config}
-        for key, default in _OWN_KEYS.items():
-            if type(values[key]) is not type(default):
-                raise InputError(
-                    f"`{key}` in the run config must be of type {type(default).__name__}."
-                )
-        study = load_study(values["study"] or None)
-        out = Path(values["out"]).absolute() if values["out"] else None
+        try:
+            keys = _Keys.model_validate(dict(config))
+        except ValidationError as error:
+            raise InputError("\n  ".join(["Bad run config:", *problems(error, _Keys)])) from None
+        study = load_study(keys.study or None)
+        settings = resolve(Settings.from_run_config(config), study)
+        out = Path(keys.out).absolute() if keys.out else None
         if out is not None:
-            check_folder(out, values["overwrite"])
-        settings = resolve(Settings.from_run_config(values), study)
+            check_folder(out, keys.overwrite)
         prepare_for_flower(settings)
-        return cls(study, settings, values["sites"], out, values["overwrite"])
+        sites: int | Mapping[int, str]
+        if isinstance(keys.sites, str):
+            sites = {
+                n: name for name, n in load_toml(RosterFile, Path(keys.sites), 1).nodes.items()
+            }
+        else:
+            sites = keys.sites
+        checkpoint = (
+            Checkpoint(Path(keys.checkpoint).absolute(), study, settings)
+            if keys.checkpoint
+            else None
+        )
+        return cls(
+            study, settings, sites, out, keys.overwrite, keys.masking, checkpoint, keys.patience
+        )
+
+    def masks(self, sites: int, simulated: bool) -> bool:
+        """Whether a run at this many sites uses secure aggregation."""
+        if self.masking == "on" and sites < LEAST_MASKED_SITES:
+            raise InputError(
+                f"Secure aggregation needs {LEAST_MASKED_SITES} sites or more, and there are "
+                f'{sites}. Set masking = "off".'
+            )
+        automatic = self.masking == "auto" and not simulated and sites >= LEAST_MASKED_SITES
+        return automatic or self.masking == "on"
 
 
 def prepare_for_flower(settings: Settings) -> None:

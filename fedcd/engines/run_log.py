@@ -26,3 +26,11 @@ def announced_error(lines: list[str]) -> FedcdError | None:
         if found := [line.removeprefix(prefix) for line in lines if line.startswith(prefix)]:
             return kind("\n".join(found))
     return None
+
+
+def show(line: str, everything: bool = False) -> None:
+    """Print a line of a log: results on standard output, and progress on standard error."""
+    if line.startswith(RESULT):
+        print(line.removeprefix(RESULT), flush=True)
+    elif line.startswith(PROGRESS) or everything:
+        print(line.removeprefix(PROGRESS), file=sys.stderr, flush=True)

@@ -6,11 +6,11 @@ from typing import Generic
 import numpy as np
 
 from fedcd.core.cost import Cost
-from fedcd.core.errors import FedcdError, InputError, ProtocolError
+from fedcd.core.errors import FedcdError, InputError, ProtocolError, RoundFailed
 from fedcd.core.text import at_sites, listing
 from fedcd.plans.plan import Answers, Plan, T
 from fedcd.protocol.base import Answer, Refusal, Reply, Request
-from fedcd.protocol.wire import Packet, decode, encode, packet_size
+from fedcd.protocol.wire import Packet, encode, packet_size
 
 Progress = Callable[[str], None]
 
@@ -33,8 +33,8 @@ class Session(Generic[T]):
         self.cost.total_rounds += 1
         self._progress(f"Round {self.cost.total_rounds}: {request.summary()}")
 
-    def receive(self, replies: Iterable[Packet]) -> None:
-        """Take one reply from each site. They are added as they come, so none is kept whole."""
+    def receive(self, replies: Iterable[tuple[Reply, int]]) -> None:
+        """Take each site's reply, and its size in bytes. They are added as they come."""
         answers = self._collect(replies)
         if self._roster is None:
             self._roster = list(answers.by_site)
@@ -46,14 +46,17 @@ class Session(Generic[T]):
         except StopIteration as finished:
             self.outcome, self.request = finished.value, None
 
-    def _collect(self, replies: Iterable[Packet]) -> Answers:
+    def retry(self, failure: RoundFailed) -> None:
+        """Tell the plan that its round failed. Unless it asks again, the failure is raised."""
+        self._ask(self._plan.throw(failure))
+
+    def _collect(self, replies: Iterable[tuple[Reply, int]]) -> Answers:
         sums = np.zeros(self._asked.sums_size(), np.int64)
         by_site: dict[str, Answer] = {}
         refusals = []
-        for packet in replies:
+        for reply, size in replies:
             self.cost.bytes_to_sites += packet_size(self.request or [])
-            self.cost.bytes_from_sites += packet_size(packet)
-            reply = decode(packet, Reply)
+            self.cost.bytes_from_sites += size
             if isinstance(reply, Refusal):
                 refusals.append(reply)
                 continue
@@ -62,7 +65,7 @@ class Session(Generic[T]):
             if reply.site in by_site:
                 raise InputError(f"Two sites are named {reply.site!r}. Give each its own name.")
             sums += reply.sums
-            by_site[reply.site] = reply.model_copy(update={"sums": sums[:0]})
+            by_site[reply.site] = reply.model_copy(update={"sums": np.zeros(0, np.int64)})
         if refusals:
             raise _refused(refusals)
         return Answers(dict(sorted(by_site.items())), sums)
@@ -73,4 +76,6 @@ def _refused(refusals: list[Refusal]) -> FedcdError:
     for refusal in sorted(refusals, key=lambda each: each.site):
         sites.setdefault(refusal.reason, []).append(refusal.site)
     text = "\n".join(f"{at_sites(names)}: {reason}" for reason, names in sites.items())
+    if all(refusal.retry for refusal in refusals):
+        return RoundFailed(text)
     return InputError(text) if all(r.bad_input for r in refusals) else FedcdError(text)

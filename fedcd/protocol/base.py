@@ -27,7 +27,7 @@ class Refusal(Reply):
 
     reason: str
     bad_input: bool
-    lost_key: bool = False
+    retry: bool = False
     """The site was restarted, and can go on after a new exchange of keys."""
 
 
@@ -76,7 +76,11 @@ class Request(Message):
 
     def summary(self) -> str:
         """A few words for a progress line and for the site's audit log."""
-        raise NotImplementedError
+        return type(self).__name__
+
+    def names(self) -> list[str]:
+        """The variables that the request is about, for the site's audit log."""
+        return [variable.name for variable in getattr(self, "variables", ())]
 
     def parts(self) -> "list[Request]":
         """The requests that a site computes one by one."""

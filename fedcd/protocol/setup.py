@@ -72,6 +72,9 @@ class Survey(Request):
     def reveals(self) -> Reveals:
         return "tables" if self.cuts else "description"
 
+    def names(self) -> list[str]:
+        return [*self.levels_of, *self.cuts]
+
     def sums_size(self) -> int:
         return sum(map(len, self.cuts.values()))
 

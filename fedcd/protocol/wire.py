@@ -1,5 +1,6 @@
 """The encoding of messages: a JSON header, then integer arrays. Nothing else is ever decoded."""
 
+import hashlib
 import json
 from collections.abc import Sequence
 from importlib import import_module
@@ -72,6 +73,13 @@ def topic(message: Message) -> str:
 
 def packet_size(packet: Sequence[NDArray[Any]]) -> int:
     return sum(array.nbytes for array in packet)
+
+
+def packet_digest(packet: Sequence[NDArray[Any]]) -> bytes:
+    digest = hashlib.sha256()
+    for array in packet:
+        digest.update(hashlib.sha256(array.tobytes()).digest())
+    return digest.digest()
 
 
 def encode(message: Message) -> Packet:

@@ -73,6 +73,11 @@ class Cells:
     def observed(self) -> int:
         return sum(self.frequencies.values())
 
+    @property
+    def present(self) -> NDArray[np.bool_]:
+        """Which rows hold a value."""
+        return np.array([label is not None for label in self.labels]).take(self.column.index)
+
     @cached_property
     def as_numbers(self) -> Floats:
         """Each value as a number. NaN stands for missing, and for anything that is no number."""

@@ -58,6 +58,8 @@ class SiteData:
         notices = list(table.notices)
         if held := len(table.columns) - len(columns):
             notices.append(f"its policy (variables) holds back {counted(held, 'column')}.")
+        if (least := self.policy.min_rows) > 1:
+            notices.append(f"its policy (min_rows) has it abstain where it has under {least} rows.")
         if self.study.site_variable:
             columns.append(
                 Column(self.study.site_variable, (self.name,), np.zeros(table.rows, np.uint8))

@@ -48,10 +48,11 @@ class Guard:
     def __init__(self, policy: Policy, masked: bool) -> None:
         """`masked` says that the coordinator will see the answer only within a sum over sites."""
         self.policy, self.masked = policy, masked
-        self.abstentions = 0
+        self.abstentions = self.largest_family = 0
+        self.reveals: Reveals | None = None
 
     def authorise(self, reveals: Reveals) -> None:
-        allowed = self.policy.release
+        self.reveals, allowed = reveals, self.policy.release
         if reveals == "description" or reveals in allowed or "tables" in allowed:
             return
         if self.masked and "masked" in allowed:
@@ -73,6 +74,7 @@ class Guard:
 
     def check_family(self, size: int) -> None:
         """Refuse a statistic over more variables than the policy allows."""
+        self.largest_family = max(self.largest_family, size)
         if size > (most := self.policy.max_family):
             raise refusal(
                 f"max_family = {most}",

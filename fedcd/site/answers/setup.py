@@ -11,6 +11,7 @@ from fedcd.core.text import label_key, toml_key
 from fedcd.protocol.setup import ColumnProfile, Describe, Levels, Profile, Survey
 from fedcd.site.cells import Cells
 from fedcd.site.data import SiteData
+from fedcd.site.review import is_measurement
 from fedcd.site.screening import sentinel_notice
 from fedcd.site.view import View
 
@@ -24,7 +25,7 @@ def problems(data: SiteData) -> list[InputError]:
                 cells.level_codes(cells.spec.levels)
             elif data.profiles[key].withheld:
                 continue
-            elif cells.spec.continuous or (data.profiles[key].measured and not cells.spec.type):
+            elif is_measurement(data, cells):
                 cells.numbers()
             else:
                 _spellings(data, cells)

@@ -1,0 +1,59 @@
+"""`fedcd audit`."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument
+
+from fedcd.core.errors import FedcdError, InputError
+from fedcd.core.text import counted, listing, printable
+
+
+def audit(log: Annotated[Path, Argument(help="A site's audit.jsonl.")]) -> None:
+    """Summarise a site's audit log, and check that no line was changed or removed."""
+    from fedcd.site.audit import app_hash, read_log
+
+    runs: dict[str, list[dict[str, Any]]] = {}
+    broken = []
+    for number, entry, follows in read_log(log):
+        if entry:
+            runs.setdefault(entry["run"], []).append(entry)
+        if not follows:
+            broken.append(number)
+    if not runs:
+        raise InputError(f"{log} holds no audit entry. Name a site's audit log.")
+    for run, entries in runs.items():
+        print(printable("\n  ".join(_summary(run, entries, app_hash()))))
+    if broken:
+        raise FedcdError(
+            f"{log}, line {listing(broken)}: the chain is broken. That line, or the one before it, "
+            "was changed, removed or cut short."
+        )
+    print(f"The chain is whole: {counted(sum(map(len, runs.values())), 'line')}.")
+
+
+def _summary(run: str, entries: list[dict[str, Any]], installed: str) -> Iterator[str]:
+    yield f"Run {run}, {entries[0]['time']} to {entries[-1]['time']}"
+    for version, code in sorted({(e["app_version"], e["app_hash"]) for e in entries}):
+        whose = "the code installed here" if code == installed else "NOT the code installed here"
+        yield f"App: fedcd {version}, hash {code[:16]}, {whose}"
+    asked = Counter(entry["request"] for entry in entries)
+    yield f"Asked: {', '.join(f'{kind} x{times}' for kind, times in asked.items())}"
+    yield f"Variables: {listing(sorted({v for e in entries for v in e['variables']}), 2000) or 'none'}"
+    yield f"Largest family: {counted(max(e['largest_family'] for e in entries), 'variable')}"
+    for form in dict.fromkeys(e["released"] for e in entries if e["released"] != "refusal"):
+        own = [entry for entry in entries if entry["released"] == form]
+        numbers = sum(entry["numbers"] for entry in own)
+        size = f", {counted(numbers, 'number')}" if numbers else ""
+        yield f"Released {form}: {counted(len(own), 'answer')}{size}"
+    if peers := sorted({site for entry in entries for site in entry["masked_with"]}):
+        yield f"Masked among: {listing(peers, 2000)}"
+    yield f"Queries skipped for too few rows: {sum(e['abstentions'] for e in entries):,}"
+    for entry in entries:
+        if entry["released"] == "refusal":
+            yield f"Refused at {entry['time']}: {entry['in_clear']['reason']}"
+
+
+COMMANDS = [audit]

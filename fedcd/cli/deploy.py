@@ -1,0 +1,142 @@
+"""The commands of a deployment: `kit`, `keygen`, `register`, `submit` and `rehearse`."""
+
+import shutil
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from fedcd.cli.learn import site_names
+from fedcd.cli.running import say
+from fedcd.core.errors import InputError
+from fedcd.engines.run_log import show
+
+KitFolder = Annotated[Path, Argument(metavar="KIT", help="The folder that `fedcd kit` wrote.")]
+Out = Annotated[Path, Option(help="The folder for the result.")]
+StudyFile = Annotated[Path | None, Option(help="A study file.")]
+Setting = Annotated[str | None, Option(help="As for `fedcd learn`.")]
+Seed = Annotated[int | None, Option(help="As for `fedcd learn`.")]
+Overrides = Annotated[
+    list[str] | None, Option(help="""Any other setting, such as 'max-parents=3 masking="off"'.""")
+]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier result or checkpoint.")]
+
+
+def kit(
+    folder: Annotated[Path, Argument(help="A new folder.")],
+    host: Annotated[
+        str, Option(help="The name or IPv4 address by which sites reach this machine.")
+    ],
+    site: Annotated[list[str], Option(help="A site's name. Give it once for each.")],
+    port: Annotated[int, Option(help="The port that the sites connect to.")] = 9443,
+    link_port: Annotated[int, Option(help="The SuperLink's own port, on loopback.")] = 9093,
+) -> None:
+    """Write a federation kit: certificates, configuration and start scripts."""
+    from fedcd.deployment.kit import write_kit
+
+    _, fingerprint = write_kit(folder, host, site, port, link_port)
+    print(
+        f"Wrote {folder}. Next:\n"
+        f"  1. Run {folder}/coordinator/start-superlink.sh and start-proxy.sh.\n"
+        f"  2. Send each site its own folder from {folder}/sites, and tell it by another route\n"
+        f"     that the SHA-256 fingerprint of ca.crt is\n     {fingerprint}\n"
+        f"  3. When a site sends its node.pub: fedcd register {folder} SITE node.pub"
+    )
+
+
+def keygen(folder: Annotated[Path, Argument(help="The site's folder from the kit.")]) -> None:
+    """Make a site's key, at the site."""
+    from fedcd.deployment.credentials import make_node_key
+
+    print(f"Send {make_node_key(folder)} to the coordinator. Keep node.key here.")
+
+
+def register(
+    folder: KitFolder,
+    site: Annotated[str, Argument(help="The site's name in the kit.")],
+    public_key: Annotated[Path, Argument(help="The node.pub that the site sent.")],
+    replace: Annotated[bool, Option("--replace", help="Revoke the site's earlier key.")] = False,
+) -> None:
+    """Let a site's node connect to the running SuperLink."""
+    from fedcd.deployment import coordinator
+    from fedcd.deployment.kit import Kit
+
+    coordinator.register(Kit.open(folder), site, public_key, replace)
+    print(f"Registered {site}. It can start its node now.")
+
+
+def _config(run_config: list[str] | None, **flags: Any) -> dict[str, Any]:
+    from fedcd.engines.flower import parse_overrides
+    from fedcd.engines.run_config import DEFAULTS
+
+    own = [key for key in DEFAULTS if key not in ("out", "sites", "checkpoint")]
+    given = {k: str(v) if isinstance(v, Path) else v for k, v in flags.items() if v is not None}
+    return {**parse_overrides(run_config, own), **given}
+
+
+def submit(
+    folder: KitFolder,
+    out: Out,
+    study: StudyFile = None,
+    strategy: Setting = None,
+    score: Setting = None,
+    mixture: Setting = None,
+    seed: Seed = None,
+    run_config: Overrides = None,
+    resume: Annotated[bool, Option("--resume", help="Go on from the last finished round.")] = False,
+    overwrite: Overwrite = False,
+) -> None:
+    """Run a study at every site of a federation, from the SuperLink's machine."""
+    from fedcd.deployment import coordinator
+    from fedcd.deployment.kit import Kit
+
+    config = _config(
+        run_config, study=study, strategy=strategy, score=score, mixture=mixture, seed=seed
+    )
+    coordinator.submit(Kit.open(folder), config | {"overwrite": overwrite}, out, resume, show)
+
+
+def rehearse(
+    files: Annotated[list[Path], Argument(help="One file a site.")],
+    out: Out,
+    study: StudyFile = None,
+    site_file: Annotated[
+        Path | None, Option(help="A site.toml whose policy all sites use.")
+    ] = None,
+    strategy: Setting = None,
+    score: Setting = None,
+    mixture: Setting = None,
+    seed: Seed = None,
+    run_config: Overrides = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Run a whole federation on loopback: TLS, node keys, the proxy, policies and masks."""
+    from fedcd.deployment import coordinator
+    from fedcd.deployment.rehearsal import rehearsal
+    from fedcd.engines.run_config import RunConfig
+    from fedcd.plans.checkpoint import discard
+    from fedcd.site.config import SiteConfig
+    from fedcd.site.policy import Policy
+
+    config = _config(
+        run_config, study=study, strategy=strategy, score=score, mixture=mixture, seed=seed
+    )
+    config["overwrite"] = overwrite
+    RunConfig.parse(config | {"out": str(out)})
+    for file in files:
+        if not file.is_file():
+            raise InputError(f"There is no file {file}. Check the path.")
+    policy = SiteConfig.load(site_file).policy if site_file else Policy()
+    with rehearsal(site_names(files), policy, say) as stage:
+        try:
+            coordinator.submit(stage.kit, config, out, False, show)
+        finally:
+            discard(out / "checkpoint")  # Its sites are about to be gone.
+            for site in stage.kit.sites:
+                if (log := stage.kit.site(site) / "audit.jsonl").exists():
+                    (out / "audit").mkdir(parents=True, exist_ok=True)
+                    shutil.copy(log, out / "audit" / f"{site}.jsonl")
+    print(f"The sites' audit logs are in {out / 'audit'}")
+
+
+COMMANDS = [kit, keygen, register, submit, rehearse]

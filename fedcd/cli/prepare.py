@@ -1,0 +1,97 @@
+"""The offline commands with which a site prepares its file: `init` and `check`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from fedcd.core.errors import InputError
+from fedcd.core.files import write_atomically
+from fedcd.core.text import counted, printable
+
+if TYPE_CHECKING:
+    from fedcd.site.data import SiteData
+
+
+def _open(
+    file: Path | None, study: Path | None, site: str | None, site_file: Path | None
+) -> "SiteData":
+    from fedcd.core.study import load_study
+    from fedcd.site.config import SiteConfig
+    from fedcd.site.data import SiteData
+    from fedcd.site.policy import OPEN
+    from fedcd.site.sources import FileSource
+
+    policy = OPEN
+    if site_file is not None:
+        own = SiteConfig.load(site_file)
+        file, site, policy = file or own.data, site or own.name, own.policy
+    if file is None:
+        raise InputError("Name the file to check, or pass --site-file.")
+    if not file.is_file():
+        raise InputError(f"There is no file {file}. Check the path.")
+    data = SiteData(site or file.stem, FileSource(file), policy, load_study(study), {})
+    try:
+        data.selection  # noqa: B018  (reads the file)
+    except InputError as error:
+        raise InputError(_with_values(error)) from None
+    return data
+
+
+def _with_values(error: InputError) -> str:
+    return "\n    ".join([str(error), *error.private.splitlines()])
+
+
+def init(
+    file: Annotated[Path, Argument(help="One site's file.")],
+    out: Annotated[Path, Option(help="Where to write the draft. `-` prints it.")] = Path(
+        "study.toml"
+    ),
+    study: Annotated[
+        Path | None, Option(help="A study whose [file] table says how to read.")
+    ] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace an existing file.")] = False,
+) -> None:
+    """Draft a commented study file from one site's file."""
+    from fedcd.core.study import Study
+    from fedcd.site.data import SiteData
+    from fedcd.site.draft import draft
+    from fedcd.site.sources import TableSource
+
+    if out.exists() and not overwrite:
+        raise InputError(f"{out} exists. Choose another --out, or pass --overwrite.")
+    read = _open(file, study, None, None)
+    plain = Study(file=read.study.file_options(read.name))
+    text = draft(SiteData(read.name, TableSource(read.table), read.policy, plain, {}))
+    if str(out) == "-":
+        print(printable(text), end="")
+        return
+    try:
+        write_atomically({out: text.encode()})
+    except OSError as error:
+        raise InputError(f"Cannot write {out}: {error.strerror}. Choose another --out.") from None
+    print(f"Wrote {out}. Edit it, then try it with `fedcd check FILE --study {out}`.")
+
+
+def check(
+    file: Annotated[Path | None, Argument(help="One site's file.")] = None,
+    study: Annotated[Path | None, Option(help="The study file.")] = None,
+    site: Annotated[str | None, Option(help="The site's name in the study's [sites.NAME].")] = None,
+    site_file: Annotated[
+        Path | None, Option(help="Take file, name and policy from site.toml.")
+    ] = None,
+) -> None:
+    """Check one site's file against a study, offline, and summarise what is missing."""
+    from fedcd.site.answers.setup import problems
+    from fedcd.site.review import missingness, remarks
+
+    data = _open(file, study, site, site_file)
+    print(printable("\n".join([*missingness(data), *(f"Note: {r}" for r in remarks(data))])))
+    if found := problems(data):
+        raise InputError(
+            "\n".join([f"{counted(len(found), 'problem')}:", *map(_with_values, found)])
+        )
+    print("No problem found.")
+
+
+COMMANDS = [init, check]

@@ -1,0 +1,123 @@
+"""A federation kit: a folder for the coordinator, and one to send to each site."""
+
+import ipaddress
+import re
+import shutil
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import tomli_w
+from cryptography.hazmat.primitives.serialization import Encoding
+from pydantic import BaseModel, ConfigDict
+
+from fedcd.core.errors import InputError
+from fedcd.core.validation import load_toml
+from fedcd.deployment import templates
+from fedcd.deployment.credentials import fingerprint, make_certificates
+from fedcd.engines.flower import flower_config
+
+KIT_FORMAT = 1
+
+
+class _Federation(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    format_version: Literal[1] = 1
+    link_port: int
+    sites: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Kit:
+    folder: Path
+    link_port: int
+    sites: tuple[str, ...]
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        federation = load_toml(_Federation, folder / "coordinator" / "federation.toml", KIT_FORMAT)
+        return cls(folder.absolute(), federation.link_port, federation.sites)
+
+    @property
+    def coordinator(self) -> Path:
+        return self.folder / "coordinator"
+
+    @property
+    def roster(self) -> Path:
+        return self.coordinator / "roster.toml"
+
+    def site(self, name: str) -> Path:
+        return self.folder / "sites" / name
+
+    @property
+    def connection(self) -> dict[str, Any]:
+        authority = str(self.coordinator / "ca.crt")
+        return {"address": f"127.0.0.1:{self.link_port}", "root-certificates": authority}
+
+
+def _check(folder: Path, host: str, sites: Sequence[str], ports: Sequence[int]) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} exists, and may hold a federation's keys. Name a new folder.")
+    if not re.fullmatch(r"[A-Za-z0-9]([A-Za-z0-9.-]{0,251}[A-Za-z0-9])?", host):
+        raise InputError(f"{host!r} is no host name or IPv4 address. Give it without a port.")
+    for name in sites:
+        if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}", name):
+            raise InputError(
+                f"The site name {name!r} must be of letters, digits, `.`, `_` and `-`."
+            )
+    if len({name.lower() for name in sites}) < len(sites):
+        raise InputError("A site is named twice. Give each its own name.")
+    if len(set(ports)) < len(ports) or not all(0 < port < 65536 for port in ports):
+        raise InputError("--port and --link-port must be two different ports from 1 to 65535.")
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def write_kit(
+    folder: Path, host: str, sites: Sequence[str], port: int, link_port: int
+) -> tuple[Kit, str]:
+    """Write a kit whole or not at all. Return it, and its authority's fingerprint."""
+    _check(folder, host, sites, (port, link_port))
+    kit = Kit(folder.absolute(), link_port, tuple(sites))
+    authority, certificate, key = make_certificates(host)
+    trusted = authority.public_bytes(Encoding.PEM).decode()
+    listen = f"127.0.0.1:{port}" if _is_loopback(host) else str(port)
+    federation = _Federation(link_port=link_port, sites=kit.sites)
+    files = {
+        "coordinator/federation.toml": tomli_w.dumps(federation.model_dump()),
+        "coordinator/ca.crt": trusted,
+        "coordinator/server.crt": certificate.decode(),
+        "coordinator/server.key": key.decode(),
+        "coordinator/flower/config.toml": flower_config(kit.connection),
+        "coordinator/nginx.conf": templates.nginx_conf(listen, link_port),
+        "coordinator/start-superlink.sh": templates.start_superlink(link_port),
+        "coordinator/start-proxy.sh": templates.START_PROXY,
+    }
+    for name in sites:
+        files[f"sites/{name}/ca.crt"] = trusted
+        files[f"sites/{name}/site.toml"] = templates.site_file(name)
+        files[f"sites/{name}/make-key.sh"] = templates.MAKE_KEY
+        files[f"sites/{name}/start-node.sh"] = templates.start_node(f"{host}:{port}")
+    try:
+        kit.folder.parent.mkdir(parents=True, exist_ok=True)
+        draft = Path(tempfile.mkdtemp(prefix=f".{kit.folder.name}.", dir=kit.folder.parent))
+        try:
+            for name, text in files.items():
+                path = draft / name
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_text(text, "utf-8", newline="\n")
+                path.chmod({".sh": 0o755, ".key": 0o600}.get(path.suffix, 0o644))
+            draft.replace(kit.folder)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+    except OSError as error:
+        raise InputError(f"Cannot write {folder}: {error.strerror}. Name another folder.") from None
+    return kit, fingerprint(authority)

@@ -1,0 +1,81 @@
+"""Draft a study file from one site's table."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import tomli_w
+
+from fedcd.core.limits import MAX_LEVELS
+from fedcd.core.study import STUDY_FORMAT
+from fedcd.core.text import as_number, label_key, listing, number_text, toml_key, toml_string
+from fedcd.site.cells import Cells
+from fedcd.site.data import SiteData
+from fedcd.site.review import is_measurement
+from fedcd.site.screening import likely_sentinels
+
+_KNOWLEDGE = """[knowledge]
+# No edge runs from a later tier to an earlier one. A variable may have no tier.
+# tiers = [["age", "sex"], ["stage"], ["survival"]]
+# Edges are written ["from", "to"].
+# forbidden = [["age", "sex"]]
+# required = [["stage", "survival"]]
+"""
+
+
+def _array(texts: Iterable[str]) -> str:
+    return f"[{', '.join(map(toml_string, texts))}]"
+
+
+def draft(data: SiteData) -> str:
+    return "\n".join(_lines(data))
+
+
+def _lines(data: SiteData) -> Iterator[str]:
+    variables = data.selection[0]
+    withheld = {
+        c.name: kind for key, c in variables.items() if (kind := data.profiles[key].withheld)
+    }
+    yield f"# A draft from {toml_string(data.table.origin)}. It names that file's levels, rare ones"
+    yield "# too, so read it before you share it."
+    yield f"format_version = {STUDY_FORMAT}\n"
+    yield "# Blank, NA, N/A, NaN, ? and . mean missing. Add other codes here for every column, or"
+    yield "# under one variable for that alone."
+    yield "missing = []\n"
+    yield "# Columns to leave out. All others are used, even those that are not declared below."
+    yield "exclude = ["
+    yield from (
+        f"    {toml_string(name)},  # seems to hold {kind}" for name, kind in withheld.items()
+    )
+    yield "]\n"
+    if options := data.study.file_options(data.name).model_dump(exclude_none=True):
+        yield tomli_w.dumps({"file": options})
+    for cells in variables.values():
+        if cells.name not in withheld:
+            holes = 1 - cells.observed / data.table.rows
+            yield f"[variables.{toml_key(cells.name)}]  # {holes:.0%} missing"
+            yield from _measurement(cells) if is_measurement(data, cells) else _category(cells)
+            yield ""
+    yield _KNOWLEDGE
+
+
+def _measurement(cells: Cells) -> Iterator[str]:
+    numbers = cells.as_numbers[cells.column.index]
+    cuts = {float(f"{cut:.3g}") for cut in np.nanquantile(numbers, (1 / 3, 2 / 3))}
+    yield f"bins = 3  # shared quantiles, or cut points such as [{listing(map(number_text, sorted(cuts)))}]"
+    words = sorted(label for label in cells.frequencies if as_number(label) is None)
+    if suspects := list(dict.fromkeys([*likely_sentinels(cells), *words[:20]])):
+        yield f"# missing = {_array(suspects)}  # if these mean missing"
+
+
+def _category(cells: Cells) -> Iterator[str]:
+    commonest: dict[str, str] = {}
+    for label in sorted(cells.frequencies, key=lambda each: (cells.frequencies[each], each)):
+        key = label_key(label)
+        commonest[key] = label if as_number(key) is None else key
+    order = sorted(commonest, key=lambda key: (as_number(key) is None, as_number(key) or 0, key))
+    if not 0 < len(order) <= MAX_LEVELS:
+        yield f"# {len(order)} levels here. Group them with recode, or exclude the column."
+        return
+    yield f"levels = {_array(commonest[key] for key in order)}  # add those of the other sites"
+    if suspects := likely_sentinels(cells):
+        yield f"# missing = {_array(suspects)}  # if these mean missing, move them out of levels"
