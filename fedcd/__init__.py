@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 from fedcd.core.version import VERSION as __version__
 
 if TYPE_CHECKING:
-    from fedcd.api import Edge, FedcdError, InputError, Result, learn
+    from fedcd.api import Edge, FedcdError, InputError, Result, learn, validate
 
-__all__ = ["Edge", "FedcdError", "InputError", "Result", "__version__", "learn"]
+__all__ = ["Edge", "FedcdError", "InputError", "Result", "__version__", "learn", "validate"]
 
 
 def __getattr__(name: str) -> Any:

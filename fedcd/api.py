@@ -2,15 +2,17 @@
 
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
+from fedcd.analysis.grid import first_of_grid, grid
 from fedcd.core.edge import Edge
 from fedcd.core.errors import FedcdError, InputError
 from fedcd.core.settings import Settings, choose
 from fedcd.core.study import Study, StudySource, load_study
-from fedcd.core.text import printable
+from fedcd.core.text import printable, tidy
 from fedcd.engines.local import run_local
 from fedcd.engines.ray import run_ray
 from fedcd.plans.registry import resolve
@@ -23,7 +25,7 @@ from fedcd.site.splitting import split
 if TYPE_CHECKING:
     import pandas as pd
 
-__all__ = ["Edge", "FedcdError", "InputError", "Result", "learn"]
+__all__ = ["Edge", "FedcdError", "InputError", "Result", "learn", "validate"]
 
 Data: TypeAlias = "pd.DataFrame | str | os.PathLike[str]"
 
@@ -37,6 +39,7 @@ def learn(
     strategy: str = "fed-hc-aipw",
     score: str | None = None,
     mixture: str = "LS",
+    bootstrap: int = 0,
     engine: str = "local",
     seed: int = 0,
     max_parents: int | None = None,
@@ -46,6 +49,7 @@ def learn(
     lim_threshold: float = 0.1,
     lim_tolerance: float = 1e-8,
     lim_phases: int = 2,
+    site_variable: str | None = None,
     site_column: str | None = None,
     blank_site: str | None = None,
     out: str | os.PathLike[str] | None = None,
@@ -58,11 +62,12 @@ def learn(
         sites: Maps each site's name to a DataFrame or a path. A single table is one site, or with
             `site_column` several.
         study: The path of a study file, or a mapping with the same keys.
-        strategy: "fed-hc-aipw", "fed-hc-ipw" or "fed-hc-pw".
-        score: "bic" (the default), "aic", "aicc", "bicc" or "hqc".
+        strategy: "fed-hc-aipw", "fed-hc-ipw", "fed-hc-pw", "fed-em", "lim" or "fed-lim".
+        score: For a hill climb, "bic" (the default), "aic", "aicc", "bicc" or "hqc".
         mixture: "LS", "GS", "GW" or "LW".
+        bootstrap: The number of resamples behind each edge's strength. 0 leaves it out.
         engine: "local" runs in this process, and "ray" as a Flower simulation.
-        seed: Seeds the strategies that draw random numbers. Hill climbing draws none.
+        seed: Seeds the resamples, and the strategies that draw random numbers.
         max_parents: A cap on the parents of each variable.
         alpha: The level of the tests that find the causes of missingness.
         max_conditioning: The most variables that those tests condition on.
@@ -70,6 +75,7 @@ def learn(
         lim_threshold: Phase I drops the coefficients that are smaller than this.
         lim_tolerance: How far from acyclic Phase I may stop.
         lim_phases: 1 stops LiM after Phase I.
+        site_variable: Adds each row's site as a variable of this name.
         site_column: The column that says which site each row of a single table belongs to.
         blank_site: The site of the rows in which that column is empty.
         out: A folder to save the result in.
@@ -80,11 +86,12 @@ def learn(
         InputError: A file, the study or a setting is wrong.
         FedcdError: The run failed for another reason.
     """
-    loaded = load_study(study)
+    loaded = _study(study, site_variable)
     asked = Settings.checked(
         strategy=strategy,
         score=score,
         mixture=mixture,
+        bootstrap=bootstrap,
         seed=seed,
         max_parents=max_parents,
         alpha=alpha,
@@ -94,7 +101,100 @@ def learn(
         lim_tolerance=lim_tolerance,
         lim_phases=lim_phases,
     )
-    settings, run = resolve(asked, loaded), _ENGINES[choose("engine", engine, _ENGINES)]
+    sources = partial(_sources, sites, loaded, site_column, blank_site)
+    return _run(sources, loaded, resolve(asked, loaded), engine, out, overwrite, progress)
+
+
+def validate(
+    sites: "Mapping[str, Data] | Data",
+    *,
+    study: StudySource = None,
+    target: str | None = None,
+    strategy: str | Sequence[str] | None = None,
+    score: str | Sequence[str] | None = None,
+    mixture: str | Sequence[str] | None = None,
+    folds: int = 10,
+    bootstrap: int = 0,
+    engine: str = "local",
+    seed: int = 0,
+    max_parents: int | None = None,
+    alpha: float = 0.01,
+    max_conditioning: int = 3,
+    lim_l1: float = 0.1,
+    lim_threshold: float = 0.1,
+    lim_tolerance: float = 1e-8,
+    lim_phases: int = 2,
+    site_variable: str | None = None,
+    site_column: str | None = None,
+    blank_site: str | None = None,
+    out: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
+    progress: bool = True,
+) -> Result:
+    """Learn a graph as `learn` does, and cross-validate it against other settings.
+
+    The result's `validation` has each site's own graphs, and for every combination of strategy,
+    score and mixture, its likelihood, edge confidence and AUC in and out of sample. The graph is
+    that of the first combination. The arguments that are not listed here are those of `learn`.
+
+    Args:
+        target: The variable to predict. Without one there is no AUC.
+        strategy: One or more. The default is "fed-hc-aipw" and "fed-hc-ipw".
+        score: One or more. The default is every score of each strategy.
+        mixture: One or more. The default is all four, "LS" first.
+        folds: The folds of the cross-validation. Each holds a part of every site.
+
+    Raises:
+        InputError: A file, the study or a setting is wrong.
+        FedcdError: The run failed for another reason.
+    """
+    loaded = _study(study, site_variable)
+    asked = Settings.checked(
+        validation=True,
+        target=target,
+        grid_strategies=_with_commas(strategy),
+        grid_scores=_with_commas(score),
+        grid_mixtures=_with_commas(mixture),
+        folds=folds,
+        bootstrap=bootstrap,
+        seed=seed,
+        max_parents=max_parents,
+        alpha=alpha,
+        max_conditioning=max_conditioning,
+        lim_l1=lim_l1,
+        lim_threshold=lim_threshold,
+        lim_tolerance=lim_tolerance,
+        lim_phases=lim_phases,
+    )
+    settings = resolve(first_of_grid(asked), loaded)
+    grid(settings)
+    sources = partial(_sources, sites, loaded, site_column, blank_site)
+    return _run(sources, loaded, settings, engine, out, overwrite, progress)
+
+
+def _with_commas(names: object) -> object:
+    return ",".join(map(str, names)) if isinstance(names, list | tuple) else names
+
+
+def _study(source: StudySource, site_variable: str | None) -> Study:
+    study = load_study(source)
+    if site_variable is None:
+        return study
+    if not isinstance(site_variable, str) or not tidy(site_variable):
+        raise InputError("--site-variable needs a name for the new variable, such as Hospital.")
+    return load_study({**study.model_dump(exclude_defaults=True), "site_variable": site_variable})
+
+
+def _run(
+    sources: Callable[[], dict[str, Source]],
+    study: Study,
+    settings: Settings,
+    engine: str,
+    out: str | os.PathLike[str] | None,
+    overwrite: bool,
+    progress: bool,
+) -> Result:
+    run = _ENGINES[choose("engine", engine, _ENGINES)]
     if out is not None:
         check_folder(Path(out), overwrite)
 
@@ -102,7 +202,7 @@ def learn(
         if progress:
             print(printable(line), file=sys.stderr, flush=True)
 
-    result = run(_sources(sites, loaded, site_column, blank_site), loaded, settings, say)
+    result = run(sources(), study, settings, say)
     for notice in result.notices:
         say(f"Note: {notice}")
     if out is not None:

@@ -1,6 +1,10 @@
 """A whole run, as one plan that every engine drives."""
 
+from fedcd.analysis.bootstrap import bootstrap
+from fedcd.analysis.grid import grid
 from fedcd.analysis.overview import overview
+from fedcd.analysis.site_variable import declare_site_variable, site_variable_notices
+from fedcd.analysis.validation import Validation, find_target
 from fedcd.core.cost import Cost
 from fedcd.core.outcome import Outcome
 from fedcd.core.settings import Settings
@@ -11,18 +15,35 @@ from fedcd.plans.registry import method
 
 
 def pipeline(study: Study, settings: Settings, cost: Cost) -> Plan[Outcome]:
-    chosen = method(settings.strategy)
+    chosen, study = method(settings.strategy), declare_site_variable(study)
+    # A wrong grid or target stops the run before any learning is spent on it.
+    cells = grid(settings) if settings.validation else [settings]
     agreement = yield from agree(study, chosen.discrete)
-    graph = yield from chosen.search(agreement, study, settings)
+    find_target(agreement, settings)
+
+    resampled = validated = None
+    if settings.bootstrap:
+        graph, resampled = yield from bootstrap(agreement, study, settings)
+    else:
+        graph = yield from chosen.search(agreement, study, settings)
     cost.end_learning()
+
     found = yield from overview(agreement, study, settings, graph)
+    notices = [*agreement.notices, *graph.notices, *site_variable_notices(study, cells)]
+    notices += found.notices
+    if settings.validation:
+        validation = Validation(agreement, study, settings, found.facts)
+        validated = yield from validation.run(graph)
+        notices += validation.notices
     return Outcome(
         schema=agreement.schema,
         graph=graph,
         tiers=agreement.tiers,
         sites=agreement.sites,
-        notices=(*agreement.notices, *graph.notices, *found.notices),
+        notices=tuple(notices),
         tables=found.tables,
         missingness=found.missingness,
         shifts=found.shifts,
+        bootstrap=resampled,
+        validation=validated,
     )

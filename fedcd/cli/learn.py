@@ -3,9 +3,10 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 import fedcd
+from fedcd.cli import options
 from fedcd.core.errors import InputError
 
 
@@ -27,28 +28,30 @@ def site_names(files: list[Path]) -> dict[str, Path]:
 
 
 def learn(
-    files: Annotated[list[Path], Argument(help="One file a site, or one file and --site-column.")],
-    out: Annotated[Path, Option(help="The folder for the result.")],
-    study: Annotated[Path | None, Option(help="A study file: levels, bins, tiers, edges.")] = None,
-    strategy: Annotated[str, Option(help="fed-hc-aipw, fed-hc-ipw or fed-hc-pw.")] = "fed-hc-aipw",
-    score: Annotated[str | None, Option(help="bic (the default), aic, aicc, bicc or hqc.")] = None,
+    files: options.Files,
+    out: options.Out,
+    study: options.Study = None,
+    strategy: Annotated[
+        str, Option(help="fed-hc-aipw, fed-hc-ipw, fed-hc-pw, fed-em, lim or fed-lim.")
+    ] = "fed-hc-aipw",
+    score: Annotated[
+        str | None, Option(help="bic, aic, aicc, bicc or hqc. Each strategy has its default.")
+    ] = None,
     mixture: Annotated[str, Option(help="LS, GS, GW or LW.")] = "LS",
-    engine: Annotated[str, Option(help="local, or ray for a Flower simulation.")] = "local",
-    seed: Annotated[int, Option(help="Seeds the strategies that draw random numbers.")] = 0,
-    max_parents: Annotated[int | None, Option(help="A cap on each variable's parents.")] = None,
-    alpha: Annotated[
-        float, Option(help="The level of the tests for causes of missingness.")
-    ] = 0.01,
-    max_conditioning: Annotated[
-        int, Option(help="The most variables those tests condition on.")
-    ] = 3,
-    lim_l1: Annotated[float, Option(help="The weight of LiM's L1 term.")] = 0.1,
-    lim_threshold: Annotated[float, Option(help="LiM drops smaller coefficients.")] = 0.1,
-    lim_tolerance: Annotated[float, Option(help="LiM's tolerance for cycles.")] = 1e-8,
-    lim_phases: Annotated[int, Option(help="1 stops LiM after Phase I.")] = 2,
-    site_column: Annotated[str | None, Option(help="Split one table by this column.")] = None,
-    blank_site: Annotated[str | None, Option(help="The site of rows that name none.")] = None,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier result.")] = False,
+    bootstrap: options.Bootstrap = 0,
+    engine: options.Engine = "local",
+    seed: options.Seed = 0,
+    max_parents: options.MaxParents = None,
+    alpha: options.Alpha = 0.01,
+    max_conditioning: options.MaxConditioning = 3,
+    lim_l1: options.LimL1 = 0.1,
+    lim_threshold: options.LimThreshold = 0.1,
+    lim_tolerance: options.LimTolerance = 1e-8,
+    lim_phases: options.LimPhases = 2,
+    site_variable: options.SiteVariable = None,
+    site_column: options.SiteColumn = None,
+    blank_site: options.BlankSite = None,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Learn one graph from the files of several sites."""
     result = fedcd.learn(
@@ -58,6 +61,7 @@ def learn(
         strategy=strategy,
         score=score,
         mixture=mixture,
+        bootstrap=bootstrap,
         engine=engine,
         seed=seed,
         max_parents=max_parents,
@@ -67,6 +71,7 @@ def learn(
         lim_threshold=lim_threshold,
         lim_tolerance=lim_tolerance,
         lim_phases=lim_phases,
+        site_variable=site_variable,
         site_column=site_column,
         blank_site=blank_site,
         overwrite=overwrite,

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from fedcd.core.errors import InputError
 from fedcd.core.text import name_key, suggestion
@@ -39,6 +39,21 @@ class Settings(BaseModel):
     lim_threshold: float = Field(default=0.1, ge=0, allow_inf_nan=False)
     lim_tolerance: float = Field(default=1e-8, gt=0, allow_inf_nan=False)
     lim_phases: int = Field(default=2, ge=1, le=2)
+    bootstrap: int = Field(default=0, ge=0, le=1_000)
+    validation: bool = False
+    folds: int = Field(default=10, ge=2, le=100)
+    target: str = ""
+    grid_strategies: str = ""
+    """Names with commas between, as are the next two. Empty for the grid of the paper."""
+    grid_scores: str = ""
+    grid_mixtures: str = ""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        grid = self.grid_strategies or self.grid_scores or self.grid_mixtures
+        if (self.target or grid) and not self.validation:
+            raise ValueError("a target or a grid needs validation = true.")
+        return self
 
     @classmethod
     def checked(cls, **values: Any) -> Self:

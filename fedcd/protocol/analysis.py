@@ -1,7 +1,7 @@
 """The requests that follow a search: tables of the learned families, and what describes a site.
 
-A run can do without any of them. So they pass the gate as descriptions, and the site applies its
-policy item by item: it sends zeros for what it declines, and says under which rule.
+A run can do without any of them. So those that hold counts pass the gate as descriptions, and the
+site applies its policy item by item: it sends zeros for what it declines, and names the rule.
 """
 
 import math
@@ -83,13 +83,31 @@ class AboutFamilies(Request):
         return [piece.reshape(shape) for piece, shape in zip(pieces, self.shapes, strict=True)]
 
 
-class FamilyCounts(AboutFamilies):
-    """After the rules: 1 for each family that is declined, then the weighted tables in fixed point.
+class Corrected(AboutFamilies):
+    """After the rules comes a 1 for each family that the site declines.
 
     On a held-out fold, the causes of missingness are those learned on the other folds.
     """
 
     correction: Correction
+
+
+class EdgeTests(Corrected):
+    """Then come G² and its degrees of freedom for each parent of each family, in wide form."""
+
+    def reveals(self) -> Reveals:
+        return "scores"
+
+    def sums_size(self) -> int:
+        edges = sum(len(family) - 1 for family in self.families)
+        return len(RULES) + len(self.families) + 4 * edges
+
+    def summary(self) -> str:
+        return f"tests of the edges in {len(self.families):,} families"
+
+
+class FamilyCounts(Corrected):
+    """Then come the weighted tables, end to end, in fixed point."""
 
     def counts_size(self) -> int:
         return len(RULES) + len(self.families) + sum(self.cells)
@@ -105,6 +123,7 @@ class SiteFacts(Answer):
     """What a site shows in clear, beside its sums."""
 
     release: tuple[Literal["scores", "masked", "tables"], ...]
+    min_rows: PositiveInt
     min_count: PositiveInt
     masked: bool
     missing: Vector
@@ -140,9 +159,9 @@ class Overview(FamilyCounts):
 class RiskCounts(AboutFamilies):
     """Predict `target` in each row that holds it, from the rest of the row, and count the risks.
 
-    `families` and `probabilities` are a network. After the rules come counts with the axes: the
-    training rows or the held-out ones; `scored_levels`; the rows without that level or with it;
-    and the bin of the predicted log-odds.
+    `families` and `probabilities` are a network. After the rules comes a 1 if it is too dense for
+    inference. Then come counts with the axes: the training rows or the held-out ones;
+    `scored_levels`; the rows without that level or with it; and the bin of the predicted log-odds.
     """
 
     target: NonNegativeInt
@@ -172,7 +191,7 @@ class RiskCounts(AboutFamilies):
         return range(levels == 2, levels)
 
     def sums_size(self) -> int:
-        return len(RULES) + 2 * len(self.scored_levels) * 2 * RISK_BINS
+        return len(RULES) + 1 + 2 * len(self.scored_levels) * 2 * RISK_BINS
 
     def summary(self) -> str:
         return "counts of predicted risks, as far as the policy allows"

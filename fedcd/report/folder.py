@@ -3,7 +3,7 @@
 import csv
 import io
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from fedcd.core.edge import Edge
@@ -42,12 +42,25 @@ def spreadsheet_text(text: str) -> str:
     return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text
 
 
-def edges_csv(edges: Iterable[Edge]) -> bytes:
+def csv_bytes(header: Iterable[str], rows: Iterable[Iterable[object]]) -> bytes:
     text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(("from", "to", "settled"))
-    writer.writerows(
-        (spreadsheet_text(edge.source), spreadsheet_text(edge.target), str(edge.settled).lower())
-        for edge in sorted(edges)
-    )
+    csv.writer(text, lineterminator="\n").writerows([header, *rows])
     return text.getvalue().encode()
+
+
+def edges_csv(edges: Sequence[Edge], rated: bool = False) -> bytes:
+    """With `rated`, the columns of a bootstrap follow."""
+    header = ("from", "to", "settled", *("strength", "direction") * rated)
+    return csv_bytes(
+        header,
+        (
+            (
+                spreadsheet_text(edge.source),
+                spreadsheet_text(edge.target),
+                str(edge.settled).lower(),
+                edge.strength,
+                edge.direction,
+            )[: len(header)]
+            for edge in sorted(edges)
+        ),
+    )

@@ -21,6 +21,7 @@ from fedcd.core.study import Study
 from fedcd.core.text import counted
 from fedcd.core.version import VERSION
 from fedcd.report.folder import RESULT_FILE, edges_csv, write_folder
+from fedcd.report.grid_text import grid_csv
 
 RESULT_FORMAT = 1
 
@@ -90,7 +91,7 @@ class Result:
         content = {
             "format_version": RESULT_FORMAT,
             **vars(self),
-            "edges": [{"from": e.source, "to": e.target, "settled": e.settled} for e in self.edges],
+            "edges": [edge.to_dict() for edge in self.edges],
             "sites": [{"name": name, "rows": rows} for name, rows in self.sites.items()],
         }
         return dict(json.loads(json.dumps(content)))
@@ -104,7 +105,12 @@ class Result:
 
         pictures = draw(self.variables, self.edges, self.tiers)
         files = {f"graph.{kind}": content for kind, content in pictures.items()}
-        files["edges.csv"] = edges_csv(self.edges)
+        files["edges.csv"] = edges_csv(self.edges, rated=self.bootstrap is not None)
+        if self.bootstrap is not None:
+            averaged = [Edge.from_dict(edge) for edge in self.bootstrap["averaged"]]
+            files["averaged.csv"] = edges_csv(averaged, rated=True)
+        if self.validation is not None:
+            files["validation.csv"] = grid_csv(self.validation)
         files[RESULT_FILE] = self.to_json().encode()
         write_folder(Path(out), files, overwrite)
 
@@ -143,7 +149,7 @@ def _network(result: Result, stored: Mapping[str, Any]) -> BayesNet:
 def _typed(content: Mapping[str, Any]) -> dict[str, Any]:
     return {
         "variables": tuple(content["variables"]),
-        "edges": tuple(Edge(e["from"], e["to"], e["settled"]) for e in content["edges"]),
+        "edges": tuple(map(Edge.from_dict, content["edges"])),
         "levels": {name: tuple(levels) for name, levels in content["levels"].items()},
         "tiers": tuple(map(tuple, content["tiers"])),
         "sites": {site["name"]: site["rows"] for site in content["sites"]},

@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from fedcd.core.native import Floats, Ints
 from fedcd.core.schema import cardinalities
-from fedcd.protocol.analysis import RULES, FamilyCounts, Rule
+from fedcd.protocol.analysis import RULES, Corrected, EdgeTests, Rule
 from fedcd.protocol.batch import Batch, Group
 from fedcd.protocol.families import Weighting
-from fedcd.protocol.wire import to_fixed
 from fedcd.site.counting import Counter
 from fedcd.site.policy import Guard
 from fedcd.site.view import View
@@ -19,10 +19,10 @@ _ROWS_A_CELL = 10
 """With fewer complete rows than this for each cell, IPW gives way to aIPW, which deletes less."""
 
 
-def rule_against(guard: Guard, variables: int) -> Rule | None:
-    """The rule that keeps any table over this many variables out of the sums."""
+def rule_against(guard: Guard, variables: int, counts: bool = True) -> Rule | None:
+    """The rule that keeps a statistic over this many variables, or its counts, out of the sums."""
     release = guard.policy.release
-    if "tables" not in release and not (guard.masked and "masked" in release):
+    if counts and "tables" not in release and not (guard.masked and "masked" in release):
         return "release"
     return "max_family" if variables > guard.policy.max_family else None
 
@@ -38,47 +38,50 @@ def other_folds(view: View) -> View:
 
 
 @dataclass(frozen=True)
-class Released:
+class Counted:
     tables: list[Floats]
     """Flat, and all zeros where the site declines or abstains."""
     rules: list[Rule | None]
+    """The rule under which each family is declined."""
 
-    def sums(self) -> list[Ints]:
-        declined = np.array([rule is not None for rule in self.rules], np.int64)
-        return [rule_counters(self.rules), declined, to_fixed(np.concatenate(self.tables))]
+    def declined(self) -> Ints:
+        """How an answer starts."""
+        each = [rule is not None for rule in self.rules]
+        return np.append(rule_counters(self.rules), each).astype(np.int64)
 
 
-def released_tables(view: View, request: FamilyCounts) -> Released:
+def count_families(view: View, request: Corrected) -> Counted:
+    """The weighted tables. Those of `EdgeTests` stay at the site, so their cells may be small."""
     guard, families = view.guard, request.families
-    rules = [rule_against(guard, len(family)) for family in families]
+    leaving = not isinstance(request, EdgeTests)
+    rules = [rule_against(guard, len(family), leaving) for family in families]
     tables = [np.zeros(cells) for cells in request.cells]
-    if all(rules):
-        return Released(tables, rules)
-    counter = _counter(view, request)
-    weighting = request.correction.weighting
     pending = [place for place, rule in enumerate(rules) if rule is None]
+    if not pending:
+        return Counted(tables, rules)
+    counter, weighting = _counter(view, request), request.correction.weighting
+    in_clear = leaving and not guard.masked and guard.policy.min_count > 1
     while pending:
         asked = [families[place] for place in pending]
         weighted, rows = _count(counter, asked, weighting)
-        checked = not guard.masked and guard.policy.min_count > 1
-        plain = _count(counter, asked, weighting, weigh=False)[0] if checked else weighted
+        plain = _count(counter, asked, weighting, weigh=False)[0] if in_clear else weighted
         scarce = []
         for place, table, counts, kept in zip(pending, weighted, plain, rows, strict=True):
             # The rows that were deleted are a count too, as the site's size is known.
-            cells = np.append(counts, counter.codes.shape[1] - kept)
+            deleted = counter.codes.shape[1] - kept
             if weighting == "ipw" and kept < _ROWS_A_CELL * len(table):
                 scarce.append(place)
             elif guard.too_few(np.array([kept])).any():
                 continue
-            elif guard.hides_cells(cells.copy):
+            elif in_clear and guard.hides_cells(partial(np.append, counts, deleted)):
                 rules[place] = "min_count"
             else:
                 tables[place] = table
         pending, weighting = scarce, "aipw"
-    return Released(tables, rules)
+    return Counted(tables, rules)
 
 
-def _counter(view: View, request: FamilyCounts) -> Counter:
+def _counter(view: View, request: Corrected) -> Counter:
     schema, correction = request.variables, request.correction
     if view.sample.kind != "test":
         return view.counter(schema, correction)

@@ -1,0 +1,205 @@
+"""Judge the graphs that were learned on the training rows of one fold, in and out of sample."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from fedcd.analysis import measures
+from fedcd.analysis.parameters import Counts, applied_rules, probabilities
+from fedcd.core.independence import edge_statistics
+from fedcd.core.limits import MAX_BATCH_QUERIES
+from fedcd.core.native import Floats, Ints
+from fedcd.core.schema import Schema, cardinalities
+from fedcd.core.study import Study
+from fedcd.plans.plan import Plan
+from fedcd.plans.sharing import together
+from fedcd.protocol.analysis import (
+    MAX_FAMILY_CELLS,
+    RISK_BINS,
+    RULES,
+    EdgeTests,
+    Family,
+    FamilyCounts,
+    RiskCounts,
+    Rule,
+    from_wide,
+)
+from fedcd.protocol.base import Sample
+from fedcd.protocol.families import Correction
+
+SIDES = {"in": "train", "out": "test"}
+"""In sample and out of sample, and the kind of rows behind each."""
+
+Model = tuple[tuple[Family, ...], Correction]
+"""A graph, and how its tables are fitted. Many combinations of the grid arrive at the same."""
+
+
+@dataclass(frozen=True)
+class Asking:
+    """What every request of a validation shares, and what the sites have declined so far."""
+
+    study: Study
+    schema: Schema
+    target: int | None
+    tables: bool
+    """Whether the policies allow summed tables. If not, each site tests the edges itself."""
+    rules: set[Rule] = field(default_factory=set)
+
+    def common(self, sample: Sample) -> dict[str, Any]:
+        return {"study": self.study, "variables": self.schema, "sample": sample}
+
+    def pieces(self, families: Sequence[Family]) -> Iterator[tuple[Family, ...]]:
+        """The families, each once, in lots that one request can hold."""
+        levels = cardinalities(self.schema)
+        piece: list[Family] = []
+        cells = 0
+        for family in dict.fromkeys(families):
+            size = int(levels[list(family)].prod())
+            if cells + size > MAX_FAMILY_CELLS or len(piece) == MAX_BATCH_QUERIES:
+                yield tuple(piece)
+                piece, cells = [], 0
+            piece.append(family)
+            cells += size
+        if piece:
+            yield tuple(piece)
+
+
+@dataclass
+class Marks:
+    """How one model does on one side of a fold."""
+
+    likelihoods: list[float | None] = field(default_factory=list)
+    """For each variable."""
+    p_values: dict[tuple[int, int], float] = field(default_factory=dict)
+    """For each parent and child."""
+    risks: Ints | None = None
+    """Counts by scored level, outcome and bin of risk."""
+
+    def summary(self) -> dict[str, float | None]:
+        return {
+            "nal": measures.mean(self.likelihoods),
+            "confidence": measures.mean(1 - p for p in self.p_values.values()),
+            "auc": None if self.risks is None else measures.mean(map(measures.auc, self.risks)),
+        }
+
+
+def count(
+    asking: Asking, sample: Sample, correction: Correction, families: Sequence[Family]
+) -> Plan[Counts]:
+    counts = Counts()
+    for piece in asking.pieces(families):
+        request = FamilyCounts(**asking.common(sample), correction=correction, families=piece)
+        answered = Counts.of(request, (yield request).sums)
+        counts.tables |= answered.tables
+        asking.rules.update(answered.rules)
+    return counts
+
+
+def tests_at_sites(
+    asking: Asking, sample: Sample, correction: Correction, families: Sequence[Family]
+) -> Plan[dict[Family, Floats]]:
+    """The p-values of each family's edges, from the sum of the sites' own G² statistics."""
+    found = {}
+    for piece in asking.pieces([family for family in families if len(family) > 1]):
+        request = EdgeTests(**asking.common(sample), correction=correction, families=piece)
+        sums = (yield request).sums
+        asking.rules.update(applied_rules(sums))
+        start = len(RULES) + len(piece)
+        p_values = iter(measures.p_values(from_wide(sums[start:]).reshape(-1, 2)))
+        for family, declined in zip(piece, sums[len(RULES) : start], strict=True):
+            own = np.array(list(islice(p_values, len(family) - 1)))
+            if not declined:
+                found[family] = own
+    return found
+
+
+def tests_of(counts: Counts) -> dict[Family, Floats]:
+    return {
+        family: measures.p_values(edge_statistics(table))
+        for family, table in counts.tables.items()
+        if len(family) > 1
+    }
+
+
+def by_edge(
+    families: Sequence[Family], tests: Mapping[Family, Floats]
+) -> dict[tuple[int, int], float]:
+    """The p-value of every edge of a graph, or of none if a site declined one."""
+    tested = [family for family in families if len(family) > 1]
+    if not all(family in tests for family in tested):
+        return {}
+    return {
+        (parent, family[-1]): float(p)
+        for family in tested
+        for parent, p in zip(family, tests[family], strict=False)
+    }
+
+
+def judge(
+    asking: Asking, train: Sample, models: Sequence[Model]
+) -> Plan[dict[Model, dict[str, Marks]]]:
+    """Each model's marks on each of `SIDES`, in two rounds: one to count, and one to predict."""
+    marks = {model: {side: Marks() for side in SIDES} for model in models}
+    wanted: dict[tuple[str, Correction], list[Family]] = {}
+    for side in SIDES:
+        for families, correction in marks:
+            wanted.setdefault((side, correction), []).extend(families)
+            if asking.tables:
+                wanted.setdefault((side, _plain(correction)), []).extend(families)
+    asked = [
+        (asking, train.model_copy(update={"kind": SIDES[side]}), correction, families)
+        for (side, correction), families in wanted.items()
+    ]
+    if asking.tables:
+        counted = yield from together([count(*each) for each in asked])
+        tested = list(map(tests_of, counted))
+    else:
+        tested = yield from together([tests_at_sites(*each) for each in asked])
+        counted = [Counts() for _ in asked]
+    counts, tests = dict(zip(wanted, counted, strict=True)), dict(zip(wanted, tested, strict=True))
+
+    fitted: dict[Model, list[Floats]] = {}
+    for (families, correction), sides in marks.items():
+        if (training := counts["in", correction]).holds(families):
+            fitted[families, correction] = [probabilities(training.tables[f]) for f in families]
+        for side, own in sides.items():
+            own.p_values = by_edge(families, tests[side, correction])
+            tables = fitted.get((families, correction))
+            if tables and (rows := counts[side, _plain(correction)]).holds(families):
+                observed = (rows.tables[family] for family in families)
+                own.likelihoods = list(map(measures.node_likelihood, observed, tables))
+    yield from together(
+        [_predict(asking, train, m[0], tables, marks[m]) for m, tables in fitted.items()]
+    )
+    return marks
+
+
+def _plain(correction: Correction) -> Correction:
+    """Every model's likelihood is taken on the same plain counts, so that they compare."""
+    return correction.model_copy(update={"weighting": "pairwise"})
+
+
+def _predict(
+    asking: Asking,
+    train: Sample,
+    families: tuple[Family, ...],
+    tables: Sequence[Floats],
+    marks: Mapping[str, Marks],
+) -> Plan[None]:
+    if asking.target is None:
+        return
+    request = RiskCounts(
+        **asking.common(train),
+        families=families,
+        target=asking.target,
+        probabilities=np.concatenate([table.ravel() for table in tables]).view(np.int64),
+    )
+    sums = (yield request).sums
+    asking.rules.update(applied_rules(sums))
+    if not sums[: len(RULES) + 1].any():
+        risks = sums[len(RULES) + 1 :].reshape(len(SIDES), -1, 2, RISK_BINS)
+        for side, own in zip(SIDES, risks, strict=True):
+            marks[side].risks = own.copy()

@@ -1,0 +1,48 @@
+"""The measures of a validation, each from counts that were added over the sites."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from scipy.special import chdtrc
+
+from fedcd.core.native import Floats, Floats2, Ints2
+
+ROC_POINTS = np.linspace(0, 1, 51)
+"""The false-positive rates at which a ROC curve is stored."""
+
+
+def mean(values: Iterable[float | None]) -> float | None:
+    """The mean of the values that are defined."""
+    defined = [value for value in values if value is not None]
+    return float(np.mean(defined)) if defined else None
+
+
+def node_likelihood(counts: Floats, probabilities: Floats) -> float | None:
+    """A variable's mean log-likelihood over the rows that hold its whole family.
+
+    This is one term of the node-average likelihood of Bodewes and Scutari (2021).
+    """
+    rows = counts.sum()
+    if not rows or counts.shape[-1] < 2:
+        return None
+    return float((counts * np.log(probabilities)).sum() / rows)
+
+
+def p_values(statistics: Floats2) -> Floats:
+    """From rows of G² and degrees of freedom. A test without any freedom shows nothing."""
+    g2, freedom = statistics.T
+    return np.where(freedom > 0, chdtrc(np.maximum(freedom, 1), g2), 1.0)
+
+
+def auc(risks: Ints2) -> float | None:
+    """From the counts of rows without the outcome and with it, by rising risk. Ties count half."""
+    without, having = risks.astype(float)
+    if not without.any() or not having.any():
+        return None
+    return float(having @ (np.cumsum(without) - without / 2) / (without.sum() * having.sum()))
+
+
+def roc(risks: Ints2) -> Floats:
+    """The true-positive rate at each of `ROC_POINTS`, from counts that have an `auc`."""
+    false, true = (np.append(0, np.cumsum(own[::-1])) / own.sum() for own in risks)
+    return np.asarray(np.interp(ROC_POINTS, false, true))

@@ -1,0 +1,31 @@
+"""Run many searches in shared rounds, each on its own sample of the rows."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from fedcd.core.outcome import Graph
+from fedcd.core.settings import Settings
+from fedcd.core.study import Study
+from fedcd.plans.agreement import Agreement
+from fedcd.plans.plan import Plan
+from fedcd.plans.registry import method
+from fedcd.plans.sharing import on_sample, together
+from fedcd.protocol.base import Sample
+
+_PAIRS_AT_ONCE = 1_000_000
+"""A search remembers a few gains for each pair of variables, so this bounds the memory."""
+_LEAST_AT_ONCE = 21
+
+
+def search(agreement: Agreement, study: Study, settings: Settings, sample: Sample) -> Plan[Graph]:
+    if sample.site is not None:
+        agreement = replace(agreement, sites={sample.site: agreement.sites[sample.site]})
+    return on_sample(method(settings.strategy).search(agreement, study, settings), sample)
+
+
+def side_by_side(searches: Sequence[Plan[Graph]], variables: int) -> Plan[list[Graph]]:
+    at_once = max(_PAIRS_AT_ONCE // variables**2, _LEAST_AT_ONCE)
+    graphs: list[Graph] = []
+    for start in range(0, len(searches), at_once):
+        graphs += yield from together(searches[start : start + at_once])
+    return graphs

@@ -1,0 +1,39 @@
+"""The grid of a validation, as a table for the terminal and as a tidy CSV file."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from fedcd.report.folder import csv_bytes
+
+_SETTINGS = ("strategy", "score", "mixture")
+_MEASURES = ("nal_in", "nal_out", "confidence_in", "confidence_out", "auc_in", "auc_out")
+
+
+def grid_text(validation: Mapping[str, Any]) -> str:
+    """A line for each combination, with its means over the folds."""
+    cells = validation.get("grid", ())
+    measured = [key for key in _MEASURES if any(cell[key] is not None for cell in cells)]
+    lines = [[*_SETTINGS, "edges", *measured]] * bool(cells)
+    for cell in cells:
+        numbers = ("-" if cell[key] is None else f"{cell[key]:.3f}" for key in measured)
+        lines.append([*(cell[key] or "-" for key in _SETTINGS), f"{cell['edges']:.1f}", *numbers])
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    aligned = [str.ljust if k < len(_SETTINGS) else str.rjust for k in range(len(widths))]
+    return "".join(
+        "  ".join(pad(text, width) for pad, text, width in zip(aligned, line, widths, strict=True))
+        + "\n"
+        for line in lines
+    )
+
+
+def grid_csv(validation: Mapping[str, Any]) -> bytes:
+    """A row for each combination and fold."""
+    columns = ("edges", *_MEASURES)
+    return csv_bytes(
+        (*_SETTINGS, "fold", *columns),
+        (
+            (*(cell[key] for key in _SETTINGS), number, *(fold[key] for key in columns))
+            for cell in validation["grid"]
+            for number, fold in enumerate(cell["by_fold"], 1)
+        ),
+    )
