@@ -26,7 +26,6 @@ from fedcd.plans.agreement import Agreement
 from fedcd.plans.plan import Plan
 from fedcd.plans.registry import method
 from fedcd.protocol.analysis import SPREAD, Overview, SiteFacts, from_wide
-from fedcd.protocol.wire import from_fixed
 
 Spread = list[dict[str, float]]
 
@@ -83,10 +82,14 @@ def overview(
 
 
 def _check(agreement: Agreement, facts: Mapping[str, SiteFacts]) -> None:
-    size, levels = len(agreement.schema), cardinalities(agreement.schema).sum()
+    size, levels = len(agreement.schema), cardinalities(agreement.schema).tolist()
     for site, own in facts.items():
         named = [v for child, causes in (own.causes or {}).items() for v in (child, *causes)]
-        if (len(own.missing), len(own.shares)) != (size, levels) or max(named, default=0) >= size:
+        if (
+            not size == len(own.missing) == len(own.counts)
+            or any(len(c) not in (0, n) for c, n in zip(own.counts, levels, strict=True))
+            or max(named, default=0) >= size
+        ):
             raise ProtocolError(f"The answer of site {site} does not fit the request.")
 
 
@@ -102,7 +105,7 @@ def _missingness(
             f"{at_sites(closed)}: the policy (release) keeps the site's own numbers of missing "
             "values, and their causes, out of the report."
         )
-    if small := [site for site, own in shown.items() if (own.missing < 0).any()]:
+    if small := [site for site, own in shown.items() if None in own.missing]:
         notices.append(
             f"{at_sites(small)}: the policy (min_count) keeps some numbers of missing values out "
             "of the report."
@@ -112,12 +115,7 @@ def _missingness(
             name: None if own["declined"] else rows - round(own["observed"])
             for name, own in zip(names, spread, strict=True)
         },
-        "sites": {
-            site: {
-                n: None if m < 0 else m for n, m in zip(names, own.missing.tolist(), strict=True)
-            }
-            for site, own in shown.items()
-        },
+        "sites": {site: dict(zip(names, own.missing, strict=True)) for site, own in shown.items()},
         "causes": {
             site: {names[v]: [names[c] for c in found] for v, found in sorted(own.causes.items())}
             for site, own in shown.items()
@@ -138,17 +136,15 @@ def _shifts(
     if len(facts) < 2:
         return ()
     schema = agreement.schema
-    ends = np.cumsum(cardinalities(schema)).tolist()
-    shares = {site: from_fixed(own.shares) for site, own in facts.items()}
     found, compared, declined = [], 0, []
-    for v, (variable, start, end) in enumerate(zip(schema, [0, *ends], ends, strict=False)):
+    for v, variable in enumerate(schema):
         if name_key(variable.name) == name_key(study.site_variable or ""):
             continue
         if spread[v]["declined"]:
             declined.append(repr(variable.name))
             continue
         compared += 1
-        by_site = {site: own[start:end] for site, own in shares.items()}
+        by_site = {site: np.array(own.counts[v]) for site, own in facts.items()}
         if entry := shift(variable, counts.tables[v,], spread[v], by_site, len(schema)):
             found.append(entry)
     found.sort(key=lambda entry: -entry["effect"])

@@ -10,7 +10,7 @@ from graphlib import TopologicalSorter
 from typing import Annotated, Literal, Self, get_args
 
 import numpy as np
-from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
 from fedcd.core.limits import MAX_BATCH_QUERIES, MAX_TABLE_CELLS, MAX_VARIABLES
 from fedcd.core.native import Floats, Ints
@@ -77,6 +77,9 @@ class AboutFamilies(Request):
     def reveals(self) -> Reveals:
         return "description"
 
+    def names(self) -> list[str]:
+        return [self.variables[v].name for v in sorted({v for own in self.families for v in own})]
+
     def tables(self, flat: Floats) -> list[Floats]:
         """The families' tables, from their cells end to end."""
         pieces = np.split(flat, np.cumsum(self.cells)[:-1])
@@ -126,10 +129,10 @@ class SiteFacts(Answer):
     min_rows: PositiveInt
     min_count: PositiveInt
     masked: bool
-    missing: Vector
-    """The missing cells of each variable, or -1 where the policy withholds the number."""
-    shares: Vector
-    """The weighted count of every level of every variable, in fixed point, or zeros."""
+    missing: tuple[NonNegativeInt | None, ...]
+    """The missing cells of each variable, or None where the policy withholds the number."""
+    counts: tuple[tuple[NonNegativeFloat, ...], ...]
+    """The weighted count of each level of each variable, where the sums show them in clear."""
     causes: dict[NonNegativeInt, tuple[NonNegativeInt, ...]] | None = None
     """The causes of missingness, if they were learned and may be shown."""
 

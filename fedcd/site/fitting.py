@@ -24,7 +24,12 @@ def rule_against(guard: Guard, variables: int, counts: bool = True) -> Rule | No
     release = guard.policy.release
     if counts and "tables" not in release and not (guard.masked and "masked" in release):
         return "release"
-    return "max_family" if variables > guard.policy.max_family else None
+    if variables > guard.policy.max_family:
+        return "max_family"
+    # Neither can refuse now. They put what leaves the site into its audit log.
+    guard.authorise("tables" if counts else "scores")
+    guard.check_family(variables)
+    return None
 
 
 def rule_counters(applied: Sequence[Rule | None]) -> Ints:

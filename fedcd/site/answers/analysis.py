@@ -81,8 +81,8 @@ def _count_risks(view: View, request: RiskCounts, codes: Bytes2, counts: Ints) -
 def overview(view: View, request: Overview) -> SiteFacts:
     schema, guard, policy = request.variables, view.guard, view.guard.policy
     counted = count_families(view, request)
-    counter = view.counter(schema, request.correction)
-    rows, observed = counter.codes.shape[1], counter.observed_rows.copy()
+    codes = view.codes(schema)
+    rows, observed = codes.shape[1], np.array([np.count_nonzero(own != MISSING) for own in codes])
     spread = np.zeros((len(schema), len(SPREAD)))
     for place, variable in enumerate(schema):
         counts = counted.tables[place]
@@ -98,8 +98,10 @@ def overview(view: View, request: Overview) -> SiteFacts:
             spread[place, 0] = 1
 
     in_clear = "tables" in policy.release
-    small = [(each > 0) & (each < policy.min_count) for each in (observed, rows - observed)]
-    shares = to_fixed(np.concatenate(counted.tables[: len(schema)]))
+    shown = [
+        in_clear and not any(0 < count < policy.min_count for count in (held, rows - held))
+        for held in observed.tolist()
+    ]
     learned = in_clear and request.correction.weighting != "pairwise"
     causes = view.causes(schema, request.correction) if learned else None
     return SiteFacts(
@@ -111,9 +113,14 @@ def overview(view: View, request: Overview) -> SiteFacts:
         min_rows=policy.min_rows,
         min_count=policy.min_count,
         masked=guard.masked,
-        missing=np.where(in_clear & ~small[0] & ~small[1], rows - observed, -1),
-        # Beside a masked sum, one site's shares would help to tell those of the others.
-        shares=shares * (not guard.masked),
+        missing=tuple(
+            m if ok else None for m, ok in zip((rows - observed).tolist(), shown, strict=True)
+        ),
+        # Beside a masked sum, one site's counts would help to tell those of the others.
+        counts=tuple(
+            tuple(own.round(6).tolist()) if own.any() and not guard.masked else ()
+            for own in counted.tables[: len(schema)]
+        ),
         causes=None if causes is None else {v: tuple(own) for v, own in causes.items()},
     )
 
