@@ -1,0 +1,62 @@
+"""Run one cell of the grid: draw a federation, and let each learner loose on the same rows."""
+
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+
+from fedcd.core.cost import Cost
+from fedcd.core.native import Bytes2
+from fedcd.core.settings import Settings
+from fedcd.core.study import Study
+from fedcd.engines.local import run_plan
+from fedcd.plans.agreement import Agreement, agree
+from fedcd.plans.registry import method
+from fedcd.site.gate import Site
+from simulations.federation import Federation, SyntheticSource, site_name
+from simulations.metrics import compare
+from simulations.studies.design import COMPLETE, POOLED, SITES, Cell, Learner, Scores
+
+
+@dataclass(frozen=True)
+class Pooled(Federation):
+    """The same federation, with all its sites' rows at one site."""
+
+    def codes(self, site: int) -> Bytes2:
+        return np.concatenate([Federation.codes(self, each) for each in range(SITES)], axis=1)
+
+
+def _silent(_line: str) -> None:
+    pass
+
+
+def run_cell(cell: Cell, learners: list[Learner]) -> list[Scores]:
+    federation = Federation(cell.network, cell.ratio, cell.missingness, cell.seed)
+    pooled = Pooled(cell.network, cell.ratio, cell.missingness, cell.seed)
+    baselines = {POOLED: pooled, COMPLETE: replace(pooled, mechanism="none")}
+
+    @cache
+    def set_up(drawn: Federation) -> tuple[list[Site], Agreement]:
+        """The sites are kept, so each learns the causes of its holes once for all the learners."""
+        numbers = range(1 if isinstance(drawn, Pooled) else SITES)
+        sites = [Site(site_name(number), SyntheticSource(drawn, number)) for number in numbers]
+        return sites, run_plan(agree(Study()), sites, Cost(), _silent)
+
+    @cache
+    def learn(drawn: Federation, settings: Settings) -> Scores:
+        sites, agreement = set_up(drawn)
+        search = method(settings.strategy).search(agreement, Study(), settings)
+        edges = run_plan(search, sites, Cost(), _silent).edges
+        found = compare([(edge.source, edge.target) for edge in edges], drawn.true_edges)
+        shares = (round(share, 6) for share in (found.precision, found.recall, found.f1))
+        return Scores._make((sum(agreement.sites.values()), len(edges), *shares, found.shd))
+
+    def settings_of(learner: Learner) -> Settings:
+        # At one site the mixtures agree, and on complete rows so do the strategies.
+        return Settings(
+            strategy="fed-hc-pw" if learner.method == COMPLETE else learner.strategy,
+            score=learner.score,
+            mixture="GS" if learner.method in baselines else learner.method,
+        )
+
+    return [learn(baselines.get(each.method, federation), settings_of(each)) for each in learners]

@@ -1,0 +1,116 @@
+"""`python -m simulations.studies.grid`: the simulation study of Zanga et al. (2025)."""
+
+import sys
+import time
+from collections.abc import Collection, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from fedcd.cli.running import make_app, run
+from fedcd.core.errors import InputError
+from fedcd.core.settings import choose
+from fedcd.core.text import counted
+from simulations.networks import network_files
+from simulations.studies.cell import run_cell
+from simulations.studies.design import PRESETS, Design, Finished, Job, Runs
+from simulations.studies.store import RUNS_FILE, load_runs, save, save_runs
+from simulations.studies.tasks import on_ray
+
+_SECONDS_BETWEEN_SAVES = 5
+
+command = make_app()
+
+
+def _several(text: str) -> object:
+    return Option(help=f"Only this {text}. Repeat it for several.")
+
+
+@command.command()
+def grid(
+    out: Annotated[Path, Option(help="The folder to write to and resume.")] = Path("results/grid"),
+    preset: Annotated[str, Option(help="paper, or quick for BIC and aIPW alone.")] = "paper",
+    seeds: Annotated[int | None, Option(min=1, max=1000, help="Run seeds 0 to N-1.")] = None,
+    network: Annotated[list[str] | None, _several("benchmark network")] = None,
+    missingness: Annotated[list[str] | None, _several("of MCAR, MAR and MNAR")] = None,
+    ratio: Annotated[list[float] | None, _several("number of rows for each parameter")] = None,
+    strategy: Annotated[list[str] | None, _several("fed-hc strategy")] = None,
+    score: Annotated[list[str] | None, _several("criterion")] = None,
+    mixture: Annotated[list[str] | None, _several("mixture")] = None,
+    engine: Annotated[str, Option(help="ray, or local for this process alone.")] = "ray",
+    address: Annotated[str | None, Option(help="HOST:PORT of an existing Ray cluster.")] = None,
+) -> None:
+    """Run the paper's grid. The same command resumes it, and a wider one adds to it."""
+    base, paper = PRESETS[choose("preset", preset, PRESETS)], PRESETS["paper"]
+    if not all(0 < each <= 10_000 for each in ratio or ()):
+        raise InputError("--ratio takes a number above 0, up to 10000.")
+    use_ray = choose("engine", engine, ("ray", "local")) == "ray"
+    if address is not None and not use_ray:
+        raise InputError("--address names a Ray cluster. Leave it out, or use --engine ray.")
+    design = Design(
+        networks=_chosen("network", network, network_files()) or base.networks,
+        mechanisms=_chosen("missingness", missingness, paper.mechanisms) or base.mechanisms,
+        ratios=tuple(sorted(set(ratio or base.ratios))),
+        seeds=seeds or base.seeds,
+        strategies=_chosen("strategy", strategy, (*paper.strategies, "fed-hc-pw"))
+        or base.strategies,
+        scores=_chosen("score", score, paper.scores) or base.scores,
+        mixtures=_chosen("mixture", mixture, paper.mixtures) or base.mixtures,
+    )
+    runs = load_runs(out)
+    if jobs := design.jobs(runs):
+        _say(
+            f"{counted(len(jobs), 'cell')} to run, {len(design.cells()) - len(jobs):,} done before"
+        )
+        _complete(runs, jobs, on_ray(jobs, address) if use_ray else _here(jobs), out)
+    _report(runs, design, out)
+
+
+def _chosen(setting: str, values: list[str] | None, choices: Collection[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(choose(setting, value, choices) for value in values or ()))
+
+
+def _say(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)
+
+
+def _here(jobs: Sequence[Job]) -> Finished:
+    for job in jobs:
+        yield job, run_cell(*job)
+
+
+def _complete(runs: Runs, jobs: Sequence[Job], finished: Finished, out: Path) -> None:
+    """Add the jobs' scores to `runs`, saving on the way and however this ends."""
+    save_runs(out, runs)
+    start = saved = time.monotonic()
+    try:
+        with closing(finished):
+            for done, ((cell, learners), scores) in enumerate(finished, 1):
+                runs.update(zip(((cell, each) for each in learners), scores, strict=True))
+                if (now := time.monotonic()) - saved > _SECONDS_BETWEEN_SAVES or done == len(jobs):
+                    save_runs(out, runs)
+                    saved, left = now, (now - start) * (len(jobs) - done) / done
+                    _say(
+                        f"{done:,} of {counted(len(jobs), 'cell')} in {now - start:,.0f} s, "
+                        f"about {left / 60:,.0f} min to go"
+                    )
+    finally:
+        save_runs(out, runs)
+
+
+def _report(runs: Runs, design: Design, out: Path) -> None:
+    from simulations.studies.grid_figure import draw_grid
+    from simulations.studies.summary import overview, summary_csv, verdicts
+
+    files = {"summary.csv": summary_csv(runs, design), "figure3.png": draw_grid(runs, design)}
+    save(out, files)
+    print(overview(runs, design))
+    if design.seeds > 1:
+        print(f"\n± gives the 95% interval over {design.seeds} seeds.\n{verdicts(runs, design)}")
+    print(f"\nSaved {', '.join((RUNS_FILE, *files))} in {out}")
+
+
+if __name__ == "__main__":
+    run(command)
