@@ -1,0 +1,69 @@
+"""DOT, GraphML and dagitty. Each keeps the names that it can hold, and uses stand-ins for others."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from fedcd.core.edge import Edge
+
+_UNPRINTABLE = r"\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff"
+
+
+def _node_ids(ids: Mapping[str, str], holds: str) -> dict[str, str]:
+    """A name that clashes with no stand-in, and that the pattern `holds`, is its own id."""
+    stand_ins = set(ids.values())
+    return {
+        name: name if re.fullmatch(holds, name) and name not in stand_ins else identifier
+        for name, identifier in ids.items()
+    }
+
+
+def _shown(name: str) -> str:
+    return re.sub(f"[{_UNPRINTABLE}]", "\N{REPLACEMENT CHARACTER}", name)
+
+
+def _measures(edge: Edge) -> dict[str, bool | float]:
+    """Whether the edge is settled, and what a bootstrap says of it."""
+    return {key: value for key, value in vars(edge).items() if isinstance(value, bool | float)}
+
+
+def dot(ids: Mapping[str, str], edges: Sequence[Edge]) -> str:
+    # An id cannot end in a backslash, Graphviz keeps `%` for itself, and a colon may start a port.
+    nodes = _node_ids(ids, rf'(?!%)[^{_UNPRINTABLE}\\":]+')
+    lines = ["digraph fedcd {"]
+    for name, node in nodes.items():
+        label = _shown(name).replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;")
+        lines.append(f'  "{node}" [label="{label}"];')
+    for edge in edges:
+        marks = [f'{key}="{json.dumps(value)}"' for key, value in _measures(edge).items()]
+        marks += [] if edge.settled else ["style=dashed"]
+        lines.append(f'  "{nodes[edge.source]}" -> "{nodes[edge.target]}" [{", ".join(marks)}];')
+    return "\n".join([*lines, "}", ""])
+
+
+def graphml(ids: Mapping[str, str], edges: Sequence[Edge]) -> str:
+    nodes = _node_ids(ids, f"[^{_UNPRINTABLE}]+")
+    root = Element("graphml", xmlns="http://graphml.graphdrawing.org/xmlns")
+    keys = {"label": ("node", "string")} | {
+        key: ("edge", "boolean" if isinstance(value, bool) else "double")
+        for edge in edges
+        for key, value in _measures(edge).items()
+    }
+    for key, (owner, kind) in keys.items():
+        SubElement(root, "key", {"id": key, "for": owner, "attr.name": key, "attr.type": kind})
+    graph = SubElement(root, "graph", edgedefault="directed")
+    for name, node in nodes.items():
+        SubElement(SubElement(graph, "node", id=node), "data", key="label").text = _shown(name)
+    for edge in edges:
+        element = SubElement(graph, "edge", source=nodes[edge.source], target=nodes[edge.target])
+        for key, value in _measures(edge).items():
+            SubElement(element, "data", key=key).text = json.dumps(value)
+    indent(root)
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, "unicode")}\n'
+
+
+def dagitty(ids: Mapping[str, str], edges: Sequence[Edge]) -> str:
+    """Stand-ins throughout, as dagitty turns names into terms of R formulas."""
+    arrows = [f"{ids[edge.source]} -> {ids[edge.target]}" for edge in edges]
+    return "\n".join(["dag {", *ids.values(), *arrows, "}", ""])

@@ -1,0 +1,91 @@
+"""Plain stand-ins for the names and labels that a format cannot hold.
+
+BIF, NET and XDSL have no way of quoting that their readers share. So a stand-in is ASCII letters,
+digits and underscores, and names.json says what each one stands for.
+"""
+
+import json
+import re
+import unicodedata
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+from fedcd.core.network import BayesNet
+
+NAMES_FORMAT = 1
+
+_KEYWORDS = {
+    *("network", "variable", "probability", "property", "type", "discrete", "default", "table"),
+    *("net", "node", "potential", "data", "states", "label", "name", "position", "experience"),
+    *("graph", "digraph", "edge", "dag", "pdag", "mag", "pag", "bb"),
+}
+_SIGNS = (
+    (r"<=|≤", " le "),
+    (r">=|≥", " ge "),
+    (r"<", " lt "),
+    (r">", " gt "),
+    (r"\+", " plus "),
+    (r"(?<![^ ])-|-$", " minus "),
+    (r"%", " pct "),
+)
+_BIN = re.compile(r"([(\[])(\S+), (\S+)([)\]])")
+_LONGEST = 60
+
+
+def identifiers(names: Sequence[str]) -> list[str]:
+    """For variables."""
+    # pgmpy takes `table` or `default` before a digit or an `e` for the start of a table in BIF.
+    return _distinct(names, lambda n: re.sub(r"(table|default)(?=[\deE])", r"\1_", _plain(n, "v")))
+
+
+def level_identifiers(labels: Sequence[str]) -> list[str]:
+    """A variable that no site observed has no label, and its table has one column all the same."""
+    return _distinct(labels or ["unobserved"], _plain_label)
+
+
+def _plain_label(label: str) -> str:
+    if re.fullmatch(r"0|[1-9][0-9]{0,8}", label):
+        return label
+    if interval := _BIN.fullmatch(label):
+        opening, low, high, closing = interval.groups()
+        above = "" if low == "-inf" else f"{'gt' if opening == '(' else 'ge'} {low}"
+        below = "" if high == "inf" else f"{'lt' if closing == ')' else 'le'} {high}"
+        label = f"{above} {below}"
+    return _plain(label, "s")
+
+
+def _plain(text: str, prefix: str) -> str:
+    if not re.fullmatch(r"[A-Za-z]\w*", text, re.ASCII):
+        for sign, word in _SIGNS:
+            text = re.sub(sign, word, text)
+        letters = (c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
+        text = "_".join(re.findall(r"[A-Za-z0-9]+", "".join(letters)))[:_LONGEST]
+    if not text[:1].isalpha():
+        text = prefix + text
+    return f"{text}_" if text in _KEYWORDS else text
+
+
+def _distinct(texts: Sequence[str], plain: Callable[[str], str]) -> list[str]:
+    """Number the stand-ins that clash, in any letter case. A text that is plain stays as it is."""
+    found, taken = [plain(text) for text in texts], set()
+    for place in sorted(range(len(texts)), key=lambda place: found[place] != texts[place]):
+        stem, number = found[place], 1
+        while found[place].lower() in taken:
+            number += 1
+            found[place] = f"{stem}_{number}"
+        taken.add(found[place].lower())
+    return found
+
+
+def with_identifiers(network: BayesNet, ids: Mapping[str, str]) -> BayesNet:
+    levels = tuple(tuple(level_identifiers(labels)) for labels in network.levels)
+    return replace(network, names=tuple(ids[name] for name in network.names), levels=levels)
+
+
+def names_json(ids: Mapping[str, str], levels: Mapping[str, Sequence[str]]) -> str:
+    variables = {}
+    for name, identifier in ids.items():
+        labels = levels.get(name, ())
+        own = dict(zip(level_identifiers(labels), labels, strict=False))
+        variables[identifier] = {"name": name, "levels": own}
+    return json.dumps({"format_version": NAMES_FORMAT, "variables": variables}, indent=2) + "\n"
