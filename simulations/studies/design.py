@@ -78,4 +78,7 @@ class Design:
         return [(cell, left) for cell, left in jobs if left]
 
 
-PRESETS = {"paper": Design(), "quick": Design(strategies=("fed-hc-aipw",), scores=("bic",))}
+PRESETS = {
+    "paper": Design(),
+    "quick": Design(seeds=6, strategies=("fed-hc-aipw",), scores=("bic",)),
+}

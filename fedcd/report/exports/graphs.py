@@ -1,4 +1,4 @@
-"""DOT, GraphML and dagitty. Each keeps the names that it can hold, and uses stand-ins for others."""
+"""DOT, GraphML and dagitty. A name that a format cannot hold gets its stand-in."""
 
 import json
 import re

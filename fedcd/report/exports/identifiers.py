@@ -8,9 +8,10 @@ import json
 import re
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 
-from fedcd.core.network import BayesNet
+import numpy as np
+
+from fedcd.core.network import BayesNet, Probabilities
 
 NAMES_FORMAT = 1
 
@@ -39,8 +40,8 @@ def identifiers(names: Sequence[str]) -> list[str]:
 
 
 def level_identifiers(labels: Sequence[str]) -> list[str]:
-    """A variable that no site observed has no label, and its table has one column all the same."""
-    return _distinct(labels or ["unobserved"], _plain_label)
+    """At least two, as pyAgrum refuses a variable with fewer."""
+    return _distinct([*(labels or ["unobserved"]), *["unused"] * (len(labels) < 2)], _plain_label)
 
 
 def _plain_label(label: str) -> str:
@@ -79,7 +80,15 @@ def _distinct(texts: Sequence[str], plain: Callable[[str], str]) -> list[str]:
 
 def with_identifiers(network: BayesNet, ids: Mapping[str, str]) -> BayesNet:
     levels = tuple(tuple(level_identifiers(labels)) for labels in network.levels)
-    return replace(network, names=tuple(ids[name] for name in network.names), levels=levels)
+    names, tables = tuple(ids[name] for name in network.names), tuple(map(_padded, network.tables))
+    return BayesNet(names, levels, network.parents, tables)
+
+
+def _padded(table: Probabilities) -> Probabilities:
+    """The table, with a second level of probability 0 for each variable that has only one."""
+    *parents, child = ((0, int(size == 1)) for size in table.shape)
+    repeated = np.pad(table, [*parents, (0, 0)], "edge")
+    return np.pad(repeated, [*[(0, 0)] * len(parents), child])
 
 
 def names_json(ids: Mapping[str, str], levels: Mapping[str, Sequence[str]]) -> str:

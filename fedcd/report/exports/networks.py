@@ -54,7 +54,7 @@ def xdsl(network: BayesNet) -> str:
         lines.append(f'    <cpt id="{network.names[child]}">')
         lines += [f'      <state id="{level}" />' for level in network.levels[child]]
         if parents := [network.names[p] for p in network.parents[child]]:
-            lines.append(f"      <parents>{' '.join(parents)}</parents>")
+            lines += _xdsl_parents(parents)
         lines.append(f"      <probabilities>{' '.join(_rows(network, child))}</probabilities>")
         lines.append("    </cpt>")
     lines += ["  </nodes>", "  <extensions>", '    <genie version="1.0" name="fedcd">']
@@ -72,3 +72,13 @@ def xdsl(network: BayesNet) -> str:
             "      </node>",
         ]
     return "\n".join([*lines, "    </genie>", "  </extensions>", "</smile>", ""])
+
+
+def _xdsl_parents(parents: list[str]) -> list[str]:
+    """In XDSL the last parent changes fastest, but pyAgrum (2.3 to 3.3) takes the first to.
+
+    So the parents are also listed backwards, inside a processing instruction. An XML parser skips
+    all of it. pyAgrum's parser ends it at the first `>`, and then reads that list first.
+    """
+    backwards = f"      <?pyagrum ><parents>{' '.join(reversed(parents))}</parents><?end ?>"
+    return [backwards] * (len(parents) > 1) + [f"      <parents>{' '.join(parents)}</parents>"]
