@@ -1,0 +1,89 @@
+"""`fedcd query` and `fedcd predict`."""
+
+import json
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from fedcd.core.errors import InputError
+from fedcd.core.text import counted, name_key, printable
+
+_RESULT = Argument(help="A result folder, or its result.json.")
+
+
+def query(
+    result: Annotated[Path, _RESULT],
+    target: Annotated[str, Option(help="The variable to ask about.")],
+    given: Annotated[
+        list[str] | None, Option(metavar="NAME=VALUE", help="An observation. Repeat for several.")
+    ] = None,
+    do: Annotated[
+        list[str] | None, Option(metavar="NAME=VALUE", help="An intervention. Repeat for several.")
+    ] = None,
+    as_json: Annotated[bool, Option("--json", help="Print {level: probability}.")] = False,
+) -> None:
+    """Give the probabilities of a variable, after observations or interventions."""
+    from fedcd.report.inference import Model
+
+    model = Model(result)
+    names = model.network.names
+    answer = model.answer(target, _findings(given or (), names), _findings(do or (), names))
+    _note(answer.notices)
+    if as_json:
+        print(json.dumps(answer.probabilities))
+    else:
+        width = max(map(len, answer.probabilities))
+        lines = [f"  {level:{width}}  {p:.4f}" for level, p in answer.probabilities.items()]
+        print(printable("\n".join([answer.question, *lines])))
+
+
+def _findings(pairs: Iterable[str], names: Sequence[str]) -> dict[str, str]:
+    """Names and levels may hold `=` too, so a pair is cut after the longest name that fits."""
+    keys, found = set(map(name_key, names)), {}
+    for pair in pairs:
+        cuts = [place for place, sign in enumerate(pair) if sign == "="]
+        if not cuts:
+            raise InputError(f"{pair!r} has no value. Write NAME=VALUE.")
+        cut = max((cut for cut in cuts if name_key(pair[:cut]) in keys), default=cuts[0])
+        if pair[:cut] in found:
+            raise InputError(f"The query names {pair[:cut]!r} twice. Give it one value.")
+        found[pair[:cut]] = pair[cut + 1 :]
+    return found
+
+
+def predict(
+    result: Annotated[Path, _RESULT],
+    file: Annotated[Path, Argument(help="The rows to score. They may have holes.")],
+    target: Annotated[str, Option(help="The variable to predict.")],
+    out: Annotated[Path, Option(help="The CSV file to write.")],
+    keep: Annotated[
+        list[str] | None, Option(help="A column to copy, such as an id. Repeat for several.")
+    ] = None,
+    site: Annotated[
+        str | None, Option(help="The site that the rows are from. [default: the file's name]")
+    ] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier file.")] = False,
+) -> None:
+    """Score a site's own rows, on this machine alone."""
+    from fedcd.report.inference import Model
+    from fedcd.report.predictions import check_destination, write_predictions
+
+    check_destination(out, overwrite, (file, result, result / "result.json"))
+    try:
+        scored = Model(result).score(file, target, site)
+    except InputError as error:
+        raise InputError("\n    ".join([str(error), *error.private.splitlines()])) from None
+    write_predictions(out, scored, keep or ())
+    _note(scored.notices)
+    print(printable(f"Scored {counted(scored.table.rows, 'row')}\nSaved in {out}"))
+
+
+def _note(notices: Iterable[str]) -> None:
+    for notice in notices:
+        print(printable(f"Warning: {notice}"), file=sys.stderr)
+
+
+COMMANDS = [query, predict]
