@@ -1,0 +1,184 @@
+"""The queries of the linear mixed model: moments, and the derivatives of a log-likelihood."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from fedcd.core.exact_moments import DIGITS
+from fedcd.core.limits import MAX_BATCH_CELLS, MAX_BATCH_QUERIES, MAX_LEVELS
+from fedcd.core.linear import MAX_PARAMETERS, Layout
+from fedcd.core.native import Ints, Ints2
+from fedcd.core.schema import Schema
+from fedcd.protocol.base import Request
+from fedcd.protocol.wire import Record, Vector, from_fixed
+
+MAX_DESIGN_COLUMNS = 2_500
+LARGEST_PARAMETER = 1e7
+
+Rows = Literal["complete", "filled", "observed"]
+"""The rows that miss nothing; all rows, with values drawn for their holes; or for each query the
+rows that hold its variables, weighted by the site's model of its missingness."""
+
+ROWS, WEIGHT, LOSS, ABSOLUTE, GRADIENT = range(5)
+"""The places in the answer for one family. After the gradient comes the Hessian's lower half."""
+
+
+def answer_size(parameters: int) -> int:
+    return GRADIENT + parameters * (parameters + 3) // 2
+
+
+class Margins(Request):
+    """`sums` holds the rows that have each pair of variables, as a square. Then, for each variable,
+    come the counts of its levels, or the digits of its sum and its sum of squares."""
+
+    variables: Schema
+    complete_rows: bool = False
+
+    def sums_size(self) -> int:
+        own = (DIGITS if v.continuous else len(v.levels) for v in self.variables)
+        return len(self.variables) ** 2 + sum(own)
+
+    def summary(self) -> str:
+        return "sites sum their columns"
+
+
+class Coding(Record):
+    """How a variable becomes columns. One that does not vary has none."""
+
+    mean: float = 0.0
+    deviation: float = Field(default=0.0, ge=0)
+    levels: tuple[int, ...] = Field(default=(), max_length=MAX_LEVELS)
+    """The levels that occur. Each but the first has a dummy."""
+
+    @property
+    def width(self) -> int:
+        return max(len(self.levels) - 1, int(self.deviation > 0))
+
+
+def layout_of(variables: Schema, codings: tuple[Coding, ...]) -> Layout:
+    return Layout([coding.width for coding in codings], [v.continuous for v in variables])
+
+
+class DesignRequest(Request):
+    variables: Schema
+    codings: tuple[Coding, ...]
+    rows: Rows
+    seed: int = Field(ge=0, lt=2**63)
+    shared: Vector
+    """Empty, or the columns' second moments over all sites, in fixed point. A site fills from
+    these the variables of which it has too few values to fill them by itself."""
+
+    @cached_property
+    def layout(self) -> Layout:
+        return layout_of(self.variables, self.codings)
+
+    @model_validator(mode="after")
+    def _check_design(self) -> Self:
+        for variable, coding in zip(self.variables, self.codings, strict=True):
+            known = set(coding.levels) & set(range(len(variable.levels)))
+            if len(known) < len(coding.levels) or (variable.continuous and coding.levels):
+                raise ValueError("unknown or repeated level")
+            if coding.deviation and not variable.continuous:
+                raise ValueError("a categorical variable has no deviation")
+        columns = int(self.layout.starts[-1])
+        if columns > MAX_DESIGN_COLUMNS or len(self.shared) not in (0, columns**2):
+            raise ValueError("wrong number of columns")
+        return self
+
+
+class Products(DesignRequest):
+    """`sums` holds two squares: the rows that have each pair of columns, and in fixed point the
+    sums of their products."""
+
+    def sums_size(self) -> int:
+        return 2 * int(self.layout.starts[-1]) ** 2
+
+    def summary(self) -> str:
+        return "sites sum the products of their columns"
+
+
+@dataclass(frozen=True)
+class Families:
+    layout: Layout
+    shapes: Ints2
+    """A row a family: its number of parents, and of other variables that its rows must have."""
+    members: Ints
+    """Family after family: the child, the parents and those other variables."""
+
+    @cached_property
+    def starts(self) -> Ints:
+        """Where each family begins in `members`, and where the last one ends."""
+        return np.concatenate(([0], np.cumsum(1 + self.shapes.sum(axis=1))))
+
+    @cached_property
+    def sizes(self) -> Ints:
+        """The number of parameters of each family."""
+        widths, first = np.diff(self.layout.starts), self.starts[:-1]
+        running, children = np.cumsum(widths[self.members]), self.members[first]
+        inputs = 1 + running[first + self.shapes[:, 0]] - running[first]
+        return np.asarray(widths[children] * inputs + np.array(self.layout.continuous)[children])
+
+    @cached_property
+    def lengths(self) -> Ints:
+        """The length of each family's answer."""
+        return np.array([answer_size(size) for size in self.sizes.tolist()], np.int64)
+
+    def check(self) -> None:
+        """Raise ValueError unless every index is in range and every size within its limit."""
+        count = len(self.layout.widths)
+        if not 0 < len(self.shapes) <= MAX_BATCH_QUERIES:
+            raise ValueError("wrong number of families")
+        if self.shapes.min() < 0 or self.shapes.max() >= count:
+            raise ValueError("sizes out of range")
+        if self.starts[-1] != len(self.members):
+            raise ValueError("wrong number of members")
+        if self.members.min() < 0 or self.members.max() >= count:
+            raise ValueError("unknown variable")
+        if not np.diff(self.layout.starts)[self.members].all():
+            raise ValueError("a variable has no column")
+        if self.sizes.max() > MAX_PARAMETERS or self.lengths.sum() > MAX_BATCH_CELLS:
+            raise ValueError("batch too large")
+
+    def __iter__(self) -> Iterator[tuple[list[int], list[int]]]:
+        """Each child with its parents, and the other variables."""
+        for own, (parents, _) in zip(
+            np.split(self.members, self.starts[1:-1]), self.shapes, strict=True
+        ):
+            yield own[: 1 + parents].tolist(), own[1 + parents :].tolist()
+
+
+class Derivatives(DesignRequest):
+    """For each family, its negative log-likelihood at `parameters`, with two derivatives.
+
+    All but the count of rows is in fixed point. For a continuous child, the last derivative is
+    along the parameters themselves, which keeps it precise however small the noise is.
+    """
+
+    families: Vector
+    members: Vector
+    parameters: Vector
+    alpha: float = Field(gt=0, lt=1)
+    max_conditioning: int = Field(ge=0)
+
+    @cached_property
+    def batch(self) -> Families:
+        return Families(self.layout, self.families.reshape(-1, 2), self.members)
+
+    @model_validator(mode="after")
+    def _check_families(self) -> Self:
+        self.batch.check()
+        if self.batch.sizes.sum() != len(self.parameters):
+            raise ValueError("wrong number of parameters")
+        if np.abs(from_fixed(self.parameters)).max() > LARGEST_PARAMETER:
+            raise ValueError("a parameter is too large")
+        return self
+
+    def sums_size(self) -> int:
+        return int(self.batch.lengths.sum())
+
+    def summary(self) -> str:
+        return f"a step in the fit of {len(self.batch.shapes):,} equations"

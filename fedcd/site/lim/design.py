@@ -1,0 +1,103 @@
+"""A site's rows as the columns of the linear mixed model."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fedcd.core.errors import InputError
+from fedcd.core.exact_moments import LARGEST_VALUE
+from fedcd.core.native import Bytes2, Floats2
+from fedcd.core.schema import Schema
+from fedcd.protocol.lim import Derivatives, DesignRequest
+from fedcd.protocol.wire import Packet, from_fixed
+from fedcd.site.counting import MISSING
+from fedcd.site.data import Key, SiteData
+from fedcd.site.lim.filling import borrow, fill
+from fedcd.site.view import View
+
+_LARGEST_SCORE = 1e5
+"""No value lies this many standard deviations from the mean of the rows that it is one of."""
+
+
+def values(view: View, variables: Schema) -> Floats2:
+    """A row for each variable, with its numbers or its level codes. NaN stands for missing."""
+    (found,) = view.data.recall("values", variables, lambda: [_read(view.data, variables)])
+    return view.take(found)
+
+
+def _read(data: SiteData, variables: Schema) -> Floats2:
+    codes = data.codes(variables)
+    found = np.where(codes == MISSING, np.nan, codes)
+    for place, variable in enumerate(variables):
+        if variable.continuous and (cells := data.cells(variable.name)):
+            found[place] = cells.numbers()[cells.column.index]
+            if (np.abs(found[place]) > LARGEST_VALUE).any():
+                raise InputError(
+                    f"{data.table.origin}, column {cells.column.name!r}: a value is beyond "
+                    f"{LARGEST_VALUE:g}. Use a larger unit, or list the value under `missing` in "
+                    "the study file."
+                )
+    return found
+
+
+def complete(found: Floats2) -> Floats2:
+    """The rows that have every variable."""
+    return found[:, ~np.isnan(found).any(axis=0)]
+
+
+def _coded(found: Floats2, request: DesignRequest) -> Floats2:
+    layout = request.layout
+    columns = np.ones((layout.starts[-1], found.shape[1]))
+    for own, row, coding in zip(layout.own, found, request.codings, strict=True):
+        if coding.deviation:
+            scores = (row - coding.mean) / coding.deviation
+            columns[own] = np.clip(scores, -_LARGEST_SCORE, _LARGEST_SCORE)
+        elif own:
+            dummies = row == np.array(coding.levels)[:, None]
+            columns[own] = np.where(dummies.any(axis=0), dummies[1:], np.nan)
+    return columns
+
+
+def columns(view: View, request: DesignRequest) -> Floats2:
+    """The rows that the request names, with NaN in the holes that stay."""
+    found = values(view, request.variables)
+    coded = _coded(complete(found) if request.rows == "complete" else found, request)
+    if request.rows != "filled" or not np.isnan(coded).any():
+        return coded
+    # In a fixed order of rows, the draws do not depend on the order in the file.
+    coded = np.ascontiguousarray(coded[:, np.lexsort(coded)])
+    holes, layout, seed = np.isnan(coded), request.layout, request.seed
+    key: Key = [*request.variables, *request.codings, seed]
+    (coded[holes],) = view.recall(
+        "filled", key, lambda: [fill(coded, layout, view.rng("fill", seed))[holes]]
+    )
+    if len(request.shared):
+        shared = from_fixed(request.shared).reshape(len(coded), -1)
+        coded = borrow(coded, layout, shared, view.rng("borrow", seed))
+    return np.clip(coded, -_LARGEST_SCORE, _LARGEST_SCORE)
+
+
+@dataclass(frozen=True)
+class Weights:
+    factors: Floats2
+    """For each variable with holes, a factor for each row: 0 where the row lacks it."""
+    needs: Bytes2
+    """For each variable, the factors that go into the weight of a query about it."""
+
+
+def weights(view: View, request: Derivatives, coded: Floats2) -> Weights:
+    layout = request.layout
+    partial = [v for v, own in enumerate(layout.own) if own and np.isnan(coded[own[0]]).any()]
+    if request.rows != "observed" or not partial:
+        needs = np.eye(len(layout.own), dtype=np.uint8)[:, partial]
+        held = ~np.isnan(coded[layout.starts[partial]])
+        return Weights(held.astype(float), np.ascontiguousarray(needs))
+
+    def learn() -> Packet:
+        # Imported here, so that only the round that learns the weights pays for SciPy.
+        from fedcd.site.lim.propensity import inverse_propensities
+
+        return list(inverse_propensities(coded, layout, partial, *tests))
+
+    tests = request.alpha, request.max_conditioning
+    return Weights(*view.recall("weights", [*request.variables, *request.codings, *tests], learn))
