@@ -41,7 +41,8 @@ def _summary(run: str, entries: list[dict[str, Any]], installed: str) -> Iterato
         yield f"App: fedcd {version}, hash {code[:16]}, {whose}"
     asked = Counter(entry["request"] for entry in entries)
     yield f"Asked: {', '.join(f'{kind} x{times}' for kind, times in asked.items())}"
-    yield f"Variables: {listing(sorted({v for e in entries for v in e['variables']}), 2000) or 'none'}"
+    variables = sorted({name for entry in entries for name in entry["variables"]})
+    yield f"Variables: {', '.join(variables) or 'none'}"
     yield f"Largest family: {counted(max(e['largest_family'] for e in entries), 'variable')}"
     for form in dict.fromkeys(e["released"] for e in entries if e["released"] != "refusal"):
         own = [entry for entry in entries if entry["released"] == form]
@@ -49,7 +50,7 @@ def _summary(run: str, entries: list[dict[str, Any]], installed: str) -> Iterato
         size = f", {counted(numbers, 'number')}" if numbers else ""
         yield f"Released {form}: {counted(len(own), 'answer')}{size}"
     if peers := sorted({site for entry in entries for site in entry["masked_with"]}):
-        yield f"Masked among: {listing(peers, 2000)}"
+        yield f"Masked among: {', '.join(peers)}"
     yield f"Queries skipped for too few rows: {sum(e['abstentions'] for e in entries):,}"
     for entry in entries:
         if entry["released"] == "refusal":

@@ -41,7 +41,7 @@ class Rehearsal:
     def log(self, name: str) -> Path:
         return self.home / f"{name}.log"
 
-    def _start(self, name: str, script: Path, *arguments: str) -> None:
+    def start(self, name: str, script: Path, *arguments: str) -> None:
         self._running[name] = contextlib.ExitStack()
         command = ["sh", str(script), *arguments]
         self.processes[name] = self._running[name].enter_context(
@@ -49,18 +49,20 @@ class Rehearsal:
         )
 
     def start_superlink(self) -> None:
-        self._start(SUPERLINK, self.kit.coordinator / "start-superlink.sh")
+        self.start(SUPERLINK, self.kit.coordinator / "start-superlink.sh")
         wait_for_port(self.kit.link_port, self.processes[SUPERLINK], self.log(SUPERLINK))
 
     def start_proxy(self) -> None:
-        self._start(PROXY, self.kit.coordinator / "start-proxy.sh")
+        self.start(PROXY, self.kit.coordinator / "start-proxy.sh")
         wait_for_port(self.port, self.processes[PROXY], self.log(PROXY))
 
-    def start_node(self, site: str) -> None:
+    def node_options(self) -> list[str]:
+        """Each node on one machine needs its own port, and without a proxy another address."""
         direct = [] if PROXY in self._running else ["--superlink", self.kit.connection["address"]]
-        self._start(
-            site, self.kit.site(site) / "start-node.sh", "--port", str(free_port()), *direct
-        )
+        return ["--port", str(free_port()), *direct]
+
+    def start_node(self, site: str) -> None:
+        self.start(site, self.kit.site(site) / "start-node.sh", *self.node_options())
 
     def kill(self, name: str) -> None:
         self._running.pop(name).close()

@@ -58,12 +58,10 @@ exec nginx -p "$PWD/" -c nginx.conf -e stderr -g 'daemon off;'
 def nginx_conf(listen: str, link_port: int) -> str:
     temporary = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
     folders = "".join(f"    {kind}_temp_path nginx/{kind};\n" for kind in temporary)
-    routes = "".join(
-        f"        location = /v1/fleet/{route} {{ proxy_pass https://superlink/v1/fleet/{route}; }}\n"
-        for route in NODE_ROUTES
-    )
-    return f"""# The only way in from other machines. Whoever reaches the SuperLink's own port can run
-# code at every site, so only the routes that a registered node needs are passed on.
+    paths = [f"/v1/fleet/{route}" for route in NODE_ROUTES]
+    routes = "".join(f"        location = {p} {{ proxy_pass https://link{p}; }}\n" for p in paths)
+    return f"""# The only way in from other machines. Whoever reaches the SuperLink's own port
+# can run code at every site, so only the routes that a registered node needs are passed on.
 pid nginx/pid;
 error_log stderr;
 events {{}}
@@ -72,7 +70,7 @@ http {{
     access_log off;
     server_tokens off;
 {folders}
-    upstream superlink {{ server 127.0.0.1:{link_port}; }}
+    upstream link {{ server 127.0.0.1:{link_port}; }}
 
     server {{
         listen {listen} ssl;

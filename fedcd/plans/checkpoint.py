@@ -7,6 +7,7 @@ import io
 import json
 import zipfile
 from collections.abc import Mapping
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from fedcd.core.study import Study
 from fedcd.core.text import at_sites, listing
 from fedcd.plans.plan import Answers
 from fedcd.protocol.base import Request
-from fedcd.protocol.wire import encode, packet_digest
+from fedcd.protocol.wire import decode, encode, packet_digest
 
 CHECKPOINT_FORMAT = 1
 MANIFEST = "checkpoint.json"
@@ -98,19 +99,19 @@ class Checkpoint:
         """The stored answers to a request. A damaged file is as good as none."""
         try:
             with np.load(self._path(request), allow_pickle=False) as stored:
-                described, sums = json.loads(stored["sites"].tobytes()), stored["sums"]
-            by_site = {s: request.answer_type.model_validate(a) for s, a in described.items()}
+                sums, sizes = stored["sums"], stored["sizes"].tolist()
+                arrays = (stored[f"arr_{place}"] for place in range(sum(sizes)))
+                answers = [
+                    decode(list(islice(arrays, size)), request.answer_type) for size in sizes
+                ]
         except (OSError, EOFError, ValueError, KeyError, zipfile.BadZipFile, ProtocolError):
             return None
+        by_site = {answer.site: answer for answer in answers}
         return Answers(by_site, sums) if sums.shape == (request.sums_size(),) else None
 
     def record(self, request: Request, answers: Answers) -> None:
-        described = {
-            s: a.model_dump(mode="json", exclude={"sums"}) for s, a in answers.by_site.items()
-        }
-        content = io.BytesIO()
-        sites = np.frombuffer(json.dumps(described).encode(), np.uint8)
-        np.savez(content, sites=sites, sums=answers.sums)
+        packets, content = [encode(answer) for answer in answers.by_site.values()], io.BytesIO()
+        np.savez(content, *chain(*packets), sizes=list(map(len, packets)), sums=answers.sums)
         manifest = json.dumps(self._manifest, indent=2).encode()
         write_atomically(
             {self.folder / MANIFEST: manifest, self._path(request): content.getvalue()}

@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, PlainValidator
+from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator
 
 from fedcd.core.errors import ProtocolError
 from fedcd.core.native import Floats, Ints
@@ -42,7 +42,11 @@ def _vector(value: object) -> Ints:
     return np.ascontiguousarray(value)
 
 
-Vector = Annotated[NDArray[np.int64], PlainValidator(_vector)]
+Vector = Annotated[
+    NDArray[np.int64],
+    PlainValidator(_vector),
+    PlainSerializer(lambda vector: vector.tolist(), when_used="json"),
+]
 
 
 class Record(BaseModel):

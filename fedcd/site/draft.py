@@ -61,7 +61,8 @@ def _lines(data: SiteData) -> Iterator[str]:
 def _measurement(cells: Cells) -> Iterator[str]:
     numbers = cells.as_numbers[cells.column.index]
     cuts = {float(f"{cut:.3g}") for cut in np.nanquantile(numbers, (1 / 3, 2 / 3))}
-    yield f"bins = 3  # shared quantiles, or cut points such as [{listing(map(number_text, sorted(cuts)))}]"
+    example = listing(map(number_text, sorted(cuts)))
+    yield f"bins = 3  # shared quantiles, or cut points such as [{example}]"
     words = sorted(label for label in cells.frequencies if as_number(label) is None)
     if suspects := list(dict.fromkeys([*likely_sentinels(cells), *words[:20]])):
         yield f"# missing = {_array(suspects)}  # if these mean missing"

@@ -131,9 +131,7 @@ def _entry(
     request: Request | None, packet: Packet, reply: Reply, encoded: Packet, guards: list[Guard]
 ) -> dict[str, Any]:
     """An audit entry. It holds all that went in clear beside the sums, and a digest of those."""
-    forms = ["masked sums" if guard.masked else guard.reveals for guard in guards if guard.reveals]
-    if not (isinstance(reply, Answer) and len(reply.sums)):
-        forms = []
+    forms = [guard.form for guard in guards if isinstance(reply, Answer) and len(reply.sums)]
     return {
         "request": type(request).__name__ if request else "malformed",
         "asked": request.summary() if request else "",

@@ -49,10 +49,10 @@ class Guard:
         """`masked` says that the coordinator will see the answer only within a sum over sites."""
         self.policy, self.masked = policy, masked
         self.abstentions = self.largest_family = 0
-        self.reveals: Reveals | None = None
+        self._reveals: Reveals = "description"
 
     def authorise(self, reveals: Reveals) -> None:
-        self.reveals, allowed = reveals, self.policy.release
+        self._reveals, allowed = reveals, self.policy.release
         if reveals == "description" or reveals in allowed or "tables" in allowed:
             return
         if self.masked and "masked" in allowed:
@@ -70,6 +70,15 @@ class Guard:
             f"release = {list(allowed)}",
             "masked sums" if self.masked else f"{reveals} in clear",
             f"Options: {'; or '.join(options)}.",
+        )
+
+    @property
+    def form(self) -> str:
+        """The most that the sums of this answer can show, in the words of the audit log."""
+        if self.masked:
+            return "masked sums"
+        return (
+            "tables" if "tables" in self.policy.release and self._reveals != "scores" else "scores"
         )
 
     def check_family(self, size: int) -> None:
