@@ -42,6 +42,8 @@ NAME_SIZE, NOTE_SIZE, LEADING = 10.0, 8.5, 1.25
 WRAP_WIDTH, WORD_WIDTH, LONGEST_NAME = 110.0, 170.0, 200
 MARGIN, ARROW = 14.0, 6.5
 DPI, MOST_PIXELS, LONGEST_SIDE = 300, 20_000_000, 10_000
+UNSAFE = r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+"""What XML forbids, and what would reorder the text around it."""
 
 Step = tuple[str, Sequence[Point]]
 """An SVG path command (M, L, Q, C or Z) and its points."""
@@ -83,6 +85,17 @@ def draw(
     variables: Sequence[str], edges: Sequence[Edge], tiers: Sequence[Sequence[str]] = ()
 ) -> dict[str, bytes]:
     """The DAG as `{"svg": ..., "png": ...}`, with `tiers` (earliest first) from the top down."""
+    scene = _scene(variables, edges, tiers)
+    return {"svg": _svg(scene), "png": _png(scene)}
+
+
+def svg(variables: Sequence[str], edges: Sequence[Edge], tiers: Sequence[Sequence[str]]) -> bytes:
+    return _svg(_scene(variables, edges, tiers))
+
+
+def _scene(
+    variables: Sequence[str], edges: Sequence[Edge], tiers: Sequence[Sequence[str]]
+) -> _Scene:
     lines = {name: _wrap(_printable(name)) for name in variables}
     sizes = {
         name: (max(36, 14 + max(map(_width, text))), 10 + LEADING * NAME_SIZE * len(text))
@@ -90,15 +103,13 @@ def draw(
     }
     tier = {name: k for k, names in enumerate(tiers) for name in names}
     layout = arrange(sizes, [(edge.source, edge.target) for edge in edges], tier)
-    scene = _compose(layout, lines, edges, tier)
-    return {"svg": _svg(scene), "png": _png(scene)}
+    return _compose(layout, lines, edges, tier)
 
 
 def _printable(name: str) -> str:
-    """The name on one line, without what XML forbids or what would reorder the text around it."""
+    """The name on one line, without unsafe characters."""
     text = " ".join(unicodedata.normalize("NFC", name).split())
-    unsafe = r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
-    return re.sub(unsafe, "\ufffd", text)
+    return re.sub(UNSAFE, "\ufffd", text)
 
 
 @cache
@@ -149,22 +160,28 @@ def _compose(
         caption = "No edge found"
         scene.labels.append(_Label([caption], 0, layout.loose_top - 11))
         top, right = min(top, layout.loose_top - 16), max(right, _width(caption, NOTE_SIZE))
-    for edge in sorted(edges):
-        scene.shapes += _line(layout.routes[edge.source, edge.target], edge.settled)
+    for edge in sorted(edges, key=lambda edge: (edge.strength or 0, edge)):
+        scene.shapes += _line(layout.routes[edge.source, edge.target], edge.settled, edge.strength)
     for name, box in sorted(layout.boxes.items()):
         scene.shapes.append(_Shape(_rounded(box), WHITE if name in untiered else FILL, OUTLINE))
         x, y = box.left + box.width / 2, box.top + box.height / 2
         scene.labels.append(_Label(lines[name], x, y, NAME_SIZE, INK, True, _printable(name)))
 
-    notes = ["Direction settled by the data or prior knowledge", "Direction not settled"]
-    notes = notes * bool(edges) + ["Variable in no tier"] * bool(untiered)
+    notes: dict[str, tuple[bool, float | None] | None] = {}
+    if edges:
+        notes["Direction settled by the data or prior knowledge"] = True, None
+        notes["Direction not settled"] = False, None
+    if any(edge.strength is not None for edge in edges):
+        notes |= {f"Strength {share:.0%}": (True, share) for share in (1.0, 0.7, 0.4)}
+    if untiered:
+        notes["Variable in no tier"] = None
     x, y = left, bottom + 26
-    for i, note in enumerate(notes):
+    for i, (note, line) in enumerate(notes.items()):
         length = 32 + _width(note, NOTE_SIZE)
-        if i and x + length > right:
+        if i and (x + length > right or line == (True, 1.0)):
             x, y = left, y + 14
-        if i < 2:
-            scene.shapes += _line([(x, y), (x + 25, y)], settled=i == 0)
+        if line:
+            scene.shapes += _line([(x, y), (x + 25, y)], *line)
         else:
             scene.shapes.append(_Shape(_rounded(Box(x, y - 5, 25, 10)), WHITE, OUTLINE))
         scene.labels.append(_Label([note], x + 32, y))
@@ -184,8 +201,14 @@ def _rounded(box: Box, r: float = 4.0) -> list[Step]:
     return [*steps, ("Z", [])]
 
 
-def _line(route: Sequence[Point], settled: bool) -> list[_Shape]:
-    """A smooth line along a route: a solid arrow if settled, otherwise dashed and headless."""
+def _line(route: Sequence[Point], settled: bool, strength: float | None) -> list[_Shape]:
+    """A smooth line along a route: a solid arrow if settled, otherwise dashed and headless.
+
+    The lower its strength, the thinner and paler it is.
+    """
+    colour, weight = (INK, 0.9) if settled else (UNSETTLED, 1.4)
+    if strength is not None:
+        colour, weight = _paler(colour, min(0.3 + 0.8 * strength, 1)), 0.5 + 1.7 * strength**2
     *points, (x, y) = route
     rise = y - points[-1][1]
     dx, dy = (0.0, math.copysign(1, rise)) if rise else (1.0, 0.0)
@@ -197,10 +220,15 @@ def _line(route: Sequence[Point], settled: bool) -> list[_Shape]:
         steps.append(("L", curve[2:]) if x0 == x1 or y0 == y1 else ("C", curve))
     if not settled:
         steps.append(("L", [(x, y)]))
-        return [_Shape(steps, stroke=UNSETTLED, weight=1.4, dashes=(4.0, 2.5))]
+        return [_Shape(steps, stroke=colour, weight=round(weight, 2), dashes=(4.0, 2.5))]
     wings = [(x - ARROW * (dx + s * dy), y - ARROW * (dy + s * dx)) for s in (0.42, -0.42)]
     head: list[Step] = [("M", [(x, y)]), ("L", wings), ("Z", [])]
-    return [_Shape(steps, stroke=INK, weight=0.9), _Shape(head, INK)]
+    return [_Shape(steps, stroke=colour, weight=round(weight, 2)), _Shape(head, colour)]
+
+
+def _paler(colour: str, share: float) -> str:
+    """`share` of the colour, and the rest white."""
+    return "#" + bytes(round(255 - share * (255 - c)) for c in bytes.fromhex(colour[1:])).hex()
 
 
 def _svg(scene: _Scene) -> bytes:

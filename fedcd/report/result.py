@@ -100,7 +100,8 @@ class Result:
         return json.dumps(self.to_dict(), indent=2) + "\n"
 
     def save(self, out: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Write result.json, edges.csv, graph.svg and graph.png into the folder `out`."""
+        """Write result.json, report.html, the pictures and the exports into the folder `out`."""
+        from fedcd.report.page import page
         from fedcd.report.picture import draw
 
         pictures = draw(self.variables, self.edges, self.tiers)
@@ -111,6 +112,7 @@ class Result:
             files["averaged.csv"] = edges_csv(averaged, rated=True)
         if self.validation is not None:
             files["validation.csv"] = grid_csv(self.validation)
+        files["report.html"] = page(self, pictures["svg"])
         files[RESULT_FILE] = self.to_json().encode()
         write_folder(Path(out), files, overwrite)
 

@@ -1,0 +1,171 @@
+"""What the report says of the graph, the missing values and the fitted model."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import TYPE_CHECKING, Any, Self
+
+from markupsafe import Markup
+
+from fedcd.core.edge import Edge
+from fedcd.core.knowledge import Knowledge
+from fedcd.report.page.wording import MINUS, p_value
+from fedcd.report.picture import svg
+
+if TYPE_CHECKING:
+    from fedcd.report.result import Result
+
+MOST_CELLS = 12_000
+"""The most cells in one section of the page. result.json always has the rest."""
+MOST_DRAWN_EDGES = 400
+"""The most edges in the further pictures of one section, as each takes time to lay out."""
+_LONGEST_TABLE = 100
+_COLUMN_POINTS = 760
+
+
+@dataclass(frozen=True)
+class Picture:
+    svg: Markup
+    wide: bool
+    """Whether it must shrink a good deal to fit the page."""
+
+    @classmethod
+    def of(cls, drawn: bytes) -> Self:
+        # The drawing has escaped every name. Inside HTML it needs no namespace.
+        text = re.sub(r' xmlns="[^"]*"', ' role="img"', drawn.decode(), count=1)
+        width = re.findall(r'width="(\d+)pt"', text[:200])[0]
+        return cls(Markup(text), int(width) > 1.1 * _COLUMN_POINTS)
+
+    @classmethod
+    def drawn(cls, result: "Result", edges: Sequence[Edge]) -> Self:
+        return cls.of(svg(result.variables, edges, result.tiers))
+
+
+def pair(edge: Edge) -> frozenset[str]:
+    return frozenset((edge.source, edge.target))
+
+
+def links(result: "Result") -> list[dict[str, Any]]:
+    """A row for each edge: the strongest first, or without a bootstrap by tier and name."""
+    place = {name: number for number, name in enumerate(result.variables)}
+    knowledge = Knowledge.model_validate(result.study.get("knowledge", {}))
+    rules = knowledge.compile(result.variables, None)
+    tier = {name: number for number, names in enumerate(result.tiers) for name in names}
+    tested = {(e["from"], e["to"]): e for e in (result.validation or {}).get("edges", ())}
+    rows = []
+    for edge in sorted(
+        result.edges, key=lambda e: (-(e.strength or 0), tier.get(e.source, len(tier)), e)
+    ):
+        a, b = place[edge.source], place[edge.target]
+        basis = "prior knowledge" if rules.fixes(a, b) else "data"
+        test = tested.get((edge.source, edge.target))
+        rows.append(
+            {
+                "edge": edge,
+                "basis": basis if edge.settled else None,
+                "required": bool(rules.required[b] >> a & 1),
+                "test": test and {**test, "p_value": p_value(test["p_value"])},
+            }
+        )
+    return rows
+
+
+def averaged(result: "Result") -> dict[str, Any] | None:
+    """The averaged graph, and how it differs from the graph of all rows."""
+    if result.bootstrap is None:
+        return None
+    edges = [Edge.from_dict(edge) for edge in result.bootstrap["averaged"]]
+    own, others = set(map(pair, result.edges)), set(map(pair, edges))
+    return {
+        "edges": edges,
+        "gained": [edge for edge in edges if pair(edge) not in own],
+        "lost": [edge for edge in result.edges if pair(edge) not in others],
+        "picture": Picture.drawn(result, edges) if len(edges) <= MOST_DRAWN_EDGES else None,
+    }
+
+
+def holes(result: "Result") -> dict[str, Any] | None:
+    """The share missing of each variable, overall and by site. None stands for withheld."""
+    if result.missingness is None:
+        return None
+    overall, by_site = result.missingness["overall"], result.missingness["sites"]
+    columns = [(overall, sum(result.sites.values()))]
+    columns += [(own, result.sites[site]) for site, own in by_site.items()]
+    rows = [
+        (name, [None if own[name] is None else own[name] / size for own, size in columns])
+        for name in result.variables
+    ]
+    if all(share is None for _, shares in rows for share in shares):
+        return None
+    partial = [(name, shares) for name, shares in rows if shares[0] != 0]
+    partial.sort(key=lambda row: -(row[1][0] or 0))
+    most = max(MOST_CELLS // len(columns), 1)
+    return {
+        "sites": list(by_site),
+        "rows": partial[:most],
+        "more": len(partial[most:]),
+        "complete": [name for name, shares in rows if shares[0] == 0],
+        "withheld": any(None in shares for _, shares in partial[:most]),
+    }
+
+
+def causes(result: "Result") -> dict[str, Any] | None:
+    """For each variable, each set of causes of its missingness and the sites that found it."""
+    by_site = (result.missingness or {}).get("causes")
+    if not by_site:
+        return None
+    found: dict[str, dict[tuple[str, ...], list[str]]] = {}
+    for site, own in by_site.items():
+        for name, reasons in own.items():
+            if reasons:
+                found.setdefault(name, {}).setdefault(tuple(reasons), []).append(site)
+    rows = [
+        (name, sorted(found[name].items(), key=lambda item: -len(item[1])))
+        for name in result.variables
+        if name in found
+    ]
+    return {"rows": rows, "lines": sum(map(len, found.values())), "sites": len(by_site)}
+
+
+def tables(result: "Result") -> list[dict[str, Any]]:
+    """Each conditional table. `lines` is empty in one that is too long to read."""
+    shown, room = [], MOST_CELLS
+    for name, table in (result.tables or {}).items():
+        if not (levels := result.levels[name]):
+            continue
+        rows, lines = table["probabilities"], []
+        if len(rows) <= _LONGEST_TABLE and (cells := len(rows) * len(levels)) <= room:
+            given = product(*(result.levels[parent] or ("",) for parent in table["parents"]))
+            lines, room = list(zip(given, rows, strict=True)), room - cells
+        shown.append({"name": name, "levels": levels, "lines": lines, **table})
+    return shown
+
+
+def equations(result: "Result") -> list[tuple[str, str]]:
+    """The two sides of each equation of a linear strategy."""
+    lines = []
+    for name, equation in (result.equations or {}).items():
+        if equation["kind"] == "linear":
+            lines.append((name, f"{_line(equation)} + noise of scale {equation['scale']:.3g}"))
+        elif "reference" in equation:
+            logits = equation.get("logits") or {equation["level"]: equation}
+            lines += [
+                (f"log-odds of {name} = {level} against {equation['reference']}", _line(line))
+                for level, line in logits.items()
+            ]
+    return lines
+
+
+def _line(line: Mapping[str, Any]) -> str:
+    terms = []
+    for parent, slope in line["coefficients"].items():
+        if isinstance(slope, Mapping):
+            terms += [(own, f"[{parent} = {level}]") for level, own in slope.items() if own]
+        else:
+            terms.append((slope, parent))
+    text = f"{MINUS * (line['intercept'] < 0)}{abs(line['intercept']):.3g}"
+    return text + "".join(
+        f" {MINUS if slope < 0 else '+'} {abs(slope):.3g} \N{MULTIPLICATION SIGN} {term}"
+        for slope, term in terms
+    )

@@ -1,0 +1,228 @@
+"""The text from which a methods section can be written."""
+
+from typing import TYPE_CHECKING
+
+from fedcd.analysis.grid import mixes
+from fedcd.core.text import counted
+from fedcd.report.page.wording import in_words
+
+if TYPE_CHECKING:
+    from fedcd.report.result import Result
+
+_STRATEGIES = {
+    "fed-hc-aipw": "federated hill climbing with adaptive inverse probability weighting "
+    "(Zanga et al. 2025; Liu and Constantinou 2022)",
+    "fed-hc-ipw": "federated hill climbing with inverse probability weighting "
+    "(Zanga et al. 2025; Liu and Constantinou 2022)",
+    "fed-hc-pw": "federated hill climbing with pair-wise deletion (Zanga et al. 2025)",
+    "fed-em": "a federated search over variable orders, on records that each site completed by "
+    "sampling from the current model and from its own model of the missingness",
+    "lim": "the linear mixed (LiM) model of Zeng et al. (2022)",
+    "fed-lim": "a federated search under the linear mixed (LiM) model of Zeng et al. (2022)",
+}
+_SCORES = {
+    "aic": "the Akaike information criterion",
+    "aicc": "the Akaike information criterion with a small-sample correction",
+    "bic": "the Bayesian information criterion",
+    "bicc": "the Bayesian information criterion with a small-sample correction",
+    "hqc": "the Hannan-Quinn criterion",
+    "bdeu": "the BDeu marginal likelihood",
+    "bayes": "a Bayesian marginal likelihood",
+}
+_MIXTURES = {
+    "LS": "The sites' count tables were added up and scored once",
+    "GS": "Each site scored its own records, and the scores were added up",
+    "GW": "Each site scored its own records, and the scores were weighted by the sites' sizes",
+    "LW": "Each site scored its own records, and the scores were weighted by the records used",
+}
+_REFERENCES = {
+    "Zanga et al.": "Zanga A, Bernasconi A, Lucas PJF, Pijnenborg H, Reijnen C, Scutari M, "
+    "Constantinou AC. Federated causal discovery with missing data in a multicentric study on "
+    "endometrial cancer. J Biomed Inform, 2025. doi:10.1016/j.jbi.2025.104877",
+    "Liu and Constantinou": "Liu Y, Constantinou AC. Greedy structure learning from data that "
+    "contain systematic missing values. Mach Learn 111(10), 2022, 3867-3896.",
+    "Bodewes and Scutari": "Bodewes T, Scutari M. Learning Bayesian networks from incomplete data "
+    "with the node-average likelihood. Int J Approx Reason 138, 2021, 145-160.",
+    "Zeng et al.": "Zeng Y, et al. Causal discovery for linear mixed data. CLeaR, 2022.",
+}
+
+
+def _weighted(result: "Result") -> bool:
+    return result.equations is None and result.settings["strategy"] != "fed-hc-pw"
+
+
+def paragraphs(result: "Result") -> list[str]:
+    return [" ".join(part) for part in (_learning(result), _checking(result)) if part]
+
+
+def _learning(result: "Result") -> list[str]:
+    settings, knowledge = result.settings, result.study.get("knowledge", {})
+    strategy, score = settings["strategy"], settings["score"]
+    text = [
+        f"We learned a directed acyclic graph over {counted(len(result.variables), 'variable')} "
+        f"from {counted(sum(result.sites.values()), 'record')} at "
+        f"{counted(len(result.sites), 'site')}, by {_STRATEGIES.get(strategy, strategy)}, as "
+        f"implemented in fedcd {result.versions['fedcd']}.",
+        "The records stayed at their sites, which answered with aggregate statistics."
+        if settings["engine"] == "superlink"
+        else "The federation was simulated on one machine, with each site's records kept apart.",
+        f"Graphs were compared by {_SCORES.get(score, f'the score {score}')}.",
+    ]
+    if mixes(strategy):
+        text.append(f"{_MIXTURES[settings['mixture']]} (mixture {settings['mixture']}).")
+    if _weighted(result):
+        text.append(
+            "Each site learned what its missing values depend on by G² tests at level "
+            f"{settings['alpha']:g}, given up to "
+            f"{counted(settings['max_conditioning'], 'other variable')}."
+        )
+    if result.bins:
+        text.append(f"We cut {counted(len(result.bins), 'numeric variable')} into intervals.")
+    if name := result.study.get("site_variable"):
+        text.append(f"The site was included as the variable {name}.")
+    rules = [
+        counted(len(knowledge[key]), noun)
+        for key, noun in (
+            ("tiers", "ordered tier"),
+            ("required", "required edge"),
+            ("forbidden", "forbidden edge"),
+        )
+        if knowledge.get(key)
+    ]
+    text.append(
+        f"Prior knowledge consisted of {in_words(rules)}."
+        if rules
+        else "No prior knowledge was used."
+    )
+    if (most := settings["max_parents"]) is not None:
+        text.append(f"A variable could have at most {counted(most, 'parent')}.")
+    if result.tables is not None:
+        counts = "inverse-probability-weighted counts" if _weighted(result) else "counts"
+        text.append(
+            f"Conditional probabilities were estimated from the sites' summed {counts}, under a "
+            "BDeu prior with an equivalent sample size of 1."
+        )
+    return text
+
+
+def _checking(result: "Result") -> list[str]:
+    text = []
+    if result.bootstrap is not None:
+        text.append(
+            f"We repeated the search on {counted(result.bootstrap['replicates'], 'bootstrap resample')}"
+            ", each drawn within sites. An edge's strength is the share of resamples that link "
+            "its two variables, and the averaged graph keeps the edges with a strength above "
+            f"{result.bootstrap['threshold']:g}."
+        )
+    if result.validation and (cells := result.validation["grid"]):
+        measures = {
+            "nal_in": "the node-average likelihood (Bodewes and Scutari 2021)",
+            "confidence_in": "one minus the mean p-value of G² tests of the edges",
+            "auc_in": f"the area under the ROC curve for {result.validation['target']}, predicted "
+            "from all other recorded variables",
+        }
+        taken = [name for key, name in measures.items() if any(c[key] is not None for c in cells)]
+        text.append(
+            f"Following Zanga et al. (2025), we assessed {counted(len(cells), 'combination')} of "
+            f"settings by {result.validation['folds']}-fold cross-validation stratified by site. "
+            "The graph, its parameters and any causes of missingness were learned on the training "
+            "folds alone."
+        )
+        if taken:
+            text.append(f"In and out of sample, we measured {in_words(taken)}.")
+        if result.validation["single_source"]:
+            text.append("We also learned graphs from single sites alone.")
+    return text
+
+
+def assumptions(result: "Result") -> list[tuple[str, str]]:
+    """What must hold for an arrow to be read as a cause."""
+    found = [
+        (
+            "No hidden common cause",
+            "Whatever influences two of the variables is itself among them. If not, a link may "
+            "stand for a shared cause that nobody recorded.",
+        ),
+        ("No feedback", "No variable influences itself, directly or by way of others."),
+        (
+            "No effects that cancel",
+            "Variables that are causally connected are also associated. A weak link can go "
+            "unseen in a small sample, so a missing link is no proof of independence.",
+        ),
+        (
+            "One mechanism at all sites",
+            "Sites may differ in what they record. Given its direct causes, each variable "
+            "behaves alike everywhere"
+            + (
+                ", except where the site is one of them."
+                if "site_variable" in result.study
+                else "."
+            ),
+        ),
+    ]
+    if _weighted(result):
+        missing = (
+            "Missingness depends on other variables",
+            "Whether a value is missing may depend on the other variables, in a different way at "
+            "each site. If it depends on the missing value itself, no method can tell from the "
+            "data, and the correction does not remove the bias.",
+        )
+    else:
+        missing = (
+            "Values are missing by chance",
+            "Each statistic uses the records that are complete for it, with no correction for "
+            "why the others are not.",
+        )
+    found.append(missing)
+    if result.equations is not None:
+        found.append(
+            (
+                "Linear effects",
+                "A numeric variable is a linear function of its causes plus noise that is not "
+                "Gaussian, and a categorical one follows a logistic model. The directions rest "
+                "on this.",
+            )
+        )
+    if result.bins:
+        found.append(
+            (
+                "Intervals are fine enough",
+                "Values within one interval count as equal. Coarse intervals can leave a link "
+                "that a finer adjustment would remove.",
+            )
+        )
+    if "knowledge" in result.study:
+        found.append(("The prior knowledge is right", "The search obeyed it and did not test it."))
+    return found
+
+
+def settings(result: "Result") -> list[tuple[str, object]]:
+    """The settings that had a say in this run, by the names of their flags."""
+    strategy = result.settings["strategy"]
+    unused = {"validation", "grid_strategies", "grid_scores", "grid_mixtures"}
+    if result.validation is None:
+        unused |= {"folds", "target"}
+    if not mixes(strategy):
+        unused.add("mixture")
+    if not _weighted(result):
+        unused |= {"alpha", "max_conditioning"}
+    return [
+        (key.replace("_", "-"), "none" if value in (None, "") else value)
+        for key, value in result.settings.items()
+        if key not in unused and (not key.startswith("lim_") or result.equations is not None)
+    ]
+
+
+def knowledge(result: "Result") -> list[tuple[str, str]]:
+    rules = result.study.get("knowledge", {})
+    tiers = [(f"Tier {k}", ", ".join(names)) for k, names in enumerate(result.tiers, 1)]
+    return tiers + [
+        (key.capitalize(), "; ".join(f"{a} \N{RIGHTWARDS ARROW} {b}" for a, b in rules[key]))
+        for key in ("required", "forbidden")
+        if rules.get(key)
+    ]
+
+
+def references(result: "Result") -> list[str]:
+    text = " ".join(paragraphs(result))
+    return [reference for authors, reference in _REFERENCES.items() if authors in text]

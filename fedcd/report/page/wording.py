@@ -1,0 +1,26 @@
+"""Numbers as the report spells them."""
+
+MINUS = "\N{MINUS SIGN}"
+NOTHING = "\N{EN DASH}"
+
+
+def percent(share: float | None) -> str:
+    """Whole percents, which never round to none or to all."""
+    if share is None:
+        return NOTHING
+    if 0 < share < 0.005 or 0.995 <= share < 1:
+        return "<1%" if share < 0.5 else ">99%"
+    return f"{share:.0%}"
+
+
+def decimal(value: float | None, places: int = 3) -> str:
+    return NOTHING if value is None else f"{value:.{places}f}".replace("-", MINUS)
+
+
+def p_value(p: float | None) -> str:
+    return "<0.001" if p is not None and p < 0.001 else decimal(p)
+
+
+def in_words(items: list[str]) -> str:
+    """Items as a sentence lists them: a, b and c."""
+    return " and ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))
