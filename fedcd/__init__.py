@@ -9,9 +9,19 @@ from typing import TYPE_CHECKING, Any
 from fedcd.core.version import VERSION as __version__
 
 if TYPE_CHECKING:
-    from fedcd.api import Edge, FedcdError, InputError, Result, learn, validate
+    from fedcd.api import Edge, FedcdError, InputError, Result, learn, predict, query, validate
 
-__all__ = ["Edge", "FedcdError", "InputError", "Result", "__version__", "learn", "validate"]
+__all__ = [
+    "Edge",
+    "FedcdError",
+    "InputError",
+    "Result",
+    "__version__",
+    "learn",
+    "predict",
+    "query",
+    "validate",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -17,6 +17,7 @@ from fedcd.engines.local import run_local
 from fedcd.engines.ray import run_ray
 from fedcd.plans.registry import resolve
 from fedcd.report.folder import check_folder
+from fedcd.report.inference import predict, query
 from fedcd.report.result import Result
 from fedcd.site.reading import read_table
 from fedcd.site.sources import FileSource, Source, TableSource
@@ -25,7 +26,7 @@ from fedcd.site.splitting import split
 if TYPE_CHECKING:
     import pandas as pd
 
-__all__ = ["Edge", "FedcdError", "InputError", "Result", "learn", "validate"]
+__all__ = ["Edge", "FedcdError", "InputError", "Result", "learn", "predict", "query", "validate"]
 
 Data: TypeAlias = "pd.DataFrame | str | os.PathLike[str]"
 

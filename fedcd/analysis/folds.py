@@ -101,7 +101,7 @@ def count(
 def tests_at_sites(
     asking: Asking, sample: Sample, correction: Correction, families: Sequence[Family]
 ) -> Plan[dict[Family, Floats]]:
-    """The p-values of each family's edges, from the sum of the sites' own G² statistics."""
+    """The p-values of each family's edges, from the sum of the sites' own statistics."""
     found = {}
     for piece in asking.pieces([family for family in families if len(family) > 1]):
         request = EdgeTests(**asking.common(sample), correction=correction, families=piece)

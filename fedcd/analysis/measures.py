@@ -29,9 +29,9 @@ def node_likelihood(counts: Floats, probabilities: Floats) -> float | None:
 
 
 def p_values(statistics: Floats2) -> Floats:
-    """From rows of G² and degrees of freedom. A test without any freedom shows nothing."""
-    g2, freedom = statistics.T
-    return np.where(freedom > 0, chdtrc(np.maximum(freedom, 1), g2), 1.0)
+    """From rows of chi-square and degrees of freedom. A test without any freedom shows nothing."""
+    values, freedom = statistics.T
+    return np.where(freedom > 0, chdtrc(np.maximum(freedom, 1), values), 1.0)
 
 
 def auc(risks: Ints2) -> float | None:

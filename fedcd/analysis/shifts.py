@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from scipy.special import chdtrc, xlogy
+from scipy.special import chdtrc, gammaln, xlogy
 
 from fedcd.core.native import Floats
 from fedcd.core.schema import Variable
@@ -23,6 +23,20 @@ def _fit(counts: Floats) -> Floats:
     """The log-likelihood of counts under their own shares, along the last axis."""
     total = counts.sum(axis=-1)
     return np.asarray(xlogy(counts, counts).sum(axis=-1) - xlogy(total, total))
+
+
+def _chance_g2(pooled: Floats, sites: int) -> float:
+    """The mean of G² over equally large sites that do not differ."""
+
+    def excess(means: Floats) -> float:
+        """The sum of E[n log(n / mean)] over Poisson counts n. Each term tends to one half."""
+        small, n = means[means < 30, None], np.arange(100)
+        chances = np.exp(xlogy(n, small) - small - gammaln(n + 1))
+        return float((chances * xlogy(n, n / small)).sum() + (means >= 30).sum() / 2)
+
+    total = pooled.sum(keepdims=True)
+    at_sites = sites * (excess(pooled / sites) - excess(total / sites))
+    return 2 * (at_sites - excess(pooled) + excess(total))
 
 
 def shift(
@@ -49,6 +63,9 @@ def shift(
     else:
         rows, freedom = pooled.sum(), (sites - 1) * (int(np.count_nonzero(pooled)) - 1)
         statistic = 2 * (spread["fit"] - float(_fit(pooled)))
+        # On many small sites, G² runs above its degrees of freedom by chance alone.
+        if freedom > 0:
+            statistic /= max(_chance_g2(pooled[pooled > 0], sites) / freedom, 1)
     if freedom < 1:
         return None
     effect = math.sqrt(max(statistic - freedom, 0) / rows)

@@ -34,6 +34,8 @@ from fedcd.protocol.base import Sample
 Fold = tuple[Graph, Mapping[str, Marks]]
 """What one combination learned on one fold, and its marks on each side."""
 
+_NO_GRAPH = Graph(())
+
 
 def find_target(agreement: Agreement, settings: Settings) -> int | None:
     if not settings.target:
@@ -87,9 +89,11 @@ class Validation:
             for index in range(settings.folds)
         ]
         alone = self._single_sources(cells)
-        runs = [(cell, sample) for sample in samples for cell in cells] + alone
-        graphs = yield from side_by_side([self._search(*run) for run in runs], len(binned.schema))
-        split = len(runs) - len(alone)
+        searches = [self._search(cell, sample) for sample in samples for cell in cells]
+        graphs = yield from side_by_side(
+            searches + [self._search_alone(*run) for run in alone], len(binned.schema)
+        )
+        split = len(searches)
         by_fold = [graphs[start : start + len(cells)] for start in range(0, split, len(cells))]
         judged = yield from together(
             [_judged(asking, *each, cells) for each in zip(samples, by_fold, strict=True)]
@@ -100,6 +104,7 @@ class Validation:
             {"site": sample.site, "strategy": cell.strategy, "score": cell.score}
             | {"edges": [edge.to_dict() for edge in own.edges]}
             for (cell, sample), own in zip(alone, graphs[split:], strict=True)
+            if own is not _NO_GRAPH
         ]
         if asking.target is not None:
             section["target"] = binned.names[asking.target]
@@ -111,6 +116,16 @@ class Validation:
 
     def _search(self, cell: Settings, sample: Sample) -> Plan[Graph]:
         return search(self.agreements[method(cell.strategy).discrete], self.study, cell, sample)
+
+    def _search_alone(self, cell: Settings, sample: Sample) -> Plan[Graph]:
+        """A strategy may find one site too small to work on, which must not end the run."""
+        try:
+            return (yield from self._search(cell, sample))
+        except InputError as error:
+            notice = f"Site {sample.site} has no graph of its own. {error}"
+            if notice not in self.notices:
+                self.notices.append(notice)
+            return _NO_GRAPH
 
     def _rules(self, cell: Settings) -> set[Rule]:
         found = (_rule_against(cell, site, site.masked) for site in self.facts.values())

@@ -96,7 +96,7 @@ class Corrected(AboutFamilies):
 
 
 class EdgeTests(Corrected):
-    """Then come G² and its degrees of freedom for each parent of each family, in wide form."""
+    """Then come chi-square and its degrees of freedom for each edge, in wide form."""
 
     def reveals(self) -> Reveals:
         return "scores"

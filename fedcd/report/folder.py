@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -9,9 +10,27 @@ from pathlib import Path
 from fedcd.core.edge import Edge
 from fedcd.core.errors import FedcdError, InputError
 from fedcd.core.files import write_atomically
+from fedcd.report.exports import EXPORT_FILES
 
 RESULT_FILE = "result.json"
-_FILES = (RESULT_FILE, "edges.csv", "graph.svg", "graph.png")
+AVERAGED_FILE = "averaged-edges.csv"
+VALIDATION_FILE = "cross-validation.csv"
+_OPTIONAL = {
+    "bootstrap": (AVERAGED_FILE,),
+    "validation": (VALIDATION_FILE,),
+    "tables": tuple(name for name in EXPORT_FILES if name.startswith("model.")),
+}
+"""The files that a result has only with a certain section."""
+_FILES = (
+    RESULT_FILE,
+    "edges.csv",
+    "graph.svg",
+    "graph.png",
+    "report.html",
+    *EXPORT_FILES,
+    AVERAGED_FILE,
+    VALIDATION_FILE,
+)
 
 
 def check_folder(out: Path, overwrite: bool) -> None:
@@ -30,11 +49,23 @@ def check_folder(out: Path, overwrite: bool) -> None:
 
 def write_folder(out: Path, files: Mapping[str, bytes], overwrite: bool) -> None:
     check_folder(out, overwrite)
+    stale = [name for name in _earlier_extras(out) if name not in files]
     try:
         out.mkdir(parents=True, exist_ok=True)
         write_atomically({out / name: content for name, content in files.items()})
+        for name in stale:
+            (out / name).unlink(missing_ok=True)
     except OSError as error:
         raise FedcdError(f"Cannot write the result to {out}: {error.strerror}.") from None
+
+
+def _earlier_extras(out: Path) -> list[str]:
+    """The optional files of the result in `out`. Any other file of such a name is the user's."""
+    try:
+        earlier = dict(json.loads((out / RESULT_FILE).read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return []
+    return [name for section, names in _OPTIONAL.items() if earlier.get(section) for name in names]
 
 
 def spreadsheet_text(text: str) -> str:

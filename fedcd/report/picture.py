@@ -10,7 +10,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import pairwise
 
@@ -57,6 +57,7 @@ class _Shape:
     stroke: str = "none"
     weight: float = 0.8
     dashes: tuple[float, ...] = ()
+    title: str = ""
 
 
 @dataclass(frozen=True)
@@ -161,7 +162,8 @@ def _compose(
         scene.labels.append(_Label([caption], 0, layout.loose_top - 11))
         top, right = min(top, layout.loose_top - 16), max(right, _width(caption, NOTE_SIZE))
     for edge in sorted(edges, key=lambda edge: (edge.strength or 0, edge)):
-        scene.shapes += _line(layout.routes[edge.source, edge.target], edge.settled, edge.strength)
+        stem, *head = _line(layout.routes[edge.source, edge.target], edge.settled, edge.strength)
+        scene.shapes += [replace(stem, title=_describe(edge)), *head]
     for name, box in sorted(layout.boxes.items()):
         scene.shapes.append(_Shape(_rounded(box), WHITE if name in untiered else FILL, OUTLINE))
         x, y = box.left + box.width / 2, box.top + box.height / 2
@@ -189,6 +191,11 @@ def _compose(
     width, height = (math.ceil(side + 2 * MARGIN) for side in (right - left, bottom - top))
     scene.frame = Box(left - MARGIN, top - MARGIN, width, height)
     return scene
+
+
+def _describe(edge: Edge) -> str:
+    text = f"{edge.source} {'→' if edge.settled else '—'} {edge.target}"
+    return _printable(text if edge.strength is None else f"{text}, strength {edge.strength:.0%}")
 
 
 def _rounded(box: Box, r: float = 4.0) -> list[Step]:
@@ -245,7 +252,8 @@ def _svg(scene: _Scene) -> bytes:
         style = f'fill="{shape.fill}" stroke="{shape.stroke}" stroke-width="{shape.weight}"'
         if shape.dashes:
             style += f' stroke-dasharray="{" ".join(map(str, shape.dashes))}"'
-        parts.append(f'<path d="{path}" {style}/>')
+        end = f"><title>{html.escape(shape.title)}</title></path>" if shape.title else "/>"
+        parts.append(f'<path d="{path}" {style}{end}')
     for label in scene.labels:
         rows = [(f'x="{label.x:.1f}" y="{y:.1f}"', html.escape(t)) for t, y in label.baselines()]
         body = rows[0][1] + "".join(f"<tspan {at}>{line}</tspan>" for at, line in rows[1:])

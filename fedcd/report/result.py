@@ -20,7 +20,8 @@ from fedcd.core.settings import Settings
 from fedcd.core.study import Study
 from fedcd.core.text import counted
 from fedcd.core.version import VERSION
-from fedcd.report.folder import RESULT_FILE, edges_csv, write_folder
+from fedcd.report.exports import export_files
+from fedcd.report.folder import AVERAGED_FILE, RESULT_FILE, VALIDATION_FILE, edges_csv, write_folder
 from fedcd.report.grid_text import grid_csv
 
 RESULT_FORMAT = 1
@@ -109,9 +110,10 @@ class Result:
         files["edges.csv"] = edges_csv(self.edges, rated=self.bootstrap is not None)
         if self.bootstrap is not None:
             averaged = [Edge.from_dict(edge) for edge in self.bootstrap["averaged"]]
-            files["averaged.csv"] = edges_csv(averaged, rated=True)
+            files[AVERAGED_FILE] = edges_csv(averaged, rated=True)
         if self.validation is not None:
-            files["validation.csv"] = grid_csv(self.validation)
+            files[VALIDATION_FILE] = grid_csv(self.validation)
+        files |= export_files(self)
         files["report.html"] = page(self, pictures["svg"])
         files[RESULT_FILE] = self.to_json().encode()
         write_folder(Path(out), files, overwrite)

@@ -38,6 +38,7 @@ def page(result: "Result", picture: bytes) -> bytes:
         style=Markup(STYLE),
         rows=sum(result.sites.values()),
         picture=content.Picture.of(picture),
+        levels=content.readable_levels(result),
         links=content.links(result),
         averaged=content.averaged(result),
         holes=content.holes(result),
@@ -51,6 +52,7 @@ def page(result: "Result", picture: bytes) -> bytes:
         assumptions=methods.assumptions(result),
         settings=methods.settings(result),
         knowledge=methods.knowledge(result),
+        glossary=methods.glossary(result),
         references=methods.references(result),
     )
     return "\n".join(re.sub(UNSAFE, "\ufffd", line) for line in text.split("\n")).encode()

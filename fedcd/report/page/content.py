@@ -3,13 +3,14 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import pairwise, product
 from typing import TYPE_CHECKING, Any, Self
 
 from markupsafe import Markup
 
 from fedcd.core.edge import Edge
 from fedcd.core.knowledge import Knowledge
+from fedcd.core.text import number_text
 from fedcd.report.page.wording import MINUS, p_value
 from fedcd.report.picture import svg
 
@@ -22,6 +23,10 @@ MOST_DRAWN_EDGES = 400
 """The most edges in the further pictures of one section, as each takes time to lay out."""
 _LONGEST_TABLE = 100
 _COLUMN_POINTS = 760
+_BINS = {
+    "left": ("{} to under {}", "under {}", "{} or more"),
+    "right": ("over {} to {}", "up to {}", "over {}"),
+}
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,17 @@ def pair(edge: Edge) -> frozenset[str]:
     return frozenset((edge.source, edge.target))
 
 
+def readable_levels(result: "Result") -> dict[str, tuple[str, ...]]:
+    """Each variable's levels, with bins in words and not in brackets."""
+    levels = dict(result.levels)
+    for name, bins in result.bins.items():
+        if cuts := list(map(number_text, bins["cuts"])):
+            inner, first, last = _BINS[bins["closed"]]
+            middle = (inner.format(*ends) for ends in pairwise(cuts))
+            levels[name] = (first.format(cuts[0]), *middle, last.format(cuts[-1]))
+    return levels
+
+
 def links(result: "Result") -> list[dict[str, Any]]:
     """A row for each edge: the strongest first, or without a bootstrap by tier and name."""
     place = {name: number for number, name in enumerate(result.variables)}
@@ -53,6 +69,9 @@ def links(result: "Result") -> list[dict[str, Any]]:
     rules = knowledge.compile(result.variables, None)
     tier = {name: number for number, names in enumerate(result.tiers) for name in names}
     tested = {(e["from"], e["to"]): e for e in (result.validation or {}).get("edges", ())}
+    shifted = {shift["variable"] for shift in result.shifts or ()}
+    if "site_variable" in result.study:
+        shifted.clear()
     rows = []
     for edge in sorted(
         result.edges, key=lambda e: (-(e.strength or 0), tier.get(e.source, len(tier)), e)
@@ -65,6 +84,7 @@ def links(result: "Result") -> list[dict[str, Any]]:
                 "edge": edge,
                 "basis": basis if edge.settled else None,
                 "required": bool(rules.required[b] >> a & 1),
+                "shifted": pair(edge) <= shifted,
                 "test": test and {**test, "p_value": p_value(test["p_value"])},
             }
         )
@@ -130,13 +150,13 @@ def causes(result: "Result") -> dict[str, Any] | None:
 
 def tables(result: "Result") -> list[dict[str, Any]]:
     """Each conditional table. `lines` is empty in one that is too long to read."""
-    shown, room = [], MOST_CELLS
+    shown, room, readable = [], MOST_CELLS, readable_levels(result)
     for name, table in (result.tables or {}).items():
-        if not (levels := result.levels[name]):
+        if not (levels := readable[name]):
             continue
         rows, lines = table["probabilities"], []
         if len(rows) <= _LONGEST_TABLE and (cells := len(rows) * len(levels)) <= room:
-            given = product(*(result.levels[parent] or ("",) for parent in table["parents"]))
+            given = product(*(readable[parent] or ("",) for parent in table["parents"]))
             lines, room = list(zip(given, rows, strict=True)), room - cells
         shown.append({"name": name, "levels": levels, "lines": lines, **table})
     return shown

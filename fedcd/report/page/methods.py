@@ -48,7 +48,8 @@ _REFERENCES = {
 
 
 def _weighted(result: "Result") -> bool:
-    return result.equations is None and result.settings["strategy"] != "fed-hc-pw"
+    """Whether the sites correct for why their values are missing."""
+    return result.settings["strategy"] not in ("fed-hc-pw", "lim")
 
 
 def paragraphs(result: "Result") -> list[str]:
@@ -72,7 +73,7 @@ def _learning(result: "Result") -> list[str]:
         text.append(f"{_MIXTURES[settings['mixture']]} (mixture {settings['mixture']}).")
     if _weighted(result):
         text.append(
-            "Each site learned what its missing values depend on by G² tests at level "
+            "Each site learned what its missing values depend on by tests at level "
             f"{settings['alpha']:g}, given up to "
             f"{counted(settings['max_conditioning'], 'other variable')}."
         )
@@ -108,16 +109,16 @@ def _learning(result: "Result") -> list[str]:
 def _checking(result: "Result") -> list[str]:
     text = []
     if result.bootstrap is not None:
+        resamples = counted(result.bootstrap["replicates"], "bootstrap resample")
         text.append(
-            f"We repeated the search on {counted(result.bootstrap['replicates'], 'bootstrap resample')}"
-            ", each drawn within sites. An edge's strength is the share of resamples that link "
-            "its two variables, and the averaged graph keeps the edges with a strength above "
-            f"{result.bootstrap['threshold']:g}."
+            f"We repeated the search on {resamples}, each drawn within sites. An edge's strength "
+            "is the share of resamples that link its two variables, and the averaged graph keeps "
+            f"the edges with a strength above {result.bootstrap['threshold']:g}."
         )
     if result.validation and (cells := result.validation["grid"]):
         measures = {
             "nal_in": "the node-average likelihood (Bodewes and Scutari 2021)",
-            "confidence_in": "one minus the mean p-value of G² tests of the edges",
+            "confidence_in": "one minus the mean p-value of chi-square tests of the edges",
             "auc_in": f"the area under the ROC curve for {result.validation['target']}, predicted "
             "from all other recorded variables",
         }
@@ -170,8 +171,8 @@ def assumptions(result: "Result") -> list[tuple[str, str]]:
     else:
         missing = (
             "Values are missing by chance",
-            "Each statistic uses the records that are complete for it, with no correction for "
-            "why the others are not.",
+            "Incomplete records are left out of a statistic, with no correction for why they "
+            "are incomplete.",
         )
     found.append(missing)
     if result.equations is not None:
@@ -220,6 +221,17 @@ def knowledge(result: "Result") -> list[tuple[str, str]]:
         (key.capitalize(), "; ".join(f"{a} \N{RIGHTWARDS ARROW} {b}" for a, b in rules[key]))
         for key in ("required", "forbidden")
         if rules.get(key)
+    ]
+
+
+def glossary(result: "Result") -> list[tuple[str, str]]:
+    """The strategies, scores and mixtures of the validation, in words."""
+    cells = (result.validation or {}).get("grid", ())
+    return [
+        (name, f"{text[0].upper()}{text[1:]}.")
+        for key, texts in (("strategy", _STRATEGIES), ("score", _SCORES), ("mixture", _MIXTURES))
+        for name, text in texts.items()
+        if any(cell[key] == name for cell in cells)
     ]
 
 

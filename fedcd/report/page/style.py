@@ -35,10 +35,20 @@ figure { margin: 18px 0; }
 figcaption { margin-top: 8px; max-width: 90ch; }
 .frame { border: 1px solid var(--line); border-radius: 8px; padding: 8px; overflow: auto; }
 .frame svg { display: block; margin: auto; max-width: 100%; height: auto; }
+.frame path:has(title):hover { stroke: #c2185b; stroke-width: 3.2; }
 figure > label { font-size: .9rem; cursor: pointer; }
 figure > input:checked ~ .frame { max-height: 85vh; }
 figure > input:checked ~ .frame svg { max-width: none; }
 .scroll { overflow-x: auto; margin: 12px 0; }
+.long { max-height: 72vh; width: fit-content; max-width: 100%; border: 1px solid var(--line);
+  border-radius: 8px; }
+.long thead th { position: sticky; top: 0; z-index: 1; background: #fff;
+  box-shadow: 0 1px #aab5bf; }
+.long:has(.full) { width: auto; }
+.columns { columns: 22em; max-width: none; font-size: .92rem; }
+.columns li { margin: 0; break-inside: avoid; }
+.tag { font-size: .76rem; font-weight: normal; color: var(--amber); background: #fdf5ea;
+  padding: 1px 7px; margin-left: 8px; border-radius: 9px; white-space: nowrap; }
 table { border-collapse: collapse; font-size: .92rem; font-variant-numeric: tabular-nums; }
 table.full { width: 100%; }
 th, td { padding: 5px 12px; text-align: left; border-bottom: 1px solid var(--line); }
@@ -52,7 +62,7 @@ tbody th { font-weight: 600; max-width: 26em; }
 .bar i { display: block; height: 100%; background: var(--blue); }
 .bar.weak i { background: #d2741a; }
 .heat th, .heat td { padding: 3px 10px; border: 2px solid #fff; }
-.heat td { min-width: 52px; text-align: center; font-size: .84rem; white-space: nowrap; }
+.heat td { min-width: 74px; text-align: center; font-size: .84rem; white-space: nowrap; }
 .heat thead th { text-align: center; }
 .heat thead th:first-child { text-align: left; }
 .heat tr > :first-child { position: sticky; left: 0; background: #fff; }
@@ -100,7 +110,7 @@ dd { margin: 0; }
   section { padding-top: 24px; }
   h2, h3 { break-after: avoid; }
   figure, tr { break-inside: avoid; }
-  .scroll, .frame { overflow: visible; }
+  .scroll, .frame { overflow: visible; max-height: none !important; }
   .frame svg { max-width: 100% !important; max-height: 23cm; }
   .forest { min-width: 0; }
   .forest th, .forest td { padding: 0 3px; font-size: 7.5pt; }

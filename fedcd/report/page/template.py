@@ -89,7 +89,7 @@ _GRAPH = """{% from "parts" import figure, link, bar %}
   A thicker line came back in more of the {{ result.bootstrap.replicates|counted('resample') }}.
   It does not mean a larger effect.
   {% endif %}
-  The same picture is in graph.svg and graph.png.
+  Point at a line to trace it. The same picture is in graph.svg and graph.png.
 {% endcall %}
 </section>
 
@@ -97,7 +97,7 @@ _GRAPH = """{% from "parts" import figure, link, bar %}
 <section id="warnings">
 <h2>Warnings and notes</h2>
 {% if result.shifts %}
-<div class="warning"><p><b>The sites see different patients.</b>
+<div class="warning"><p><b>The sites differ in case mix.</b>
   {{ result.shifts|length|counted('variable') }}
   {{ 'differs' if result.shifts|length == 1 else 'differ' }} sharply between them.
   {% if result.study.site_variable is defined %}
@@ -126,8 +126,8 @@ _GRAPH = """{% from "parts" import figure, link, bar %}
 {% elif result.bootstrap %}
 <p>Every site resampled its records {{ result.bootstrap.replicates|counted('time') }}, and the
   graph was learned again each time. <b>Strength</b> is the share of those graphs that have the
-  link. <b>This way</b> is the share of them in which it points as shown, where 50% means no
-  preference. Treat a link with a strength of 50% or less as doubtful.</p>
+  link. <b>This way</b> is the share of them in which it points from left to right, where 50%
+  means no preference. Treat a link with a strength of 50% or less as doubtful.</p>
 {% else %}
 <p>This run did not measure the strength of the links. With <code>--bootstrap 100</code>, each gets
   the share of resamples in which it comes back.</p>
@@ -139,8 +139,8 @@ _GRAPH = """{% from "parts" import figure, link, bar %}
   there scores about 50%.</p>
 {% endif %}
 {% if links %}
-{% if links|length > 40 %}<details><summary>All {{ links|length|counted('link') }}</summary>{% endif %}
-<div class="scroll"><table{{ ' class=full' if result.bootstrap and tested }}>
+<div class="scroll{{ ' long' if links|length > 40 }}">
+<table{{ ' class=full' if result.bootstrap and tested }}>
 <thead><tr><th>Link</th><th>Direction from</th>
   {% if result.bootstrap %}<th class="right">Strength</th><th class="right">This way</th>{% endif %}
   {% if tested %}
@@ -149,7 +149,7 @@ _GRAPH = """{% from "parts" import figure, link, bar %}
 </tr></thead>
 <tbody>
 {% for row in links %}
-<tr><th>{{ link(row.edge) }}</th>
+<tr><th>{{ link(row.edge) }}{% if row.shifted %} <span class="tag">case mix</span>{% endif %}</th>
   <td{{ '' if row.basis else ' class=amber' }}>{{ row.basis or 'not settled' }}
     {{- ' (required link)' if row.required }}</td>
   {% if result.bootstrap %}
@@ -165,7 +165,10 @@ _GRAPH = """{% from "parts" import figure, link, bar %}
 </tr>
 {% endfor %}
 </tbody></table></div>
-{% if links|length > 40 %}</details>{% endif %}
+{% if links|selectattr('shifted')|first is defined %}
+<p class="quiet"><span class="tag">case mix</span> Both variables differ sharply between the sites,
+  which alone can make them look linked.</p>
+{% endif %}
 {% endif %}
 {% if averaged %}
 <h3>The averaged graph</h3>
@@ -174,14 +177,14 @@ _GRAPH = """{% from "parts" import figure, link, bar %}
   {% if not averaged.gained and not averaged.lost %}They are those of the graph above.{% endif %}
 </p>
 {% for title, edges in (("It adds", averaged.gained), ("It drops", averaged.lost)) if edges %}
-<p><b>{{ title }} {{ edges|length|number }}:</b>
-  {% for edge in edges %}
-  {{ link(edge) }} ({{ edge.strength|percent }}){{ '.' if loop.last else ';' }}
-  {% endfor %}</p>
+<p><b>{{ title }} {{ edges|length|counted('link') }}:</b></p>
+<ul class="columns">
+  {% for edge in edges %}<li>{{ link(edge) }} ({{ edge.strength|percent }})</li>{% endfor %}
+</ul>
 {% endfor %}
 {% if averaged.picture %}
 <details><summary>Its picture</summary>
-{% call figure(averaged.picture, "averaged") %}Its links are in averaged.csv.{% endcall %}
+{% call figure(averaged.picture, "averaged") %}Its links are in averaged-edges.csv.{% endcall %}
 </details>
 {% endif %}
 {% endif %}
@@ -219,7 +222,7 @@ _METHODS = """
 <details><summary>The levels of all {{ result.variables|length|counted('variable') }}</summary>
 <dl>{% for name in result.variables %}
   <dt>{{ name }}</dt>
-  <dd>{{ result.levels[name]|join(' · ') or ('numeric' if result.equations else 'no values') }}</dd>
+  <dd>{{ levels[name]|join(' · ') or ('numeric' if result.equations else 'no values') }}</dd>
 {% endfor %}</dl>
 </details>
 </section>

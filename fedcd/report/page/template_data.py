@@ -4,10 +4,7 @@ DATA = """{% from "parts" import bar %}
 <section id="sites">
 <h2>The sites</h2>
 {% set largest = result.sites.values()|max %}
-{% if result.sites|length > 20 %}
-<details><summary>The size of all {{ result.sites|length }} sites</summary>
-{% endif %}
-<div class="scroll"><table>
+<div class="scroll{{ ' long' if result.sites|length > 25 }}"><table>
 <thead><tr><th>Site</th><th class="right">Records</th><th class="right">Share</th></tr></thead>
 <tbody>
 {% for site, size in result.sites.items() %}
@@ -15,7 +12,6 @@ DATA = """{% from "parts" import bar %}
   <td class="right">{{ (size / rows)|percent }}{{ bar(size / largest) }}</td></tr>
 {% endfor %}
 </tbody></table></div>
-{% if result.sites|length > 20 %}</details>{% endif %}
 {% if result.sites|length > 1 %}
 <h3>Differences in case mix</h3>
 {% if result.shifts is none %}
@@ -26,7 +22,7 @@ DATA = """{% from "parts" import bar %}
 {% set named = result.shifts|selectattr('outlier')|list %}
 <p>These variables differ sharply between sites. The size of the difference is Cohen's w, of which
   0.3 counts as medium and 0.5 as large.</p>
-<div class="scroll"><table>
+<div class="scroll{{ ' long' if result.shifts|length > 30 }}"><table>
 <thead><tr><th>Variable</th><th class="right">Difference</th>
   {% if named %}
   <th>Stands out</th><th>In the level</th><th class="right">There</th>
@@ -38,7 +34,8 @@ DATA = """{% from "parts" import bar %}
 <tr><th>{{ shift.variable }}</th>
   <td class="right">{{ "%.2f"|format(shift.effect) }}{{ bar([shift.effect, 1]|min) }}</td>
   {% if shift.outlier %}
-  <td>{{ shift.outlier.site }}</td><td>{{ shift.outlier.level }}</td>
+  <td>{{ shift.outlier.site }}</td>
+  <td>{{ levels[shift.variable][result.levels[shift.variable].index(shift.outlier.level)] }}</td>
   <td class="right">{{ shift.outlier.share|percent }}</td>
   <td class="right">{{ shift.outlier.elsewhere|percent }}</td>
   {% elif named %}<td colspan="4"></td>{% endif %}
@@ -62,10 +59,8 @@ DATA = """{% from "parts" import bar %}
   {% endif %}
   {% if holes.withheld %}A dash stands for a number that a site's policy withholds.{% endif %}
 </p>
-{% if holes.rows|length > 40 %}
-<details><summary>All {{ holes.rows|length }} variables with missing values</summary>
-{% endif %}
-<div class="scroll"><table class="heat{{ ' many' if holes.sites|length > 8 }}">
+<div class="scroll{{ ' long' if holes.rows|length > 40 }}">
+<table class="heat{{ ' many' if holes.sites|length > 8 }}">
 <thead><tr><th>Variable</th><th class="gap"><span>All sites</span></th>
   {% for site in holes.sites %}<th><span>{{ site }}</span></th>{% endfor %}
 </tr></thead>
@@ -79,9 +74,10 @@ DATA = """{% from "parts" import bar %}
 {%- endfor %}</tr>
 {% endfor %}
 </tbody></table></div>
-{% if holes.rows|length > 40 %}</details>{% endif %}
 {% if holes.more %}<p>result.json has {{ holes.more|counted('more variable') }}.</p>{% endif %}
-{% if holes.complete %}<p class="quiet">Never missing: {{ holes.complete|join(', ') }}.</p>{% endif %}
+{% if holes.complete %}
+<p class="quiet">Never missing: {{ holes.complete|join(', ') }}.</p>
+{% endif %}
 {% endif %}
 {% if not holes or holes.rows %}
 <h3>Why they are missing</h3>
@@ -92,8 +88,7 @@ DATA = """{% from "parts" import bar %}
   The policies of only {{ causes.sites|counted('site') }} allow showing this.
   {% endif %}
 </p>
-{% if causes.lines > 30 %}<details><summary>All {{ causes.lines|number }} findings</summary>{% endif %}
-<div class="scroll"><table>
+<div class="scroll{{ ' long' if causes.lines > 30 }}"><table>
 <thead><tr><th>Whether this is missing</th><th>depends on</th><th>at</th></tr></thead>
 <tbody>
 {% for name, findings in causes.rows %}
@@ -103,10 +98,11 @@ DATA = """{% from "parts" import bar %}
 {% endfor %}
 {% endfor %}
 </tbody></table></div>
-{% if causes.lines > 30 %}</details>{% endif %}
 {% elif causes %}
 <p>No site that may show it found that a missing value depends on its other variables.</p>
-{% elif result.equations is not none or result.settings.strategy == "fed-hc-pw" %}
+{% elif result.settings.strategy == "fed-lim" %}
+<p>Each site weighted its records by its own model of the missing values, which stays there.</p>
+{% elif result.settings.strategy in ("fed-hc-pw", "lim") %}
 <p>The strategy {{ result.settings.strategy }} does not look for causes of missingness.</p>
 {% else %}
 <p>Each site learned the causes for itself. The sites' policies keep them out of the report.</p>
@@ -124,7 +120,8 @@ MODEL = """
   <code>fedcd query</code> combines the tables to answer other questions.</p>
 {% if tables|length > 25 %}<details><summary>All {{ tables|length }} tables</summary>{% endif %}
 {% for table in tables %}
-<details><summary><b>{{ table.name }}</b>
+<details{{ ' open' if result.validation and table.name == result.validation.target }}>
+<summary><b>{{ table.name }}</b>
   {% if table.parents %}given {{ table.parents|join(', ') }}{% endif %}
   <span class="quiet">· {{ table.rows|counted('record') }}</span></summary>
 {% if table.lines %}

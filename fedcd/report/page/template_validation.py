@@ -9,7 +9,7 @@ VALIDATION = """{% from "parts" import figure, link %}
 {% elif not grid %}
 <p>The sites' policies allow none of the settings that were to be validated.</p>
 {% else %}
-<p>Each site split its records into {{ result.validation.folds }} parts. Everything was learned
+<p>Each site split its records into {{ result.validation.folds }} parts. The model was learned
   again without one part, and then tested on that part, for each part in turn. The held-out figures
   are the ones to trust. A wide gap to the training figures is a sign of overfitting.</p>
 
@@ -77,7 +77,9 @@ VALIDATION = """{% from "parts" import figure, link %}
   {% for mark in row.marks %}
   <td class="plot"><svg role="img">
     <title>Training {{ mark.inside_text }}, held out {{ mark.outside_text }}</title>
-    {% for at, _ in mark.ticks %}<line class="grid" x1="{{ at }}%" x2="{{ at }}%" y2="23"/>{% endfor %}
+    {% for at, _ in mark.ticks %}
+    <line class="grid" x1="{{ at }}%" x2="{{ at }}%" y2="23"/>
+    {% endfor %}
     {% if mark.outside %}
     {% set low, middle, high = mark.outside %}
     {% if mark.inside is not none %}
@@ -85,7 +87,9 @@ VALIDATION = """{% from "parts" import figure, link %}
     {% endif %}
     <line class="error" x1="{{ low }}%" x2="{{ high }}%" y1="12" y2="12"/>
     {% endif %}
-    {% if mark.inside is not none %}<circle class="in" cx="{{ mark.inside }}%" cy="12" r="3.5"/>{% endif %}
+    {% if mark.inside is not none %}
+    <circle class="in" cx="{{ mark.inside }}%" cy="12" r="3.5"/>
+    {% endif %}
     {% if mark.outside %}<circle class="out" cx="{{ mark.outside[1] }}%" cy="12" r="4"/>{% endif %}
   </svg></td><td class="right">{{ mark.outside_text }}</td>
   {% endfor %}
@@ -97,37 +101,40 @@ VALIDATION = """{% from "parts" import figure, link %}
   {% if grid.rows|length > 1 %}
   The best held-out fit comes first. Its figures are a little too good, as it was picked from many.
   {% endif %}
-  Every fold is in validation.csv.</figcaption>
+  Every fold is in cross-validation.csv.</figcaption>
 </figure>
+<details><summary>What the names of the settings mean</summary>
+<dl>{% for name, text in glossary %}<dt>{{ name }}</dt><dd>{{ text }}</dd>{% endfor %}</dl>
+</details>
 
 {% if alone %}
 <h3>What each site finds alone</h3>
 <p>The same search, on one site's records. A small site finds few links for lack of records, so an
   empty cell is no evidence against a link.
   {% if alone.unseen %}
-  No site finds {{ alone.unseen }} of the {{ result.edges|length|counted('link') }} alone.
+  Of the {{ result.edges|length|counted('link') }}, {{ alone.unseen }} appeared at no single site.
   {% endif %}
 </p>
-{% if alone.rows|length > 40 %}<details><summary>Link by link</summary>{% endif %}
-<div class="scroll"><table class="heat{{ ' many' if alone.sites|length > 8 }}">
+<div class="scroll{{ ' long' if alone.rows|length > 40 }}">
+<table class="heat{{ ' many' if alone.sites|length > 8 }}">
 <thead><tr><th>Link</th>
   {% for site in alone.sites %}<th><span>{{ site.name }}</span></th>{% endfor %}
 </tr></thead>
 <tbody>
 {% for edge, found in alone.rows %}
 <tr><th>{{ link(edge) }}</th>
-{%- for own in found %}<td class="{{ 'found' if own else 'none' }}">{{ '●' if own }}</td>{% endfor -%}
-</tr>
+{%- for own in found -%}
+  <td class="{{ 'found' if own else 'none' }}">{{ '●' if own }}</td>
+{%- endfor %}</tr>
 {% endfor %}
 <tr><th class="quiet">Other links</th>
   {% for site in alone.sites %}<td>{{ site.other }}</td>{% endfor %}
 </tr>
 </tbody></table></div>
-{% if alone.rows|length > 40 %}</details>{% endif %}
 {% for site in alone.sites %}
 {% set summary %}
-<b>{{ site.name }}</b> alone finds {{ site.shared }} of the {{ result.edges|length|counted('link') }},
-and {{ site.other|counted('other') }}
+<b>{{ site.name }}</b> alone finds {{ site.shared }} of the
+{{ result.edges|length|counted('link') }}, and {{ site.other|counted('other') }}
 {%- endset %}
 {% if site.picture %}
 <details><summary>{{ summary }}</summary>

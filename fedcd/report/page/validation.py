@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fedcd.core.edge import Edge
-from fedcd.report.page.content import MOST_CELLS, MOST_DRAWN_EDGES, Picture, pair
+from fedcd.report.page.content import MOST_CELLS, MOST_DRAWN_EDGES, Picture, pair, readable_levels
 from fedcd.report.page.wording import decimal
 
 if TYPE_CHECKING:
@@ -91,13 +91,16 @@ def _marks(cell: Mapping[str, Any], measure: str, axis: _Axis) -> dict[str, Any]
 
 def roc(result: "Result") -> list[dict[str, Any]]:
     """A curve for each level of the target, as points in a square of side 100."""
-    stored = (result.validation or {}).get("roc") or {"levels": {}}
-    curves = []
+    if result.validation is None or not (stored := result.validation["roc"]):
+        return []
+    target, curves = result.validation["target"], []
+    # With a linear strategy, the target was binned for the validation alone.
+    readable = dict(zip(result.levels[target], readable_levels(result)[target], strict=True))
     for number, (level, curve) in enumerate(stored["levels"].items()):
         rates = zip(stored["false_positive_rates"], curve["true_positive_rates"], strict=True)
         curves.append(
             {
-                "level": level,
+                "level": readable.get(level, level),
                 "auc": decimal(curve["auc"]),
                 "colour": _COLOURS[number % len(_COLOURS)],
                 "points": "0,100 "
