@@ -82,7 +82,7 @@ class SiteClient(NumPyClient):
         return Site(*self._simulate(context), memory, secret=b"simulated")
 
 
-def _listed_site(context: Context) -> tuple[str, Source]:
+def listed_site(context: Context) -> tuple[str, Source]:
     return from_manifest(
         Path(os.environ.get(MANIFEST_VARIABLE, "")), int(context.node_config["partition-id"])
     )
@@ -95,4 +95,4 @@ def make_client_app(simulate: Simulate) -> ClientApp:
     return ClientApp(client_fn=client_fn)
 
 
-app = make_client_app(_listed_site)
+app = make_client_app(listed_site)

@@ -20,6 +20,7 @@ def test_the_bundle_holds_all_the_source_and_nothing_else(tmp_path):
     source = {
         p.relative_to(tmp_path).as_posix() for n in PACKAGES for p in (tmp_path / n).rglob("*.*")
     }
+    source.remove("fedcd/py.typed")
     for stray in (
         "out/result.json",
         "fedcd/rows.json",

@@ -7,6 +7,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
+from functools import lru_cache
 from itertools import combinations, takewhile
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?", re.ASCII)
@@ -17,6 +18,7 @@ def tidy(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).split())
 
 
+@lru_cache(4096)
 def name_key(name: str) -> str:
     """What is left of a name without letter case and padding."""
     return tidy(name).casefold()
@@ -35,6 +37,7 @@ def number_text(number: float) -> str:
     return repr(float(number) + 0.0).removesuffix(".0")
 
 
+@lru_cache(4096)
 def label_key(label: str) -> str:
     """What is left of a label without case, padding, or the difference of `1` and `1.0`."""
     key = name_key(label)

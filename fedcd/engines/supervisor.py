@@ -49,27 +49,20 @@ def supervised(
         process.communicate(b"stop")
 
 
-def _end_session() -> None:
-    while True:
-        others = []
-        for process in psutil.process_iter():
-            with contextlib.suppress(OSError, psutil.Error):
-                ours = process.pid != os.getpid() and os.getsid(process.pid) == os.getpid()
-                if ours and process.status() != psutil.STATUS_ZOMBIE:
-                    process.kill()
-                    others.append(process)
-        if not others:
-            break
+def _end_descendants() -> None:
+    # Flower gives its executor a session of its own, so no one signal reaches them all.
+    while descendants := psutil.Process().children(recursive=True):
+        for process in descendants:
+            with contextlib.suppress(psutil.Error):
+                process.kill()
         time.sleep(0.05)
-    with contextlib.suppress(ChildProcessError):
-        for _ in range(100):
+        with contextlib.suppress(ChildProcessError):
             while os.waitpid(-1, os.WNOHANG)[0]:
                 pass
-            time.sleep(0.05)
 
 
 def _supervise(scratch: str, *command: str) -> None:
-    if sys.platform == "linux":  # Adopt orphans, which a container's first process may never reap.
+    if sys.platform == "linux":  # Adopt orphans, so that they stay descendants.
         ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     child = subprocess.Popen(command, stdin=subprocess.DEVNULL)
     done, abandoned = threading.Event(), threading.Event()
@@ -82,7 +75,7 @@ def _supervise(scratch: str, *command: str) -> None:
     threading.Thread(target=watch_owner, daemon=True).start()
     while child.poll() is None and not done.wait(0.1):
         pass
-    _end_session()
+    _end_descendants()
     if scratch and abandoned.is_set():
         shutil.rmtree(scratch, ignore_errors=True)
 

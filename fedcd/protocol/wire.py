@@ -27,9 +27,10 @@ _SCALE = 2.0**30
 
 def to_fixed(values: Floats) -> Ints:
     """Fixed point, in which sums over sites are exact and do not depend on their order."""
-    if not (np.abs(values).max(initial=0) < 2**62 / _SCALE):
+    scaled = np.multiply(values, _SCALE, dtype=np.float64)
+    if not -(2.0**62) < scaled.min(initial=0) <= scaled.max(initial=0) < 2.0**62:
         raise OverflowError("a statistic is not finite, or too large to send")
-    return np.rint(values * _SCALE).astype(np.int64)
+    return np.rint(scaled, out=scaled).astype(np.int64)
 
 
 def from_fixed(values: Ints) -> Floats:

@@ -1,17 +1,19 @@
 """Greedy hill climbing in few rounds (Zanga et al. 2025, Algorithms 2 and 3).
 
 The whole climb runs on the gains known so far, with guesses for the rest. The sites are then
-asked about everything that was guessed, and the climb runs again. A climb that guessed nothing
-is exactly the one that asks before every move.
+asked about everything that was guessed, and the climb runs again from its first guess. A climb
+that guessed nothing is exactly the one that asks before every move.
 """
 
+from collections import deque
 from collections.abc import Generator
 from heapq import heappop, heappush
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
 
-from fedcd.core.graph import Dag, leads_to, members
+from fedcd.core.graph import Dag, arcs, members
 from fedcd.core.knowledge import Rules
 from fedcd.core.native import Floats
 from fedcd.protocol.batch import Group
@@ -31,25 +33,28 @@ class _Move(NamedTuple):
 
 def hill_climb(gains: Gains, rules: Rules) -> Generator[list[Group], Floats, Dag]:
     """Yield batches of queries, receive their gains, and return the final graph."""
-    rounds = 0
-    while True:
-        dag = _Climb(gains, rules).run()
+    certain = [rules.required]
+    for rounds in count(1):
+        dag = _Climb(gains, certain).run()
         if not gains.guessed:
-            return dag
+            break
         # Late rounds follow a few variables one move at a time, so asking ahead is cheap there.
-        rounds += 1
         gains.look_ahead(dag, 32 * min(max(rounds - 7, 0), 6))
         questions = gains.questions()
         gains.learn((yield questions) if questions else np.zeros(0))
+    return dag
 
 
 class _Climb:
-    def __init__(self, gains: Gains, rules: Rules) -> None:
-        self.gains = gains
-        self.dag = list(rules.required)
-        self.children = [0] * len(self.dag)
+    def __init__(self, gains: Gains, certain: list[tuple[int, ...]]) -> None:
+        """Go on from the last of the `certain` graphs, and add those reached without a guess."""
+        self.gains, self.certain = gains, certain
         # Each move is scored on its own rows, so a series of gains can lead back to its start.
-        self.visited = {tuple(self.dag)}
+        self.visited = set(certain)
+        size = len(certain[-1])
+        self.dag, self.children, self.ancestors = [0] * size, [0] * size, [0] * size
+        for parent, child in arcs(certain[-1]):
+            self._toggle(parent, child)
         self.heap: list[tuple[float, _Move]] = []
         self.cyclic: list[tuple[float, _Move]] = []
 
@@ -71,29 +76,31 @@ class _Climb:
             if gain > TOLERANCE:
                 heappush(self.heap, (-gain, _Move(a, b, dag[a], dag[b])))
 
-    def _after(self, move: _Move) -> list[int]:
+    def _after(self, move: _Move) -> tuple[int, ...]:
         dag = self.dag.copy()
         dag[move.child] ^= 1 << move.parent
         if move.above >= 0:
             dag[move.parent] |= 1 << move.child
-        return dag
+        return tuple(dag)
+
+    def _is_current(self, move: _Move) -> bool:
+        return move.beside == self.dag[move.child] and move.above in (-1, self.dag[move.parent])
 
     def _makes_cycle(self, move: _Move) -> bool:
-        arc = 1 << move.parent
         if move.above >= 0:
-            return leads_to(self.dag, move.parent, move.beside ^ arc)
-        return not move.beside & arc and leads_to(self.dag, move.child, arc)
+            return any(self.ancestors[other] >> move.parent & 1 for other in members(move.beside))
+        return bool(self.ancestors[move.parent] >> move.child & 1)
 
     def _best(self) -> _Move | None:
         tied: list[tuple[float, _Move]] = []
         returning = []
         while self.heap and (not tied or self.heap[0][0] < tied[0][0] + TOLERANCE):
             _, move = entry = heappop(self.heap)
-            if move.beside != self.dag[move.child] or move.above not in (-1, self.dag[move.parent]):
+            if not self._is_current(move):
                 continue
             if self._makes_cycle(move):
                 self.cyclic.append(entry)
-            elif tuple(self._after(move)) in self.visited:
+            elif self._after(move) in self.visited:
                 returning.append(entry)
             else:
                 tied.append(entry)
@@ -102,13 +109,31 @@ class _Climb:
         return min((move for _, move in tied), default=None)
 
     def _take(self, move: _Move) -> None:
-        self.dag = self._after(move)
-        self.visited.add(tuple(self.dag))
-        self.children[move.parent] ^= 1 << move.child
-        if move.beside >> move.parent & 1:  # With an arc gone, some cycles are gone too.
-            while self.cyclic:
-                heappush(self.heap, self.cyclic.pop())
+        self._toggle(move.parent, move.child)
         if move.above >= 0:
-            self.children[move.child] |= 1 << move.parent
+            self._toggle(move.child, move.parent)
+        self.visited.add(reached := tuple(self.dag))
+        if not self.gains.guessed:
+            self.certain.append(reached)
+        if move.beside >> move.parent & 1:  # With an arc gone, some cycles may be gone too.
+            blocked, self.cyclic = self.cyclic, []
+            for entry in blocked:
+                if self._is_current(entry[1]):
+                    heappush(self.cyclic if self._makes_cycle(entry[1]) else self.heap, entry)
+        if move.above >= 0:
             self._offer(move.parent)
         self._offer(move.child)
+
+    def _toggle(self, parent: int, child: int) -> None:
+        """Add or delete an arc, and pass the change in ancestors down as far as it reaches."""
+        self.dag[child] ^= 1 << parent
+        self.children[parent] ^= 1 << child
+        pending = deque([child])
+        while pending:
+            variable = pending.popleft()
+            found = self.dag[variable]
+            for own in members(found):
+                found |= self.ancestors[own]
+            if found != self.ancestors[variable]:
+                self.ancestors[variable] = found
+                pending += members(self.children[variable])

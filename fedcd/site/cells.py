@@ -22,12 +22,12 @@ T = TypeVar("T")
 
 def _finder(entries: Mapping[str, T]) -> Callable[[str], T | None]:
     """Look a label up by its exact spelling, or else by a spelling that only one entry shares."""
+    if not entries:
+        return lambda _label: None
     loose: dict[str, T | None] = {}
     for label, value in entries.items():
         key = label_key(label)
         loose[key] = value if loose.get(key, value) == value else None
-    if not entries:
-        return lambda _label: None
     return lambda label: entries[label] if label in entries else loose.get(label_key(label))
 
 
