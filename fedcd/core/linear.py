@@ -66,7 +66,10 @@ def discriminant(moments: Floats2, outputs: list[int], inputs: list[int]) -> Flo
     shares = np.maximum(moments[0, outputs], 1e-6)
     first = max(1 - shares.sum(), 1e-6)
     # The floor keeps the logits moderate where the inputs determine the level.
-    logits = np.linalg.solve(residual + np.diag(0.02 * shares * (1 - shares) + _JITTER), slopes)
+    deviations = np.sqrt(np.maximum(shares * (1 - shares), 1e-6))
+    values, vectors = np.linalg.eigh(residual / np.outer(deviations, deviations))
+    vectors /= deviations[:, None]
+    logits = vectors / np.maximum(values, 0.2 / len(outputs)) @ vectors.T @ slopes
     sums = moments[outputs][:, inputs]
     midpoints = (sums / shares[:, None] + (moments[0, inputs] - sums.sum(axis=0)) / first) / 2
     logits[:, 0] = np.log(shares / first) - (logits * midpoints)[:, 1:].sum(axis=1)

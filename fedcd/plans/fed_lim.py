@@ -30,7 +30,7 @@ def fed_lim(agreement: Agreement, study: Study, settings: Settings) -> Plan[Grap
     partial = as_set(np.flatnonzero(holes).tolist())
 
     filled = Fits(surrogate, settings.score)
-    explorer = Explorer(filled, Space(filled, rules), settings.seed, rules.required)
+    explorer = Explorer(filled, Space(filled, rules), design.pairs, settings.seed, rules.required)
     left = ROUNDS - design.rounds
     yield from design.ask(explorer.run(left * 2 // 5 if partial else left - 5), "filled")
 

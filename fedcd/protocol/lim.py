@@ -138,8 +138,8 @@ class Families:
             raise ValueError("wrong number of members")
         if self.members.min() < 0 or self.members.max() >= count:
             raise ValueError("unknown variable")
-        if not np.diff(self.layout.starts)[self.members].all():
-            raise ValueError("a variable has no column")
+        if not np.diff(self.layout.starts)[self.members[self.starts[:-1]]].all():
+            raise ValueError("a child has no column")
         if self.sizes.max() > MAX_PARAMETERS or self.lengths.sum() > MAX_BATCH_CELLS:
             raise ValueError("batch too large")
 

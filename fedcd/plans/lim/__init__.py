@@ -36,9 +36,8 @@ def lim(agreement: Agreement, study: Study, settings: Settings) -> Plan[Graph]:
     skeleton = np.zeros_like(rules.allowed)
     for a, b in arcs(dag):
         skeleton[a, b] = skeleton[b, a] = True
-    explorer = Explorer(
-        fits, Space(fits, replace(rules, allowed=rules.allowed & skeleton)), settings.seed, dag
-    )
+    within = Space(fits, replace(rules, allowed=rules.allowed & skeleton))
+    explorer = Explorer(fits, within, design.pairs, settings.seed, dag)
     if settings.lim_phases == 2:
         yield from design.ask(explorer.run(_ROUNDS), "complete")
     refiner = Refiner(explorer, fits, partial=0)

@@ -1,5 +1,6 @@
 """Agree on the columns of the linear mixed model, and ask the sites about them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 
 from fedcd.core.errors import InputError
 from fedcd.core.exact_moments import DIGITS, mean_and_deviation
-from fedcd.core.graph import as_set, members
+from fedcd.core.graph import members
 from fedcd.core.knowledge import Rules
 from fedcd.core.linear import MAX_PARAMETERS, Layout
 from fedcd.core.native import Floats2, Ints, Ints2
@@ -44,6 +45,8 @@ class Design:
     codings: tuple[Coding, ...]
     pairs: Ints2
     """The rows that hold each pair of variables."""
+    entropies: Mapping[int, float]
+    """Of the categorical variables."""
     shared: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
     rounds: int = 1
 
@@ -52,12 +55,10 @@ class Design:
         return layout_of(self.agreement.schema, self.codings)
 
     def rules(self, max_parents: int | None) -> Rules:
-        """The knowledge, over the variables that vary and the pairs that some rows hold."""
+        """The knowledge, which also allows only edges that some rows can speak for."""
         names, varied = self.agreement.names, np.array(self.layout.widths) > 0
         rules = self.study.knowledge.compile(names, max_parents)
-        usable = as_set(np.flatnonzero(varied).tolist())
-        required = tuple(own & usable if varied[v] else 0 for v, own in enumerate(rules.required))
-        for child, parents in enumerate(map(members, required)):
+        for child, parents in enumerate(map(members, rules.required)):
             if (size := self.layout.parameters(child, parents)) > MAX_PARAMETERS:
                 raise InputError(
                     f"The required parents of {names[child]!r} "
@@ -66,7 +67,7 @@ class Design:
                     "levels."
                 )
         allowed = rules.allowed & np.outer(varied, varied) & (self.pairs > 0)
-        return replace(rules, allowed=allowed, required=required)
+        return replace(rules, allowed=allowed)
 
     def _fields(self, rows: Rows) -> dict[str, Any]:
         return {
@@ -124,7 +125,9 @@ def agree_design(
     sums = (yield Margins(study=study, variables=schema, complete_rows=complete_rows)).sums
     start = len(schema) ** 2
     pairs, codings = sums[:start].reshape(len(schema), -1), []
-    for variable, count in zip(schema, pairs.diagonal().tolist(), strict=True):
+    entropies = {}
+    for place, variable in enumerate(schema):
+        count = int(pairs[place, place])
         own = sums[start : start + (DIGITS if variable.continuous else len(variable.levels))]
         start += len(own)
         if variable.continuous:
@@ -133,7 +136,9 @@ def agree_design(
             codings.append(Coding(mean=mean, deviation=deviation * varies))
         else:
             codings.append(Coding(levels=tuple(np.flatnonzero(own).tolist())))
-    design = Design(agreement, study, settings, tuple(codings), pairs)
+            shares = own[own > 0] / count
+            entropies[place] = float(-shares @ np.log(shares))
+    design = Design(agreement, study, settings, tuple(codings), pairs, entropies)
     if (columns := design.layout.starts[-1]) > MAX_DESIGN_COLUMNS:
         raise InputError(
             f"The variables and their levels make {columns:,} columns, and the limit of "

@@ -16,8 +16,8 @@ from fedcd.search.lim.fits import Fit
 
 _EXACT = 50 * LEAST_SCALE
 """Noise below this many standard deviations is rounding."""
-_SEPARATED = 0.005
-"""A mean loss below this leaves no row near the wrong level."""
+_SEPARATED = 0.05
+"""Parents that leave less than this share of a variable's entropy all but determine it."""
 
 
 def graph(
@@ -29,11 +29,7 @@ def graph(
     notices: list[str],
 ) -> Graph:
     names = design.agreement.names
-    required = set(arcs(design.study.knowledge.compile(names, None).required))
-    edges = [
-        Edge(names[a], names[b], (a, b) in settled or (a, b) in required)
-        for a, b in required.union(arcs(dag))
-    ]
+    edges = [Edge(names[a], names[b], (a, b) in settled) for a, b in arcs(dag)]
     notices = notices + [
         f"Some parents of {names[child]!r} were not tried, as its equation would pass the limit "
         f"of {MAX_PARAMETERS} parameters."
@@ -69,6 +65,8 @@ def _line(design: Design, parents: list[int], row: Floats, offset: float) -> dic
     for parent in parents:
         variable, coding = design.agreement.schema[parent], design.codings[parent]
         own, slopes = slopes[: coding.width], slopes[coding.width :]
+        if not own:
+            continue
         if variable.continuous:
             coefficients[variable.name] = own[0] / coding.deviation
             intercept -= own[0] / coding.deviation * coding.mean
@@ -94,10 +92,10 @@ def _warnings(design: Design, fits: Mapping[int, Fit]) -> Iterator[str]:
                 f"{name!r} is a linear function of {parents} with almost no noise. The edges "
                 "around such collinear columns are arbitrary: exclude one of them."
             )
-        elif not fit.continuous and fit.family.parents and fit.loss < _SEPARATED * fit.rows + 1:
+        elif not fit.continuous and fit.loss < _SEPARATED * fit.rows * design.entropies[child]:
             yield (
                 f"The levels of {name!r} are separated almost perfectly by {parents}. A weak prior "
-                "keeps its coefficients finite, so their size means little."
+                "keeps its coefficients finite, so they may be too small."
             )
     varied = np.array(design.layout.widths) > 0
     if apart := np.argwhere(np.triu((design.pairs == 0) & np.outer(varied, varied))).tolist():

@@ -15,6 +15,7 @@ import numpy as np
 from fedcd.core.graph import Dag, as_set, members
 from fedcd.core.knowledge import Rules
 from fedcd.core.linear import MAX_PARAMETERS
+from fedcd.core.native import Ints2
 from fedcd.search.lim.fits import PRECISE, ROUGH, Family, Fit, Fits, Steps
 from fedcd.search.lim.orders import best_order, ranking
 
@@ -28,6 +29,9 @@ _RESTARTS = 60
 _PATIENCE = 4
 """The search ends after this many rounds with the same graph."""
 _SURROGATE_PASSES = 12
+_MOST_SURCHARGE = 10
+_LAST_RESORT = -1e11
+"""The score of the required parents alone, where the rows are too few even for them."""
 
 
 class Space:
@@ -58,7 +62,8 @@ class Space:
 
 
 class Explorer:
-    def __init__(self, fits: Fits, space: Space, seed: int, start: Dag) -> None:
+    def __init__(self, fits: Fits, space: Space, pairs: Ints2, seed: int, start: Dag) -> None:
+        """`pairs` counts the rows that really hold each pair of variables."""
         self.fits, self.space, self.surrogate = fits, space, fits.surrogate
         self.required = space.rules.required
         self.rng = np.random.default_rng(seed)
@@ -68,6 +73,11 @@ class Explorer:
         self.varied = [child for child in range(space.size) if fits.layout.widths[child]]
         self.candidates = cache(self._candidates)
         self._guess = cache(self._guessed_score)
+        # Drawn values repeat the chance patterns of the observed ones, so their edges cost more.
+        rows, widths = self.surrogate.rows, fits.layout.widths
+        drawn = np.minimum(rows / np.maximum(pairs, 1) - 1, _MOST_SURCHARGE)
+        price = min(fits.penalty(rows, 1), rows)
+        self._surcharges = (price * np.outer(widths, widths) * drawn).tolist()
         self._shrunk = cache(self._shrink)
 
     def run(self, rounds: int) -> Steps[list[int]]:
@@ -116,12 +126,14 @@ class Explorer:
         return first
 
     def _table(self) -> Table:
-        # The required parents alone are always an option, even where the rows are too few.
-        table: Table = [{parents: -1e11} for parents in self.required]
+        table: Table = [{parents: _LAST_RESORT} for parents in self.required]
         for (child, parents, _), fit in self.fits.known.items():
-            if fit.steps and (score := self.fits.score(fit)) > -1e11:
-                table[child][parents] = score
+            if fit.steps and (score := self.fits.score(fit)) > _LAST_RESORT:
+                table[child][parents] = score - self._surcharge(child, parents)
         return table
+
+    def _surcharge(self, child: int, parents: int) -> float:
+        return float(sum(self._surcharges[child][parent] for parent in members(parents)))
 
     def _search(self, table: Table) -> list[list[int]]:
         """Update the order and the graph. Returns each variable's families, best first."""
@@ -192,8 +204,8 @@ class Explorer:
         size = self.fits.layout.parameters(child, members(parents))
         penalty = self.fits.penalty(self.surrogate.rows, size)
         if parents == self.required[child] and math.isinf(penalty):
-            return -1e11
-        return round(-self.surrogate.loss(child, parents) - penalty, 3)
+            return _LAST_RESORT
+        return round(-self.surrogate.loss(child, parents) - penalty - self._surcharge(child, parents), 3)
 
     def _candidates(self, child: int, parents: int) -> list[int]:
         """The parents that could be added, the most promising first."""

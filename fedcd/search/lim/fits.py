@@ -26,6 +26,8 @@ SLOPE_RIDGE, INTERCEPT_RIDGE = 0.002, 0.05
 """A weak Gaussian prior on logits keeps them finite under perfect separation."""
 _ROUND_SUMS = MAX_BATCH_CELLS // 4
 _TRUSTED_GAIN = 20.0
+_LONGEST_STEP = 3.0
+"""In logits."""
 
 
 class Family(NamedTuple):
@@ -113,7 +115,7 @@ class Fit:
     def estimate(self) -> Floats:
         return self.trial if self.remaining < 1 else self.theta
 
-    def take(self, point: Point) -> None:
+    def take(self, point: Point, surrogate: Surrogate) -> None:
         self.steps += 1
         if point.loss > self.loss + PRECISE / 10:
             # Go back to the lowest point of the parabola along the step.
@@ -134,6 +136,9 @@ class Fit:
         length = math.sqrt(self._slope / max(point.rows, 1))
         if self.continuous:
             length = max(length, -step[-1] / point.theta[-1] / 0.7)
+        elif np.abs(step).max() > _LONGEST_STEP:
+            moved, now = (surrogate.spread(self.family.parents, v) for v in (step, point.theta))
+            length = max(length, moved / max(_LONGEST_STEP, 0.7 * now))
         self._slope /= max(length, 1)
         trial = point.theta + step / max(length, 1)
         self.trial = np.clip(trial, -LARGEST_PARAMETER, LARGEST_PARAMETER)
@@ -197,7 +202,7 @@ class Fits:
         if chosen:
             points = yield from self.evaluate([(f, fit.trial) for f, fit in chosen.items()])
             for fit, point in zip(chosen.values(), points, strict=True):
-                fit.take(point)
+                fit.take(point, self.surrogate)
 
 
 def flatten(queries: list[tuple[Family, Floats]]) -> tuple[Ints, Ints, Floats]:

@@ -9,7 +9,7 @@ from scipy.linalg import expm
 from scipy.optimize import Bounds, minimize
 from scipy.sparse import block_diag
 
-from fedcd.core.graph import leads_to, members
+from fedcd.core.graph import arcs, leads_to, members
 from fedcd.core.native import Floats, Floats2
 from fedcd.search.lim.explore import Space
 from fedcd.search.lim.fits import Family, Fits, Point, Steps
@@ -41,9 +41,10 @@ class PhaseOne:
             if layout.widths[child]
         ]
         self.required = np.zeros((size, size))
+        for arc in arcs(space.rules.required):
+            self.required[arc] = 1
         edges, starts, precisions = [], [], []
         for child, parents, _ in self.families:
-            self.required[members(space.rules.required[child]), child] = 1
             row = [-1, *(p * size + child for p in members(parents) for _ in layout.own[p])]
             edges += row * layout.widths[child] + [-1] * layout.continuous[child]
             root = fits.surrogate.start(child, 0).reshape(layout.widths[child], -1)

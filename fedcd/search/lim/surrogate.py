@@ -39,6 +39,12 @@ class Surrogate:
         gains = -self.rows / 2 * np.log1p(-explained).sum(axis=0)
         return np.asarray(np.bincount(self._owners, gains[1:], len(self.layout.widths)), float)
 
+    def spread(self, parents: int, theta: Floats) -> float:
+        """The root mean square of the logits that `theta` gives, for the level where it is most."""
+        inputs = self.layout.inputs(members(parents))
+        rows = theta.reshape(-1, len(inputs))
+        return float(np.abs((rows @ self.moments[inputs][:, inputs] * rows).sum(axis=1)).max() ** 0.5)
+
     def _equation(self, child: int, parents: int) -> Floats2:
         """Logits, or for a continuous child its coefficients and the logarithm of its scale."""
         own, inputs = self.layout.own[child], self.layout.inputs(members(parents))

@@ -67,14 +67,14 @@ def derivatives(view: View, request: Derivatives) -> Answer:
     view.guard.check_family(int(batch.shapes[:, 0].max()) + 1)
     coded, layout = design.columns(view, request), request.layout
     view.guard.check_cells(lambda: _cells(coded, request, batch), _OTHERWISE)
-    weights = design.weights(view, request, coded)
+    partial, factors = design.weights(view, request, coded)
     sums, widest = np.zeros(request.sums_size(), np.int64), max(layout.widths)
     kernel.sum_derivatives(
         coded,
         layout.starts,
         np.array(layout.continuous, np.int64),
-        weights.factors,
-        weights.needs,
+        partial,
+        factors,
         batch.shapes,
         batch.members,
         batch.sizes,

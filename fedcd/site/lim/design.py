@@ -1,12 +1,10 @@
 """A site's rows as the columns of the linear mixed model."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from fedcd.core.errors import InputError
 from fedcd.core.exact_moments import LARGEST_VALUE
-from fedcd.core.native import Bytes2, Floats2
+from fedcd.core.native import Floats2, Ints
 from fedcd.core.schema import Schema
 from fedcd.protocol.lim import Derivatives, DesignRequest
 from fedcd.protocol.wire import Packet, from_fixed
@@ -77,27 +75,20 @@ def columns(view: View, request: DesignRequest) -> Floats2:
     return np.clip(coded, -_LARGEST_SCORE, _LARGEST_SCORE)
 
 
-@dataclass(frozen=True)
-class Weights:
-    factors: Floats2
-    """For each variable with holes, a factor for each row: 0 where the row lacks it."""
-    needs: Bytes2
-    """For each variable, the factors that go into the weight of a query about it."""
-
-
-def weights(view: View, request: Derivatives, coded: Floats2) -> Weights:
+def weights(view: View, request: Derivatives, coded: Floats2) -> tuple[Ints, Floats2]:
+    """The variables with holes, and for each a factor for every row: 0 where the row lacks it."""
     layout = request.layout
     partial = [v for v, own in enumerate(layout.own) if own and np.isnan(coded[own[0]]).any()]
-    if request.rows != "observed" or not partial:
-        needs = np.eye(len(layout.own), dtype=np.uint8)[:, partial]
-        held = ~np.isnan(coded[layout.starts[partial]])
-        return Weights(held.astype(float), np.ascontiguousarray(needs))
 
     def learn() -> Packet:
         # Imported here, so that only the round that learns the weights pays for SciPy.
         from fedcd.site.lim.propensity import inverse_propensities
 
-        return list(inverse_propensities(coded, layout, partial, *tests))
+        return [inverse_propensities(coded, layout, partial, *tests)]
 
-    tests = request.alpha, request.max_conditioning
-    return Weights(*view.recall("weights", [*request.variables, *request.codings, *tests], learn))
+    if request.rows == "observed" and partial:
+        tests = request.alpha, request.max_conditioning
+        (factors,) = view.recall("weights", [*request.variables, *request.codings, *tests], learn)
+    else:
+        factors = 1.0 - np.isnan(coded[layout.starts[partial]])
+    return np.array(partial, np.int64), factors

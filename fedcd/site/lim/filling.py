@@ -63,4 +63,4 @@ def _draw(
         logits = np.vstack((np.zeros(x.shape[1]), discriminant(moments, own, inputs) @ x))
         levels = (logits + rng.gumbel(size=logits.shape)).argmax(axis=0)
         drawn = levels == np.arange(1, len(logits))[:, None]
-    columns[np.ix_(own, np.flatnonzero(rows))] = drawn
+    columns[np.array(own)[:, None], np.flatnonzero(rows)] = drawn

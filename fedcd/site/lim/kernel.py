@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from fedcd.core.native import Bytes2, Floats, Floats2, Ints, Ints2, Kernel
+from fedcd.core.native import Floats, Floats2, Ints, Ints2, Kernel
 from fedcd.protocol.lim import ABSOLUTE, GRADIENT, LOSS, ROWS, WEIGHT
 
 SMOOTHING = 0.25
@@ -42,7 +42,7 @@ def sum_products(columns: Floats2, out: Ints2) -> None:
 
 
 def _keep_rows(
-    variables: Ints, factors: Floats2, needs: Bytes2, weights: Floats, kept: Ints
+    variables: Ints, partial: Ints, factors: Floats2, weights: Floats, kept: Ints
 ) -> int:
     """List the rows of a query with their weights, which add up to the effective sample size."""
     for row in range(len(weights)):
@@ -50,7 +50,7 @@ def _keep_rows(
     for place in range(len(factors)):
         needed = False
         for member in range(len(variables)):
-            needed = needed or needs[variables[member], place] != 0
+            needed = needed or variables[member] == partial[place]
         if needed:
             factor = factors[place]
             for row in range(len(weights)):
@@ -175,8 +175,8 @@ def sum_derivatives(
     columns: Floats2,
     starts: Ints,
     continuous: Ints,
+    partial: Ints,
     factors: Floats2,
-    needs: Bytes2,
     shapes: Ints2,
     members: Ints,
     sizes: Ints,
@@ -187,7 +187,7 @@ def sum_derivatives(
     spare: Floats2,
     out: Ints,
 ) -> None:
-    """A row's weight is the product of the `factors` that the query's variables need."""
+    """A row's weight is the product of the `factors` of the query's `partial` variables."""
     for row in range(BLOCK):
         x[0, row] = spare[_ONES, row] = 1.0
     first = taken = written = 0
@@ -195,7 +195,7 @@ def sum_derivatives(
         parents, size = shapes[family, 0], sizes[family]
         variables = members[first : first + 1 + parents + shapes[family, 1]]
         theta, own, child = parameters[taken : taken + size], out[written:], variables[0]
-        own[ROWS] = count = _keep_rows(variables, factors, needs, weights, kept)
+        own[ROWS] = count = _keep_rows(variables, partial, factors, weights, kept)
         for block in range((count + BLOCK - 1) // BLOCK):
             rows = kept[block * BLOCK : min((block + 1) * BLOCK, count)]
             filled = 1

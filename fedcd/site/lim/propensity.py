@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy.special import chdtrc, expit
 
 from fedcd.core.linear import Layout
-from fedcd.core.native import Bytes2, Floats, Floats2
+from fedcd.core.native import Floats, Floats2
 
 LEAST_PROPENSITY = 0.05
 """So no row counts for more than 20, for any one of its variables."""
@@ -21,23 +21,21 @@ _RIDGE = 0.05
 
 def inverse_propensities(
     columns: Floats2, layout: Layout, partial: Sequence[int], alpha: float, max_conditioning: int
-) -> tuple[Floats2, Bytes2]:
-    """The factors and the needs of `Weights`, for the variables in `partial`."""
+) -> Floats2:
+    """For each variable in `partial`, each row's factor in a weight: 0 where the row lacks it."""
     terms = {
         v: _broken_line(columns[own[0]]) if layout.continuous[v] else columns[own]
         for v, own in enumerate(layout.own)
         if own and not np.isnan(columns[own[0]]).all()
     }
     factors = np.zeros((len(partial), columns.shape[1]))
-    needs = np.zeros((len(layout.own), len(partial)), np.uint8)
     for place, variable in enumerate(partial):
-        needs[variable, place] = 1
         if variable not in terms:
             continue
         model = _Model(~np.isnan(terms[variable][0]), {v: terms[v] for v in terms if v != variable})
         causes = model.causes(alpha, max_conditioning + 1)
         factors[place] = model.factors(causes)
-    return factors, needs
+    return factors
 
 
 def _broken_line(column: Floats) -> Floats2:
