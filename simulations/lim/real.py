@@ -31,7 +31,9 @@ def _saved(name: str, sites: Any, strategy: str, study: Any, out: Path) -> Itera
         sites, strategy=strategy, study=study, out=folder, overwrite=True, progress=False
     )
     yield f"{name}, {strategy}: {result.summary()}. Saved in {folder}"
-    yield "  " + ", ".join(f"{e.source} {'->' if e.settled else '--'} {e.target}" for e in result.edges)
+    yield "  " + ", ".join(
+        f"{e.source} {'->' if e.settled else '--'} {e.target}" for e in result.edges
+    )
 
 
 def boston(data: Path, out: Path) -> Iterator[str]:

@@ -205,7 +205,9 @@ class Explorer:
         penalty = self.fits.penalty(self.surrogate.rows, size)
         if parents == self.required[child] and math.isinf(penalty):
             return _LAST_RESORT
-        return round(-self.surrogate.loss(child, parents) - penalty - self._surcharge(child, parents), 3)
+        return round(
+            -self.surrogate.loss(child, parents) - penalty - self._surcharge(child, parents), 3
+        )
 
     def _candidates(self, child: int, parents: int) -> list[int]:
         """The parents that could be added, the most promising first."""

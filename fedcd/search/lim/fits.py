@@ -129,7 +129,7 @@ class Fit:
         damping = (1e-8 * point.rows + 1e-6) * np.eye(len(point.theta))
         if self.continuous:
             damping /= max(point.theta[-1] / 1e3, 1) ** 2
-        step = -np.linalg.solve(point.hessian + damping, point.gradient)
+        step = -np.linalg.solve(point.hessian + damping, point.gradient).astype(float)
         self._slope = max(-float(point.gradient @ step), 0)
         self.remaining = self._slope / 2
         # Far from the optimum the curvature misleads, so long steps are cut.

@@ -43,7 +43,9 @@ class Surrogate:
         """The root mean square of the logits that `theta` gives, for the level where it is most."""
         inputs = self.layout.inputs(members(parents))
         rows = theta.reshape(-1, len(inputs))
-        return float(np.abs((rows @ self.moments[inputs][:, inputs] * rows).sum(axis=1)).max() ** 0.5)
+        return float(
+            np.abs((rows @ self.moments[inputs][:, inputs] * rows).sum(axis=1)).max() ** 0.5
+        )
 
     def _equation(self, child: int, parents: int) -> Floats2:
         """Logits, or for a continuous child its coefficients and the logarithm of its scale."""
