@@ -12,12 +12,10 @@ from fedcd.core.native import Floats
 from fedcd.core.outcome import Graph
 from fedcd.core.text import listing
 from fedcd.plans.lim.design import Design
-from fedcd.search.lim.fits import Fit
+from fedcd.search.lim.fits import Fit, prior
 
 _EXACT = 50 * LEAST_SCALE
 """Noise below this many standard deviations is rounding."""
-_SEPARATED = 0.05
-"""Parents that leave less than this share of a variable's entropy all but determine it."""
 
 
 def graph(
@@ -76,6 +74,13 @@ def _line(design: Design, parents: list[int], row: Floats, offset: float) -> dic
     return {"intercept": intercept + offset, "coefficients": coefficients}
 
 
+def _separated(design: Design, fit: Fit) -> bool:
+    """Whether the parents leave little of the child's entropy, and the prior is much of that."""
+    child = fit.family.child
+    held_back = prior(fit.theta, design.layout.widths[child]) > fit.loss / 5
+    return held_back and fit.loss < fit.rows * design.entropies[child] / 3
+
+
 def _warnings(design: Design, fits: Mapping[int, Fit]) -> Iterator[str]:
     schema, names = design.agreement.schema, design.agreement.names
     for child, name in enumerate(names):
@@ -92,7 +97,7 @@ def _warnings(design: Design, fits: Mapping[int, Fit]) -> Iterator[str]:
                 f"{name!r} is a linear function of {parents} with almost no noise. The edges "
                 "around such collinear columns are arbitrary: exclude one of them."
             )
-        elif not fit.continuous and fit.loss < _SEPARATED * fit.rows * design.entropies[child]:
+        elif not fit.continuous and _separated(design, fit):
             yield (
                 f"The levels of {name!r} are separated almost perfectly by {parents}. A weak prior "
                 "keeps its coefficients finite, so they may be too small."

@@ -66,16 +66,19 @@ def _ridge(levels: int, inputs: int) -> Floats2:
     return np.diag(np.tile([INTERCEPT_RIDGE, *[SLOPE_RIDGE] * (inputs - 1)], levels))
 
 
+def prior(theta: Floats, levels: int) -> float:
+    """The prior's part in the loss of a categorical child with this many dummies."""
+    return float(theta @ _ridge(levels, len(theta) // levels) @ theta) / 2
+
+
 def read_point(theta: Floats, sums: Floats, levels: int) -> Point:
     """One family's answer. `levels` counts the child's dummies, and is 0 for a continuous one."""
     size, rows, loss = len(theta), float(sums[WEIGHT]), float(sums[LOSS])
     gradient, hessian = sums[GRADIENT : GRADIENT + size], sums[GRADIENT + size :][_square(size)]
     if levels:
         ridge = _ridge(levels, size // levels)
-        pull = ridge @ theta
-        return Point(
-            theta, rows, loss + float(pull @ theta) / 2, gradient + pull, hessian + ridge, 0.0
-        )
+        loss += prior(theta, levels)
+        return Point(theta, rows, loss, gradient + ridge @ theta, hessian + ridge, 0.0)
     precision = theta[-1]
     change = np.eye(size)
     change[-1] = -theta / precision
