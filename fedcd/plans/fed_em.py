@@ -7,7 +7,7 @@ conditional tables for the next round. docs/fed-em.md has the reasons.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from graphlib import TopologicalSorter
 
 import numpy as np
@@ -33,17 +33,20 @@ from fedcd.search.orders import Found, search_orders
 from fedcd.search.pool import Pool
 
 Search = Callable[[Ints2, Floats, Ints, np.random.Generator, float], Found]
-PRICE = 1.0
-FINAL = 1.0
-SLACK = 1.0
+
+MOST_PARENTS = 8
+"""Unless `max_parents` is set."""
+AVERAGING_ROUNDS = 8
+SURCHARGE = 0.5
+"""The last search charges this share more for an arc, as the filled cells favour arcs in use."""
+_UNCOUNTED = -1e9
+"""The score of a family on which every site abstains."""
 
 
 @dataclass(frozen=True)
 class Options:
     """The parts of the method, which the ablation takes away one by one. Users set none."""
 
-    exploring_rounds: int = 22
-    averaging_rounds: int = 6
     missingness_model: bool = True
     imputation: bool = True
     """Without it, a hole is filled from its variable's own distribution."""
@@ -58,28 +61,41 @@ def fed_em(
     agreement: Agreement, study: Study, settings: Settings, options: Options = DEFAULTS
 ) -> Plan[Graph]:
     rules = discrete_rules(agreement, study, settings)
+    if settings.max_parents is None:
+        rules = replace(rules, max_parents=MOST_PARENTS)
     chain = _Chain(agreement, study, settings, rules, options)
     space, rng = chain.space, chain.rng
     yield from chain.start()
 
     additions = space.grown(space.least)
-    families = space.distinct(additions, space.least)
-    for step in range(options.exploring_rounds):
-        pool, _ = yield from chain.advance(families, additions)
+    pool = yield from chain.advance(space.distinct(additions, space.least), additions)
+    for step in range(exploring_rounds(space.size) - 1):
         additions = pool.additions(step, rng)
         families = space.distinct(additions, pool.ventures(rng), pool.core())
+        pool = yield from chain.advance(families, additions)
 
     # One draw of the holes is noisy, so the last pool is scored on several.
-    families, total = pool.core(), np.zeros(1)
-    for _ in range(options.averaging_rounds):
-        total = total + (yield from chain.advance(families, families[:0]))[1]
-    mean = total / options.averaging_rounds - (FINAL - 1) * chain.price * space.counts(families)
-    graph = families[options.search(families, mean, chain.order, rng, 0.0).chosen]
-    dag = space.dag(graph)
+    families, draws = pool.core(), []
+    for _ in range(AVERAGING_ROUNDS):
+        draws.append((yield from chain.advance(families, families[:0])).scores)
+    scores = np.mean(draws, axis=0) - SURCHARGE * chain.price * space.counts(families)
+    graph = families[options.search(families, scores, chain.order, rng, 0.0).chosen]
+
+    dag, names = space.dag(graph), agreement.names
     if options.observed_check:
         for child, parent in (yield from chain.unsupported(graph)):
             dag[child] &= ~(1 << parent)
-    return Graph(equivalence_edges(dag, agreement.names, rules))
+    notices = [
+        f"{name!r} has {parents.bit_count()} parents, and no more were tried. Set max-parents to "
+        "allow more."
+        for name, parents in zip(names, dag, strict=True)
+        if settings.max_parents is None and parents.bit_count() >= MOST_PARENTS
+    ]
+    return Graph(equivalence_edges(dag, names, rules), tuple(notices))
+
+
+def exploring_rounds(variables: int) -> int:
+    return min(max(6 + variables // 3, 20), 40)
 
 
 class _Chain:
@@ -93,7 +109,7 @@ class _Chain:
         self._levels = cardinalities(agreement.schema)
         self.space = space = FamilySpace(self._levels, rules, sum(agreement.sites.values()))
         self.rng = np.random.default_rng(settings.seed)
-        self.price = PRICE * math.log(space.size)
+        self.price = math.log(max(space.size, 8))
         """What the prior charges for an arc."""
         self.graph = space.least
         required = dict(enumerate(space.parent_lists(space.least)))
@@ -108,7 +124,7 @@ class _Chain:
         self._scorer = Scorer(self._settings.score, marginals)
         self._weights = np.concatenate([(own + 0.5) / (own + 0.5).sum() for own in marginals])
 
-    def advance(self, families: Ints2, additions: Ints2) -> Plan[tuple[Pool, Floats]]:
+    def advance(self, families: Ints2, additions: Ints2) -> Plan[Pool]:
         """Score `families` on a new draw of the holes, and move to a graph made of them."""
         space = self.space
         probes = np.concatenate((space.turned(self.graph), additions))
@@ -120,6 +136,7 @@ class _Chain:
         scored = self._scorer.score(families, tables)
         # A site's policy may leave a few rows out of a table, which must not favour it.
         values = scored.values * (scored.rows.max() / np.maximum(scored.rows, 1))
+        values[scored.rows == 0] = _UNCOUNTED
         added = evidence.corrections(
             space,
             probes,
@@ -130,11 +147,11 @@ class _Chain:
         added[:, : space.size] -= self.price
         scores = np.round(values + added[families[:, :1], families[:, 1:]].sum(axis=1), 6)
 
-        found = self._options.search(families, scores, self.order, self.rng, SLACK)
+        found = self._options.search(families, scores, self.order, self.rng, 1.0)
         self.order, self.graph = found.order, families[found.chosen]
         if self._options.imputation:
             self._draw_network(families, tables, scored, found.chosen)
-        return Pool(space, families, scores, found.regrets, self.graph), scores
+        return Pool(space, families, scores, found.regrets, self.graph)
 
     def unsupported(self, graph: Ints2) -> Plan[list[tuple[int, int]]]:
         """The child and the parent of each arc that the observed rows do not bear out."""
@@ -143,7 +160,7 @@ class _Chain:
             return []
         _, tables = yield from self._count(probes[:0], probes)
         gains = evidence.observed_gains(self.space, self._scorer, probes, tables)
-        failed = probes[gains < 1e-6]
+        failed = probes[gains < evidence.DOUBT * self.price]
         return list(zip(failed[:, 0].tolist(), self.space.split(failed)[1].tolist(), strict=True))
 
     def _draw_network(self, families: Ints2, tables: Ints, scored: Scored, chosen: Ints) -> None:
@@ -208,6 +225,7 @@ MODULES = (
     "fedcd.site.missingness",
     "fedcd.site.imputation_kernel",
     "fedcd.site.answers.em",
+    "fedcd.search.additive",
     "fedcd.search.family_scores",
     "fedcd.search.orders",
 )

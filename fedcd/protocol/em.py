@@ -1,5 +1,6 @@
 """The queries of structural EM: count tables over rows that a site has completed itself."""
 
+import math
 from functools import cached_property
 from typing import Self
 
@@ -61,8 +62,8 @@ class CompletedTables(Request):
     @model_validator(mode="after")
     def _check_batch(self) -> Self:
         self.batch.check()
-        if self.batch.cells.sum() > MAX_BATCH_CELLS:
-            raise ValueError("batch too large")
+        if self.batch.cells.sum() > MAX_BATCH_CELLS or self.batch.groups[:, 1].any():
+            raise ValueError("batch too large, or a deletion set in it")
         return self
 
     @model_validator(mode="after")
@@ -75,9 +76,7 @@ class CompletedTables(Request):
             raise ValueError("unknown parent")
         total = 0
         for family in self.families:
-            cells = 1
-            for variable in family:
-                cells *= levels[variable]
+            cells = math.prod(levels[variable] for variable in family)
             if cells > MAX_TABLE_CELLS or len(set(family)) < len(family):
                 raise ValueError("table too large, or a variable twice in it")
             total += cells

@@ -12,20 +12,19 @@ from fedcd.search.family_scores import Scorer
 
 DOUBT = 0.5
 """An arc is in doubt if its observed gain is below this share of the price of an arc."""
-PROMOTE = 1.0
 
 
 def observed_gains(space: FamilySpace, scorer: Scorer, probes: Ints2, tables: Ints) -> Floats:
     """What the last parent of each family adds to its score, from tables on the observed rows."""
     cells = space.cells(probes)
-    fewer = cells // space.levels[space.split(probes)[1]]
+    heads = space.split(probes)[0]
+    fewer = space.cells(heads)
     # The last parent varies slowest, so a cell's place without it is a remainder.
     filled = np.flatnonzero(tables)
     ends = np.cumsum(cells)
     probe = np.searchsorted(ends, filled, "right")
     places = (filled - (ends - cells)[probe]) % fewer[probe] + (np.cumsum(fewer) - fewer)[probe]
     summed = np.bincount(places, tables[filled], fewer.sum()).astype(np.int64)
-    heads = space.split(probes)[0]
     return scorer.score(probes, tables).values - scorer.score(heads, summed).values
 
 
@@ -37,7 +36,7 @@ def corrections(
     It decides where it shows an arc that the completed rows hide, and where it shows none.
     """
     doubted = (observed < DOUBT * price) & (completed > observed) & (completed > price)
-    hidden = (observed > PROMOTE * price) & (observed > completed)
+    hidden = (observed > price) & (observed > completed)
     child, parent = probes[:, 0], space.split(probes)[1]
     added = np.zeros((space.size + 1, space.size + 1))
     added[child, parent] = np.where(doubted | hidden, observed - completed, 0)

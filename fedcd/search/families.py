@@ -13,8 +13,6 @@ from fedcd.core.native import Ints, Ints2
 
 Mask = NDArray[np.bool_]
 
-MOST_PARENTS = 8
-"""Unless more are required."""
 CELLS_PER_ROW = 4
 """No larger table is tried, as the rows could not fill it."""
 
@@ -25,7 +23,7 @@ class FamilySpace:
     def __init__(self, levels: Ints, rules: Rules, rows: int) -> None:
         self.size = size = len(levels)
         self.levels = np.append(levels, 1)
-        self.most_parents = min(rules.max_parents, MOST_PARENTS, size - 1)
+        self.most_parents = min(rules.max_parents, size - 1, MAX_TABLE_CELLS.bit_length() - 2)
         self.most_cells = min(MAX_TABLE_CELLS, max(CELLS_PER_ROW * rows, 256))
         required = [members(parents) for parents in rules.required]
         self.width = max(self.most_parents, *map(len, required), 1)

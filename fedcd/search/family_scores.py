@@ -1,8 +1,8 @@
 """Score a family from its table of whole counts.
 
 The score "bayes" is a marginal likelihood that does not fix how sharp a table is. It averages over
-Dirichlet priors from nearly deterministic to nearly the child's own distribution. BDeu ties the
-sharpness to the size of the table, and so misses weak arcs and misjudges large tables.
+Dirichlet priors from nearly deterministic to nearly the child's own distribution, and over a model
+in which the parents act independently. BDeu instead ties the sharpness to the size of the table.
 """
 
 import math
@@ -12,6 +12,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from fedcd.core.native import Floats, Floats2, Ints, Ints2, Kernel
+from fedcd.search.additive import additive_scores
 
 SCORES = ("bayes", "bdeu", "bic")
 _BAYES, _BDEU, _BIC = range(3)
@@ -20,7 +21,6 @@ FLAT = (0.01, 0.06, 0.3, 1.0)
 """The imagined rows in each cell, under the priors that treat all levels alike."""
 CENTRED = (0.5, 2.0, 8.0, 32.0)
 """Their mean, under the priors that are centred on the child's own distribution."""
-OCCAM = 1.0
 _LOOKUP = 256
 
 
@@ -65,10 +65,13 @@ class Scorer:
             self._rising,
             len(FLAT),
             self._kind,
-            OCCAM,
             np.empty((2, self._priors.shape[1])),
             *scored,
         )
+        if self._kind == _BAYES:
+            additive = additive_scores(shapes, tables)
+            both = ~np.isnan(additive)
+            scored.values[both] = np.logaddexp(scored.values[both], additive[both]) - math.log(2)
         return scored
 
     def posterior(self, child: int, table: Ints, prior: int) -> Floats2:
@@ -122,7 +125,6 @@ def _score(
     rising: Floats2,
     flat: int,
     kind: int,
-    occam: float,
     scratch: Floats2,
     values: Floats,
     best: Ints,
@@ -162,7 +164,7 @@ def _score(
         for prior in range(len(sums)):
             # The centre was estimated from these rows, and is paid for as far as it matters.
             if prior >= flat:
-                sums[prior] -= occam * (levels - 1) / 2 * math.log(1 + pull[prior] / levels)
+                sums[prior] -= (levels - 1) / 2 * math.log(1 + pull[prior] / levels)
             if sums[prior] > sums[top]:
                 top = prior
         mass = 0.0

@@ -26,7 +26,7 @@ class Pool:
     def __init__(
         self, space: FamilySpace, families: Ints2, scores: Floats, regrets: Floats, graph: Ints2
     ) -> None:
-        self._space, self._graph = space, graph
+        self._space, self._graph, self.scores = space, graph, scores
         rivals = np.append(scores, -np.inf)[space.subsets(families)].max(axis=1)
         sound = scores > rivals
         weak = ~sound & (regrets < WEAK_REGRET)
@@ -83,14 +83,15 @@ def reversals(space: FamilySpace, graph: Ints2) -> Ints2:
                 more = [v for v in offered if v not in base and allowed[base[0], v]]
                 found += [base, base + more, *([*base, v] for v in more)]
     families = space.of([family for family in found if len(family) <= 1 + space.most_parents])
-    return families[space.levels[families].prod(axis=1, dtype=float) <= space.most_cells]
+    cells: Floats = space.levels[families].prod(axis=1, dtype=float)
+    return families[cells <= space.most_cells]
 
 
 def _ranks(families: Ints2) -> Ints:
     """Each family's place among those of its child, if they are sorted by child."""
-    return np.arange(len(families)) - np.searchsorted(families[:, 0], families[:, 0])
+    return np.asarray(np.arange(len(families)) - np.searchsorted(families[:, 0], families[:, 0]))
 
 
 def _cheapest(families: Ints2, costs: Floats, most: int) -> Ints2:
     ranked = families[np.lexsort((costs, families[:, 0]))]
-    return np.asarray(ranked[_ranks(ranked) < most])
+    return ranked[_ranks(ranked) < most]

@@ -20,7 +20,8 @@ def completed_tables(view: View, request: CompletedTables) -> Answer:
     The coordinator chooses the network, and so could steer the filled cells out of the way.
     """
     batch, guard = request.batch, view.guard
-    guard.check_family(int(batch.groups[:, 0].max()) + 1 + _has_parent(batch))
+    guard.check_family(int(batch.groups[:, 0].max()) + 1 + bool((batch.shapes[:, 0] > 1).any()))
+    guard.check_family(int(request.parent_counts.max()) + 1)
     counter = _counter(view, request)
     tables, rows = counter.count(batch)
     if guard.policy.min_rows > 1 or guard.policy.min_count > 1:
@@ -35,15 +36,6 @@ def completed_tables(view: View, request: CompletedTables) -> Answer:
             "choose fed-hc-aipw with the mixture GS, GW or LW",
         )
     return Answer(site=view.data.name, sums=tables.astype(np.int64))
-
-
-def _has_parent(batch: Batch) -> bool:
-    """Whether the largest families have a candidate other than the constant column."""
-    largest = batch.groups[:, 0] == batch.groups[:, 0].max()
-    first_candidates = (batch.starts[1:] - batch.groups[:, 2])[largest]
-    constant = len(batch.levels) - 1
-    alone = (batch.groups[largest, 2] == 1) & (batch.variables[first_candidates] == constant)
-    return not alone.all()
 
 
 def _as_observed(batch: Batch) -> Batch:

@@ -1,0 +1,1 @@
+"""The benchmark and the ablation of fed-em: `python -m simulations.em --help`."""

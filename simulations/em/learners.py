@@ -1,0 +1,92 @@
+"""The learners that are compared. Each sees the same rows of a federation."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from fedcd.core.cost import Cost
+from fedcd.core.native import load_kernels
+from fedcd.core.outcome import Graph
+from fedcd.core.settings import Settings
+from fedcd.core.study import Study
+from fedcd.engines.local import run_plan
+from fedcd.plans.agreement import Agreement, agree
+from fedcd.plans.fed_em import Options, fed_em
+from fedcd.plans.plan import Plan
+from fedcd.plans.registry import method, resolve
+from fedcd.site.gate import Site
+from simulations.bnlearn import run_bnlearn
+from simulations.em.greedy import Greedy
+from simulations.federation import Federation, SyntheticSource, site_name
+
+SITES = 5
+BNLEARN_SECONDS = 120
+"""After this, a run of bnlearn is stopped."""
+
+
+class Learned(NamedTuple):
+    edges: list[tuple[str, str]]
+    rounds: int
+    seconds: float
+
+
+Learner = Callable[[Federation], Learned]
+
+
+def _federated(
+    federation: Federation,
+    strategy: str,
+    score: str = "",
+    search: Callable[[Agreement, Study, Settings], Plan[Graph]] | None = None,
+) -> Learned:
+    study, cost, chosen = Study(), Cost(), method(strategy)
+    settings = resolve(Settings(strategy=strategy, score=score, seed=federation.seed), study)
+    load_kernels(chosen.modules)
+
+    def plan() -> Plan[Graph]:
+        graph = yield from (search or chosen.search)((yield from agree(study)), study, settings)
+        cost.end_learning()
+        return graph
+
+    sites = [Site(site_name(site), SyntheticSource(federation, site)) for site in range(SITES)]
+    graph = run_plan(plan(), sites, cost, lambda _line: None)
+    return Learned([(edge.source, edge.target) for edge in graph.edges], cost.rounds, cost.seconds)
+
+
+def _fed_em(federation: Federation, score: str = "", **options: Any) -> Learned:
+    return _federated(federation, "fed-em", score, partial(fed_em, options=Options(**options)))
+
+
+def _bnlearn(call: str, federation: Federation) -> Learned:
+    pooled = pd.concat(federation.frames(SITES))
+    edges, seconds = run_bnlearn(pooled, call, BNLEARN_SECONDS)
+    return Learned(edges, 0, seconds)
+
+
+def _on_complete_rows(learner: Learner) -> Learner:
+    return lambda federation: learner(replace(federation, mechanism="none"))
+
+
+RIVALS: dict[str, Learner] = {
+    "fed-hc-aipw": partial(_federated, strategy="fed-hc-aipw"),
+    "structural.em": partial(_bnlearn, "structural.em(data)"),
+    "hc-complete": _on_complete_rows(partial(_bnlearn, 'hc(data, score = "bic")')),
+    "tabu-complete": _on_complete_rows(partial(_bnlearn, 'tabu(data, score = "bde", iss = 1)')),
+}
+ABLATIONS: dict[str, Learner] = {
+    "no-missingness-model": partial(_fed_em, missingness_model=False),
+    "no-imputation": partial(_fed_em, imputation=False),
+    "no-observed-check": partial(_fed_em, observed_check=False),
+    "greedy-search": lambda federation: _fed_em(federation, search=Greedy()),
+    "bdeu": partial(_fed_em, score="bdeu"),
+    "fed-em-complete": _on_complete_rows(_fed_em),
+}
+LEARNERS: dict[str, Learner] = {
+    "fed-em": _fed_em,
+    **RIVALS,
+    **ABLATIONS,
+    "bic": partial(_fed_em, score="bic"),
+}
