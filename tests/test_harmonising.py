@@ -211,3 +211,12 @@ def test_limits_name_the_variable():
     wide = pd.DataFrame({f"v{i:04}": ["a", "b", "a"] for i in range(2_001)})
     with pytest.raises(InputError, match=r"2,001 variables.*'v2000'"):
         learn(wide)
+
+
+def test_wide_letters_are_read_and_units_in_cells_are_named_as_the_cause():
+    frame = pd.DataFrame(
+        {"x": ["1", "１", "−2"] * 20, "weight": [f"{50 + i}.5 kg" for i in range(60)]}
+    )
+    result = learn(frame)
+    assert result.levels == {"x": ("-2", "1")}
+    assert "'weight' seems to hold numbers with units" in notices(result)

@@ -5,17 +5,19 @@ import json
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from functools import lru_cache
 from itertools import combinations, takewhile
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?", re.ASCII)
+_NARROW = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)} | {0x2212: ord("-")}
 
 
 def tidy(text: str) -> str:
-    """Remove padding, collapse runs of white space, and compose accents."""
-    return " ".join(unicodedata.normalize("NFC", text).split())
+    """Remove padding, collapse runs of white space, compose accents and narrow wide letters."""
+    plain = text if text.isascii() else unicodedata.normalize("NFC", text).translate(_NARROW)
+    return " ".join(plain.split())
 
 
 @lru_cache(4096)
@@ -110,3 +112,21 @@ def printable(text: str) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def commonest(spellings: Mapping[str, int]) -> str:
+    """The spelling with the highest count. Lower case wins a tie."""
+    return max(spellings, key=lambda spelling: (spellings[spelling], spelling))
+
+
+def merge_labels(counts: Mapping[str, int]) -> dict[str, list[str]]:
+    """Each level and its spellings. Numbers come first, in their order."""
+    spellings: dict[str, dict[str, int]] = {}
+    for label, count in counts.items():
+        spellings.setdefault(label_key(label), {})[label] = count
+    numbers = {key: number for key in spellings if (number := as_number(key)) is not None}
+    order = sorted(spellings, key=lambda key: (key not in numbers, numbers.get(key, 0), key))
+    return {
+        key if key in numbers else commonest(spellings[key]): sorted(spellings[key])
+        for key in order
+    }

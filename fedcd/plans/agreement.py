@@ -9,8 +9,8 @@ from fedcd.core.errors import InputError
 from fedcd.core.limits import MAX_LEVELS, MAX_NUMERIC_LEVELS
 from fedcd.core.schema import Variable
 from fedcd.core.study import Study
-from fedcd.core.text import as_number, label_key, listing, name_key, nearly_equal
-from fedcd.plans.columns import SharedColumn, commonest, match_columns
+from fedcd.core.text import as_number, label_key, listing, merge_labels, name_key, nearly_equal
+from fedcd.plans.columns import SharedColumn, match_columns
 from fedcd.plans.plan import Plan
 from fedcd.plans.quantiles import DEFAULT_BINS, QuantileSearch
 from fedcd.protocol.setup import Describe, Survey
@@ -100,31 +100,27 @@ class _Survey:
 
     def _take_levels(self, column: SharedColumn, by_site: list[tuple[str, ...]]) -> None:
         name = column.name
-        spellings: dict[str, Counter[str]] = {}
-        for label in (label for own in by_site for label in own):
-            spellings.setdefault(label_key(label), Counter())[label] += 1
-        numbers = {key: n for key in spellings if (n := as_number(key)) is not None}
-        if len(numbers) == len(spellings) > MAX_NUMERIC_LEVELS and not self.study.spec(name).type:
+        levels = merge_labels(Counter(label for own in by_site for label in own))
+        numeric = all(as_number(level) is not None for level in levels)
+        if numeric and len(levels) > MAX_NUMERIC_LEVELS and not self.study.spec(name).type:
             self._add_numeric(name)
             return
-        if len(spellings) > MAX_LEVELS:
+        if len(levels) > MAX_LEVELS:
             raise InputError(
-                f"{name!r} has {len(spellings):,} levels over all sites, and the limit is "
+                f"{name!r} has {len(levels):,} levels over all sites, and the limit is "
                 f"{MAX_LEVELS}. Exclude it, or group its levels with `recode` in the study file."
             )
-        order = sorted(spellings, key=lambda key: (key not in numbers, numbers.get(key, 0), key))
-        levels = {key: key if key in numbers else commonest(spellings[key]) for key in order}
-        self.agreed[name] = Variable(name=name, levels=tuple(levels.values()))
+        self.agreed[name] = Variable(name=name, levels=tuple(levels))
         merged = [
-            f"{listing(map(repr, sorted(spellings[key])))} as {level!r}"
-            for key, level in levels.items()
-            if len(spellings[key]) > 1
+            f"{listing(map(repr, spellings))} as {level!r}"
+            for level, spellings in levels.items()
+            if len(spellings) > 1
         ]
         if merged:
             self.notices.append(f"In {name!r}, merged {'; '.join(merged)}.")
         if len(levels) == 1:
             self.notices.append(f"{name!r} is constant, so the data give it no edge.")
-        if alike := nearly_equal(levels.values()):
+        if alike := nearly_equal(levels):
             self.notices.append(
                 f"In {name!r}, these labels look alike and were kept apart: "
                 f"{listing(f'{a!r} and {b!r}' for a, b in alike)}. `recode` in the study file "
@@ -133,6 +129,6 @@ class _Survey:
         varied = [set(map(label_key, own)) for own in by_site if len(own) > 1]
         if any(own.isdisjoint(varied[0]) for own in varied):
             self.notices.append(
-                f"Some sites have no level of {name!r} in common ({listing(levels.values())}). "
+                f"Some sites have no level of {name!r} in common ({listing(levels)}). "
                 "If they code it differently, use `recode` in the study file."
             )

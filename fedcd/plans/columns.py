@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from fedcd.core.errors import InputError
 from fedcd.core.limits import MAX_VARIABLES
 from fedcd.core.study import Study
-from fedcd.core.text import at_sites, listing, name_key, nearly_equal, suggestion
+from fedcd.core.text import at_sites, commonest, listing, name_key, nearly_equal, suggestion
 from fedcd.protocol.setup import ColumnProfile, Profile
 
 
@@ -53,11 +53,6 @@ class Columns:
     notices: list[str] = field(default_factory=list)
 
 
-def commonest(spellings: Counter[str]) -> str:
-    """The spelling that most sites use. Lower case wins a tie."""
-    return max(spellings, key=lambda spelling: (spellings[spelling], spelling))
-
-
 def match_columns(profiles: Mapping[str, Profile], study: Study) -> Columns:
     found: dict[str, dict[str, ColumnProfile]] = {}
     for site, profile in profiles.items():
@@ -73,9 +68,12 @@ def match_columns(profiles: Mapping[str, Profile], study: Study) -> Columns:
             not (spec.type or spec.levels or spec.bins) and column.looks_private()
         ):
             columns.left_out[column.name] = private
+            remedy = "declare its levels or bins in the study file"
+            if private == "numbers with units":
+                remedy = "export the bare numbers"
             columns.notices.append(
                 f"{column.name!r} seems to hold {private} and was left out. No value of it left a "
-                "site. To use it, declare its levels or bins in the study file."
+                f"site. To use it, {remedy}."
             )
             continue
         columns.usable.append(column)

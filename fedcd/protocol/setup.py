@@ -8,7 +8,7 @@ from fedcd.core.limits import MAX_COLUMNS, MAX_LEVELS, MAX_NUMERIC_LEVELS, MAX_V
 from fedcd.protocol.base import Answer, Request, Reveals
 from fedcd.protocol.wire import Record
 
-Withheld = Literal["identifiers", "dates", "free text"]
+Withheld = Literal["identifiers", "dates", "free text", "numbers with units"]
 
 
 class ColumnProfile(Record):

@@ -7,10 +7,10 @@ import tomli_w
 
 from fedcd.core.limits import MAX_LEVELS
 from fedcd.core.study import STUDY_FORMAT
-from fedcd.core.text import as_number, label_key, listing, number_text, toml_key, toml_string
+from fedcd.core.text import as_number, listing, number_text, toml_key, toml_string
 from fedcd.site.cells import Cells
 from fedcd.site.data import SiteData
-from fedcd.site.review import is_measurement
+from fedcd.site.review import found_levels, is_measurement
 from fedcd.site.screening import likely_sentinels
 
 _KNOWLEDGE = """[knowledge]
@@ -69,14 +69,10 @@ def _measurement(cells: Cells) -> Iterator[str]:
 
 
 def _category(cells: Cells) -> Iterator[str]:
-    commonest: dict[str, str] = {}
-    for label in sorted(cells.frequencies, key=lambda each: (cells.frequencies[each], each)):
-        key = label_key(label)
-        commonest[key] = label if as_number(key) is None else key
-    order = sorted(commonest, key=lambda key: (as_number(key) is None, as_number(key) or 0, key))
+    order = found_levels(cells)
     if not 0 < len(order) <= MAX_LEVELS:
         yield f"# {len(order)} levels here. Group them with recode, or exclude the column."
         return
-    yield f"levels = {_array(commonest[key] for key in order)}  # add those of the other sites"
+    yield f"levels = {_array(order)}  # add those of the other sites"
     if suspects := likely_sentinels(cells):
         yield f"# missing = {_array(suspects)}  # if these mean missing, move them out of levels"

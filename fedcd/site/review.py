@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from fedcd.core.text import counted, label_key, listing, name_key, nearly_equal, suggestion
+from fedcd.core.text import counted, listing, merge_labels, name_key, nearly_equal, suggestion
 from fedcd.site.cells import Cells
 from fedcd.site.data import SiteData
 from fedcd.site.screening import sentinel_notice
@@ -11,6 +11,10 @@ from fedcd.site.screening import sentinel_notice
 def is_measurement(data: SiteData, cells: Cells) -> bool:
     open_ended = cells.spec.type is None and cells.spec.levels is None
     return cells.spec.continuous or (open_ended and data.profiles[name_key(cells.name)].measured)
+
+
+def found_levels(cells: Cells) -> list[str]:
+    return list(merge_labels(cells.frequencies))
 
 
 def missingness(data: SiteData) -> Iterator[str]:
@@ -23,8 +27,8 @@ def missingness(data: SiteData) -> Iterator[str]:
         if kind := data.profiles[key].withheld:
             read_as = f"{kind}: left out"
         else:
-            levels = cells.spec.levels or sorted(cells.frequencies)
-            read_as = "numbers" if is_measurement(data, cells) else listing(levels) or "empty"
+            measured = is_measurement(data, cells)
+            read_as = "numbers" if measured else listing(cells.spec.levels or found_levels(cells))
             complete = cells.present if complete is None else complete & cells.present
         holes = rows - cells.observed
         yield f"{cells.name:<{width}}{holes:>10,} {holes / rows:>7.1%}  {read_as}"
@@ -48,6 +52,5 @@ def remarks(data: SiteData) -> Iterator[str]:
             continue
         yield from sentinel_notice(cells)
         if cells.spec.levels is None and len(cells.frequencies) <= 500:
-            spellings = {label_key(label): label for label in cells.frequencies}
-            for a, b in nearly_equal(spellings.values()):
+            for a, b in nearly_equal(found_levels(cells)):
                 yield f"In {cells.name!r}, {a!r} and {b!r} look alike. `recode` merges them."

@@ -20,6 +20,7 @@ _DAY = (
 )
 _DATE = re.compile(rf"({_DAY})([t :,]+{_TIME})?|{_TIME}", re.IGNORECASE)
 _PERSONAL = re.compile(r"\S+@\S+\.\w+|\d{3}-\d\d-\d{4}|[0-9a-f]{8}-[0-9a-f-]{27}", re.IGNORECASE)
+_WITH_UNIT = re.compile(r"-?[\d.,]+( ?%| ?°?[^\W\d][^\d\s]{0,7})|[$€£] ?[\d.,]+")
 
 _DATE_NAMES = {"date", "datum", "dob", "birthdate", "birthday", "datetime", "timestamp"}
 _PERSON_NAMES = {
@@ -88,6 +89,8 @@ def _withheld(cells: Cells, numbers: int, words: dict[str, int]) -> Withheld | N
     if sum(len(word.split()) > 4 for word in once) > max(2, len(words) / 2):
         return "free text"
     if len(once) > max(_MANY, len(words) / 2) or len(words) > max(5 * _MANY, cells.observed / 5):
+        if 2 * sum(bool(_WITH_UNIT.fullmatch(label)) for label in sample) > len(sample):
+            return "numbers with units"
         return "free text" if longest > 1 else "identifiers"
     if numbers > max(MAX_NUMERIC_LEVELS, 0.9 * cells.observed) and _serial(cells, sample, numbers):
         return "identifiers"
