@@ -166,3 +166,13 @@ def test_the_png_is_bounded(monkeypatch):
     files = draw(names, [Edge(a, b) for a, b in pairwise(names)])
     assert max(Image.open(io.BytesIO(files["png"])).size) <= 200
     assert set(names) <= set(texts(files["svg"]))
+
+
+def test_a_stronger_edge_is_thicker_and_darker():
+    edges = [Edge("a", "b", True, 1.0, 1.0), Edge("a", "c", True, 0.3, 1.0)]
+    svg = draw("abc", edges)["svg"]
+    lines = {path.findtext(f"{SVG}title"): path for path in ET.fromstring(svg).iter(f"{SVG}path")}
+    strong, weak = lines["a → b, strength 100%"], lines["a → c, strength 30%"]
+    assert float(strong.get("stroke-width")) > 2 * float(weak.get("stroke-width"))
+    assert strong.get("stroke") == picture.INK < weak.get("stroke")
+    assert "Strength 100%" in texts(svg)
