@@ -25,10 +25,10 @@ from fedcd.protocol.analysis import (
     FamilyCounts,
     RiskCounts,
     Rule,
-    from_wide,
 )
 from fedcd.protocol.base import Sample
 from fedcd.protocol.families import Correction
+from fedcd.protocol.wire import from_fixed
 
 SIDES = {"in": "train", "out": "test"}
 """In sample and out of sample, and the kind of rows behind each."""
@@ -108,7 +108,7 @@ def tests_at_sites(
         sums = (yield request).sums
         asking.rules.update(applied_rules(sums))
         start = len(RULES) + len(piece)
-        p_values = iter(measures.p_values(from_wide(sums[start:]).reshape(-1, 2)))
+        p_values = iter(measures.p_values(from_fixed(sums[start:]).reshape(-1, 2)))
         for family, declined in zip(piece, sums[len(RULES) : start], strict=True):
             own = np.array(list(islice(p_values, len(family) - 1)))
             if not declined:

@@ -16,16 +16,18 @@ from fedcd.analysis.parameters import (
 )
 from fedcd.analysis.shifts import shift, shift_notice
 from fedcd.core.errors import ProtocolError
+from fedcd.core.exact_moments import DIGITS, mean_and_deviation
 from fedcd.core.limits import MAX_TABLE_CELLS
+from fedcd.core.native import Ints
 from fedcd.core.outcome import Graph
-from fedcd.core.schema import cardinalities
+from fedcd.core.schema import Schema, cardinalities
 from fedcd.core.settings import Settings
 from fedcd.core.study import Study
 from fedcd.core.text import at_sites, listing, name_key
 from fedcd.plans.agreement import Agreement
 from fedcd.plans.plan import Plan
 from fedcd.plans.registry import method
-from fedcd.protocol.analysis import SPREAD, Overview, SiteFacts, from_wide
+from fedcd.protocol.analysis import MOMENTS, SPREAD, Overview, SiteFacts
 
 Spread = list[dict[str, float]]
 
@@ -55,8 +57,7 @@ def overview(
     facts: Mapping[str, SiteFacts] = answers.by_site
     _check(agreement, facts)
     counts = Counts.of(request, answers.sums)
-    rows = from_wide(answers.sums[request.counts_size() :]).reshape(len(schema), -1).tolist()
-    spread = [dict(zip(SPREAD, row, strict=True)) for row in rows]
+    spread = _spread(schema, answers.sums[request.counts_size() :])
 
     tables, notices = None, []
     if families and counts.holds(families):
@@ -79,6 +80,18 @@ def overview(
     missingness = _missingness(agreement, spread, facts, notices)
     shifts = _shifts(agreement, study, counts, spread, facts, notices)
     return Findings(tables, missingness, shifts, facts, tuple(notices))
+
+
+def _spread(schema: Schema, sums: Ints) -> Spread:
+    whole, digits = np.split(sums, [len(SPREAD) * len(schema)])
+    spread: Spread = [
+        dict(zip(SPREAD, row, strict=True)) for row in whole.reshape(len(schema), -1).tolist()
+    ]
+    totals = (mean_and_deviation(own, 1)[0] for own in digits.reshape(-1, DIGITS))
+    for variable, own in zip(schema, spread, strict=True):
+        if variable.continuous:
+            own.update(zip(MOMENTS, totals, strict=False))
+    return spread
 
 
 def _check(agreement: Agreement, facts: Mapping[str, SiteFacts]) -> None:

@@ -56,10 +56,10 @@ def shift(
         return None
     if variable.continuous:
         rows, freedom = spread["observed"], sites - 1
-        scatter = spread["squares"] - spread["total"] ** 2 / rows
-        if scatter <= 1e-10 * (spread["squares"] + 1):
+        between = spread["between"] - spread["total"] ** 2 / rows
+        if between <= 1e-14 * spread["between"]:  # That much is rounding.
             return None
-        statistic = rows * math.log(scatter / max(spread["fit"], 1e-6 * scatter))
+        statistic = (rows - sites) * math.log1p(between / max(spread["within"], 1e-6 * between))
     else:
         rows, freedom = pooled.sum(), (sites - 1) * (int(np.count_nonzero(pooled)) - 1)
         statistic = 2 * (spread["fit"] - float(_fit(pooled)))

@@ -12,8 +12,9 @@ from typing import Annotated, Literal, Self, get_args
 import numpy as np
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
+from fedcd.core.exact_moments import DIGITS
 from fedcd.core.limits import MAX_BATCH_QUERIES, MAX_TABLE_CELLS, MAX_VARIABLES
-from fedcd.core.native import Floats, Ints
+from fedcd.core.native import Floats
 from fedcd.core.schema import Schema, cardinalities
 from fedcd.protocol.base import Answer, Request, Reveals
 from fedcd.protocol.families import Correction
@@ -30,26 +31,15 @@ RISK_BINS = 1_000
 Family = Annotated[tuple[NonNegativeInt, ...], Field(min_length=1, max_length=MAX_VARIABLES)]
 """The parents, then the child. A family's table has its axes in that order."""
 
-SPREAD = ("declined", "sites", "observed", "fit", "total", "squares")
+SPREAD = ("declined", "sites", "observed", "fit")
 """What a site says of each variable in an `Overview`.
 
 `sites` is 1 if it has values. `fit` is the log-likelihood of its own shares of the levels, in
-whole nats. For a continuous variable, `total` and `squares` add up asinh(x) and its square, and
-`fit` is the sum of squares about the site's own mean.
+whole nats.
 """
-
-_FRACTION = 2.0**40
-
-
-def to_wide(values: Floats) -> Ints:
-    """Whole parts, then fractions: sums of any practical size that still add exactly."""
-    whole = np.floor(values)
-    return np.concatenate((whole, np.rint((values - whole) * _FRACTION))).astype(np.int64)
-
-
-def from_wide(sums: Ints) -> Floats:
-    whole, fraction = sums.reshape(2, -1)
-    return np.asarray(whole + fraction / _FRACTION)
+MOMENTS = ("total", "between", "within")
+"""And of a continuous one: n times its mean, n times its squared mean, and its sum of squares
+about that mean. Each is written by `to_digits`, so that any unit adds exactly."""
 
 
 class AboutFamilies(Request):
@@ -96,14 +86,14 @@ class Corrected(AboutFamilies):
 
 
 class EdgeTests(Corrected):
-    """Then come chi-square and its degrees of freedom for each edge, in wide form."""
+    """Then come chi-square and its degrees of freedom for each edge, in fixed point."""
 
     def reveals(self) -> Reveals:
         return "scores"
 
     def sums_size(self) -> int:
         edges = sum(len(family) - 1 for family in self.families)
-        return len(RULES) + len(self.families) + 4 * edges
+        return len(RULES) + len(self.families) + 2 * edges
 
     def summary(self) -> str:
         return f"tests of the edges in {len(self.families):,} families"
@@ -140,7 +130,7 @@ class SiteFacts(Answer):
 class Overview(FamilyCounts):
     """The one round that ends a run. Its first families are the variables, each on its own.
 
-    After the tables comes `SPREAD` for each variable, in wide form.
+    After the tables comes `SPREAD` for each variable, then `MOMENTS` for each continuous one.
     """
 
     answer_type = SiteFacts
@@ -153,7 +143,8 @@ class Overview(FamilyCounts):
         return self
 
     def sums_size(self) -> int:
-        return self.counts_size() + 2 * len(SPREAD) * len(self.variables)
+        moments = len(MOMENTS) * DIGITS * sum(variable.continuous for variable in self.variables)
+        return self.counts_size() + len(SPREAD) * len(self.variables) + moments
 
     def summary(self) -> str:
         return "tables, missing values and case mix, as far as the policy allows"

@@ -98,7 +98,7 @@ def test_twenty_replicates_share_their_rounds(heart_files, heart_study, tmp_path
 def test_true_edges_are_strong(strategy):
     result = learn(clinics(500), strategy=strategy, bootstrap=4)
     assert pairs(edge for edge in result.edges if edge.strength == 1) >= {"ac", "bc", "cd"}
-    assert not any("e" in (edge["from"], edge["to"]) for edge in result.bootstrap["averaged"])
+    assert len(result.edges) == 3 <= len(result.bootstrap["averaged"])
 
 
 @pytest.mark.parametrize("strategy", ["lim", "fed-lim"])

@@ -93,7 +93,7 @@ def test_masked_sums_find_the_shift_and_name_no_site():
     assert masked.shifts == tuple({**shift, "outlier": None} for shift in learn(frames).shifts)
 
 
-@pytest.mark.parametrize(("centre", "unit"), [(0, 1), (250_000, 40_000), (2010, 3)])
+@pytest.mark.parametrize(("centre", "unit"), [(0, 1), (250_000, 40_000), (2010, 3), (0, 1e-9)])
 def test_a_shift_in_a_continuous_variable(centre, unit):
     noise = np.random.default_rng(0).laplace(size=(3, 2, 300))
     frames = {

@@ -3,10 +3,12 @@
 import numpy as np
 
 from fedcd.core.errors import InputError
+from fedcd.core.exact_moments import to_digits
 from fedcd.core.independence import edge_statistics
 from fedcd.core.native import Bytes2, Floats, Ints
 from fedcd.core.network import BayesNet
 from fedcd.protocol.analysis import (
+    MOMENTS,
     RISK_BINS,
     SPREAD,
     EdgeTests,
@@ -14,7 +16,6 @@ from fedcd.protocol.analysis import (
     Overview,
     RiskCounts,
     SiteFacts,
-    to_wide,
 )
 from fedcd.protocol.base import Answer
 from fedcd.protocol.wire import to_fixed
@@ -24,6 +25,8 @@ from fedcd.site.fitting import count_families, other_folds, rule_against, rule_c
 from fedcd.site.view import View
 
 _WIDEST_LOG_ODDS = 12.5
+_LARGEST = 1e40
+"""Keeps a sum of squares within what `to_digits` can write."""
 
 
 def family_counts(view: View, request: FamilyCounts) -> Answer:
@@ -34,7 +37,7 @@ def family_counts(view: View, request: FamilyCounts) -> Answer:
 def edge_tests(view: View, request: EdgeTests) -> Answer:
     counted = count_families(view, request)
     statistics = [edge_statistics(t) for t in request.tables(np.concatenate(counted.tables))]
-    return view.answer(counted.declined(), to_wide(np.concatenate(statistics).ravel()))
+    return view.answer(counted.declined(), to_fixed(np.concatenate(statistics).ravel()))
 
 
 def risk_counts(view: View, request: RiskCounts) -> Answer:
@@ -80,62 +83,57 @@ def _count_risks(view: View, request: RiskCounts, codes: Bytes2, counts: Ints) -
 
 def overview(view: View, request: Overview) -> SiteFacts:
     schema, guard, policy = request.variables, view.guard, view.guard.policy
-    counted = count_families(view, request)
-    codes = view.codes(schema)
-    rows, observed = codes.shape[1], np.array([np.count_nonzero(own != MISSING) for own in codes])
-    spread = np.zeros((len(schema), len(SPREAD)))
-    for place, variable in enumerate(schema):
-        counts = counted.tables[place]
-        own = [_own_fit(counts), 0.0, 0.0]
-        if variable.continuous and (cells := view.data.cells(variable.name)):
-            observed[place], own = cells.observed, _moments(cells)
-        both = np.array([observed[place], rows - observed[place]])
-        if counted.rules[place] is None and guard.hides_cells(both.copy):
-            counted.rules[place], counts[:] = "min_count", 0
-        if counted.rules[place] is None:
-            spread[place] = 0, observed[place] > 0, observed[place], *own
-        else:
-            spread[place, 0] = 1
-
+    counted, codes = count_families(view, request), view.codes(schema)
     in_clear = "tables" in policy.release
-    shown = [
-        in_clear and not any(0 < count < policy.min_count for count in (held, rows - held))
-        for held in observed.tolist()
-    ]
-    learned = in_clear and request.correction.weighting != "pairwise"
-    causes = view.causes(schema, request.correction) if learned else None
+    spread = np.zeros((len(schema), len(SPREAD)), np.int64)
+    moments: list[Ints] = []
+    missing: list[int | None] = []
+    for place, variable in enumerate(schema):
+        numbers = view.data.cells(variable.name) if variable.continuous else None
+        held = numbers.observed if numbers else int(np.count_nonzero(codes[place] != MISSING))
+        lacking, counts = codes.shape[1] - held, counted.tables[place]
+        small = any(0 < count < policy.min_count for count in (held, lacking))
+        missing.append(lacking if in_clear and not small else None)
+        if small and not guard.masked and not counted.rules[place]:
+            counted.rules[place], counts[:] = "min_count", 0
+        declined = counted.rules[place] is not None
+        spread[place] = (1, 0, 0, 0) if declined else (0, held > 0, held, _own_fit(counts))
+        if variable.continuous:
+            own = _moments(numbers) if numbers and not declined else np.zeros(len(MOMENTS))
+            moments += map(to_digits, own[:, None])
+
+    causes = None
+    if in_clear and request.correction.weighting != "pairwise":
+        causes = {v: tuple(own) for v, own in view.causes(schema, request.correction).items()}
+    tables = to_fixed(np.concatenate(counted.tables))
     return SiteFacts(
         site=view.data.name,
-        sums=np.concatenate(
-            [counted.declined(), to_fixed(np.concatenate(counted.tables)), to_wide(spread.ravel())]
-        ),
+        sums=np.concatenate([counted.declined(), tables, spread.ravel(), *moments]),
         release=policy.release,
         min_rows=policy.min_rows,
         min_count=policy.min_count,
         masked=guard.masked,
-        missing=tuple(
-            m if ok else None for m, ok in zip((rows - observed).tolist(), shown, strict=True)
-        ),
+        missing=tuple(missing),
         # Beside a masked sum, one site's counts would help to tell those of the others.
         counts=tuple(
             tuple(own.round(6).tolist()) if own.any() and not guard.masked else ()
             for own in counted.tables[: len(schema)]
         ),
-        causes=None if causes is None else {v: tuple(own) for v, own in causes.items()},
+        causes=causes,
     )
 
 
-def _own_fit(counts: Floats) -> float:
+def _own_fit(counts: Floats) -> int:
     """Whole nats, as a finer figure would tell the counts behind it."""
     seen = counts[counts > 0]
-    return float(np.rint(seen @ np.log(seen / counts.sum())))
+    return round(float(seen @ np.log(seen / counts.sum())))
 
 
-def _moments(cells: Cells) -> list[float]:
+def _moments(cells: Cells) -> Floats:
     held = ~np.isnan(cells.numbers())
-    values, counts = np.arcsinh(cells.numbers()[held]), cells.counts[held]
-    total = float(counts @ values)
-    return [counts @ (values - total / counts.sum()) ** 2, total, counts @ values**2]
+    values, counts = cells.numbers()[held].clip(-_LARGEST, _LARGEST), cells.counts[held]
+    mean = np.average(values, weights=counts)
+    return np.array([counts.sum() * mean, counts.sum() * mean**2, counts @ (values - mean) ** 2])
 
 
 ANSWERS = {
