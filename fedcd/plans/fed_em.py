@@ -36,7 +36,7 @@ Search = Callable[[Ints2, Floats, Ints, np.random.Generator, float], Found]
 
 MOST_PARENTS = 8
 """Unless `max_parents` is set."""
-AVERAGING_ROUNDS = 8
+AVERAGING_ROUNDS = 6
 SURCHARGE = 0.5
 """The last search charges this share more for an arc, as the filled cells favour arcs in use."""
 _UNCOUNTED = -1e9
@@ -72,7 +72,7 @@ def fed_em(
     for step in range(exploring_rounds(space.size) - 1):
         additions = pool.additions(step, rng)
         families = space.distinct(additions, pool.ventures(rng), pool.core())
-        pool = yield from chain.advance(families, additions)
+        pool = yield from chain.advance(families, additions if step % 2 else additions[:0])
 
     # One draw of the holes is noisy, so the last pool is scored on several.
     families, draws = pool.core(), []
@@ -95,7 +95,7 @@ def fed_em(
 
 
 def exploring_rounds(variables: int) -> int:
-    return min(max(6 + variables // 3, 20), 40)
+    return min(max(variables // 3, 18), 40)
 
 
 class _Chain:

@@ -13,8 +13,8 @@ from fedcd.core.native import Ints, Ints2
 
 Mask = NDArray[np.bool_]
 
-CELLS_PER_ROW = 4
-"""No larger table is tried, as the rows could not fill it."""
+SMALL_TABLE = 512
+"""No table is tried that has more cells than both this and the number of rows."""
 
 
 class FamilySpace:
@@ -24,7 +24,7 @@ class FamilySpace:
         self.size = size = len(levels)
         self.levels = np.append(levels, 1)
         self.most_parents = min(rules.max_parents, size - 1, MAX_TABLE_CELLS.bit_length() - 2)
-        self.most_cells = min(MAX_TABLE_CELLS, max(CELLS_PER_ROW * rows, 256))
+        self.most_cells = min(MAX_TABLE_CELLS, max(rows, SMALL_TABLE))
         required = [members(parents) for parents in rules.required]
         self.width = max(self.most_parents, *map(len, required), 1)
         self.least = self.of([[child, *parents] for child, parents in enumerate(required)])

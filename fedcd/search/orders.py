@@ -14,7 +14,7 @@ from fedcd.core.native import Floats, Ints, Ints2, Kernel
 
 # The rows of `state`, which has a column for each variable or place.
 ORDER, PLACE, FAMILY, WITH, WITHOUT, OWN, REGION, MARK, SAVED_ORDER, SAVED_FAMILY = range(10)
-MOVES = 100
+MOVES = 70
 """The moves of one search, for each variable."""
 _COOLING = 5
 

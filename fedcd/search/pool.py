@@ -7,7 +7,7 @@ counts a pool: the families that nearly entered the graph, and their neighbours.
 import numpy as np
 
 from fedcd.core.native import Floats, Floats2, Ints, Ints2
-from fedcd.search.families import FamilySpace, Mask
+from fedcd.search.families import SMALL_TABLE, FamilySpace, Mask
 
 SOUND, WEAK = 24, 6
 """For each child, the families kept that beat all their subsets, and those kept that do not."""
@@ -56,6 +56,9 @@ class Pool:
             )
         )
         grown = space.grown(bases, self._near(bases, rng))
+        # Large tables take most of the time, and are ventured only where the graph has them.
+        room = np.maximum(2 * space.cells(self._graph), SMALL_TABLE)
+        grown = grown[space.cells(grown) <= room[grown[:, 0]]]
         return np.concatenate((grown, space.shrunk(self._sound[ranks < SOUND // 2])))
 
     def _near(self, bases: Ints2, rng: np.random.Generator) -> Mask:
