@@ -10,7 +10,7 @@ from scipy.stats import t
 
 from fedcd.core.native import Floats
 from simulations.studies.design import POOLED, Design, Learner, Runs
-from simulations.studies.store import as_csv
+from simulations.studies.store import as_csv, as_markdown
 
 
 class Estimate(NamedTuple):
@@ -78,9 +78,7 @@ def overview(runs: Runs, design: Design) -> str:
         means = [f"{f1_by_seed(runs, part, method).mean():.3f}" for method in design.methods]
         gains = [_with_margin(against_pooling(runs, part, each)) for each in design.mixtures]
         rows.append([label, *means, *gains])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    rows.insert(1, ["-" * width for width in widths])
-    return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows)
+    return as_markdown(rows)
 
 
 def _with_margin(gain: Estimate) -> str:
