@@ -50,14 +50,17 @@ def single_sources(result: Result) -> list[Entry]:
 
 
 def single_source_figure(result: Result, graphs: Sequence[Entry]) -> Figure:
-    figure = Figure((12, 6 * len(graphs)), layout="constrained")
+    figure = Figure((12, 9.5), layout="constrained")
     variables = [name for name in result.variables if name != result.study.get("site_variable")]
     tiers = [[name for name in tier if name in variables] for tier in result.tiers]
-    for axes, entry in zip(figure.subplots(len(graphs), squeeze=False).flat, graphs, strict=True):
+    for axes, entry in zip(
+        figure.subplots(1, len(graphs), squeeze=False).flat, graphs, strict=True
+    ):
         edges = [Edge(edge["from"], edge["to"], edge["settled"]) for edge in entry["edges"]]
         edges = [edge for edge in edges if edge.source in variables and edge.target in variables]
         axes.imshow(imread(io.BytesIO(draw(variables, edges, tiers)["png"])))
         axes.set_axis_off()
+        axes.set_anchor("N")
         rows = counted(result.sites[entry["site"]], "row")
         title = f"{entry['site']} alone: {rows}, {counted(len(edges), 'edge')}"
         axes.set_title(title, parse_math=False)
