@@ -16,7 +16,7 @@ from fedcd.protocol.wire import Packet, encode
 from fedcd.site.audit import AuditLog
 from fedcd.site.config import SiteConfig
 from fedcd.site.gate import Site
-from fedcd.site.sources import MANIFEST_VARIABLE, FileSource, Source, from_manifest
+from fedcd.site.sources import MANIFEST_VARIABLE, Source, from_manifest
 
 SIMULATED_NODES = "simulated-nodes"
 """The metric in which a simulated node says how many there are. A real one says 0."""
@@ -75,7 +75,7 @@ class SiteClient(NumPyClient):
         if "site" in context.node_config:
             own = SiteConfig.load(Path(str(context.node_config["site"])))
             audit = AuditLog(own.audit_log, str(context.run_id))
-            return Site(own.name, FileSource(own.data), memory, own.policy, audit, own.secret())
+            return Site(own.name, own, memory, own.policy, audit, own.secret())
         if "partition-id" not in context.node_config:
             raise InputError("""Start the node with --node-config 'site="/path/to/site.toml"'.""")
         # A simulated site has no secret to keep, and needs the same one in every round.

@@ -75,7 +75,7 @@ def files(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def stage(files):
-    with rehearsal(files, Policy(), print) as running:
+    with rehearsal(files, {}, print) as running:
         yield running
 
 
@@ -123,7 +123,7 @@ def test_an_unregistered_node_is_refused(stage, tmp_path):
     make_node_key(tmp_path)
     stage.start("stranger", tmp_path / "start-node.sh", *stage.node_options())
     stage.processes["stranger"].wait(120)
-    assert "authenticat" in stage.log("stranger").read_text().lower()
+    assert "Failed to activate SuperNode" in stage.log("stranger").read_text()
     with private_home() as home:
         assert len(Control(home, stage.kit.connection).ask("supernode", "ls")["nodes"]) == 3
 

@@ -20,6 +20,7 @@ from fedcd.protocol.families import Correction, CountTables
 from fedcd.protocol.setup import Describe, Survey
 from fedcd.protocol.wire import decode, encode, from_fixed
 from fedcd.site.audit import AuditLog
+from fedcd.site.config import SiteConfig
 from fedcd.site.gate import Site
 from fedcd.site.policy import Policy
 from fedcd.site.sources import FileSource
@@ -211,3 +212,34 @@ def test_the_audit_log_records_each_request_and_shows_tampering(tmp_path):
 def test_nothing_is_released_without_the_audit_log(tmp_path):
     site = site_of("a", clinic(0), audit=AuditLog(tmp_path / "no-folder" / "audit.jsonl", "1"))
     assert "audit log" in ask(site, encode(COUNT))[0].reason
+
+
+@pytest.mark.parametrize(
+    ("options", "policy"),
+    [
+        ({"header_row": 2}, {}),
+        ({"delimiter": "|"}, {}),
+        ({"columns": ["sex", "b", "c", "d"]}, {"variables": ["sex"]}),
+    ],
+)
+def test_a_study_cannot_choose_how_a_deployed_site_reads_its_file(tmp_path, options, policy):
+    (file,) = write_csvs(tmp_path, {"a": clinic(0)})
+    own = SiteConfig(name="a", data=file, policy=policy)
+    reply, _ = ask(Site("a", own, {}, own.policy), encode(Describe(study=Study(file=options))))
+    assert f"sets `{next(iter(options))}`, which only the site may" in reply.reason
+
+
+def test_the_sites_own_file_options_win(tmp_path):
+    (tmp_path / "a.csv").write_text("0,1\n1,1\n1,0\n")
+    own = SiteConfig(name="a", data=tmp_path / "a.csv", file={"columns": ["x", "y"]})
+    study = Study(file={"columns": ["y", "z"]})
+    reply, _ = ask(Site("a", own, {}, own.policy), encode(Describe(study=study)))
+    assert [column.name for column in reply.columns] == ["x", "y"]
+
+
+def test_a_site_with_a_policy_does_not_say_which_rows_hold_another_value():
+    study = Study(variables={"sex": {"levels": ["male"]}})
+    for request in (Describe(study=study), Survey(study=study, levels_of=(), cuts={"sex": (1.0,)})):
+        reply, _ = ask(site_of("a", clinic(0), policy=Policy(release=["tables"])), encode(request))
+        assert "column 'sex': a value is not" in reply.reason
+        assert not any(map(str.isdigit, reply.reason))

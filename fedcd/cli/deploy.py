@@ -101,7 +101,7 @@ def rehearse(
     out: Out,
     study: StudyFile = None,
     site_file: Annotated[
-        Path | None, Option(help="A site.toml whose policy all sites use.")
+        Path | None, Option(help="A site.toml whose [policy] and [file] all use.")
     ] = None,
     strategy: Setting = None,
     score: Setting = None,
@@ -116,7 +116,6 @@ def rehearse(
     from fedcd.engines.run_config import RunConfig
     from fedcd.plans.checkpoint import discard
     from fedcd.site.config import SiteConfig
-    from fedcd.site.policy import Policy
 
     config = _config(
         run_config, study=study, strategy=strategy, score=score, mixture=mixture, seed=seed
@@ -126,8 +125,9 @@ def rehearse(
     for file in files:
         if not file.is_file():
             raise InputError(f"There is no file {file}. Check the path.")
-    policy = SiteConfig.load(site_file).policy if site_file else Policy()
-    with rehearsal(site_names(files), policy, say) as stage:
+    own = SiteConfig.load(site_file) if site_file else None
+    shared = own.model_dump(include={"file", "policy"}, exclude_none=True) if own else {}
+    with rehearsal(site_names(files), shared, say) as stage:
         try:
             coordinator.submit(stage.kit, config, out, False, show)
         finally:

@@ -22,15 +22,17 @@ def _open(
     from fedcd.site.policy import OPEN
     from fedcd.site.sources import FileSource
 
-    policy = OPEN
-    if site_file is not None:
-        own = SiteConfig.load(site_file)
-        file, site, policy = file or own.data, site or own.name, own.policy
-    if file is None:
+    own = SiteConfig.load(site_file) if site_file else None
+    if file is None and own is None:
         raise InputError("Name the file to check, or pass --site-file.")
-    if not file.is_file():
-        raise InputError(f"There is no file {file}. Check the path.")
-    data = SiteData(site or file.stem, FileSource(file), policy, load_study(study), {})
+    path = file or (own.data if own else Path())
+    if not path.is_file():
+        raise InputError(f"There is no file {path}. Check the path.")
+    if own is None:
+        data = SiteData(site or path.stem, FileSource(path), OPEN, load_study(study), {})
+    else:
+        source = own.model_copy(update={"data": path})
+        data = SiteData(site or own.name, source, own.policy, load_study(study), {})
     try:
         data.selection  # noqa: B018  (reads the file)
     except InputError as error:

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import tomli_w
 
@@ -17,7 +18,6 @@ from fedcd.engines.environment import private_home, quiet_environment
 from fedcd.engines.flower import free_port, wait_for_port
 from fedcd.engines.supervisor import supervised
 from fedcd.plans.session import Progress
-from fedcd.site.policy import Policy
 
 SUPERLINK, PROXY = "(superlink)", "(proxy)"
 
@@ -27,14 +27,15 @@ def has_nginx() -> bool:
 
 
 class Rehearsal:
-    def __init__(self, home: Path, files: Mapping[str, Path], policy: Policy) -> None:
+    def __init__(self, home: Path, files: Mapping[str, Path], shared: Mapping[str, Any]) -> None:
+        """`shared` holds tables of a site file that replace the template's at every site."""
         self.home, self.port = home, free_port()
         self.kit, _ = write_kit(home / "kit", "127.0.0.1", list(files), self.port, free_port())
         self.processes: dict[str, subprocess.Popen[bytes]] = {}
         self._running: dict[str, contextlib.ExitStack] = {}
         for name, file in files.items():
             path = self.kit.site(name) / "site.toml"
-            own = {"data": str(file.absolute()), "policy": policy.model_dump(exclude_none=True)}
+            own = {"data": str(file.absolute()), **shared}
             path.write_text(tomli_w.dumps(read_toml(path) | own), "utf-8")
             make_node_key(path.parent)
 
@@ -73,8 +74,10 @@ class Rehearsal:
 
 
 @contextlib.contextmanager
-def rehearsal(files: Mapping[str, Path], policy: Policy, progress: Progress) -> Iterator[Rehearsal]:
-    with private_home() as home, contextlib.closing(Rehearsal(home, files, policy)) as stage:
+def rehearsal(
+    files: Mapping[str, Path], shared: Mapping[str, Any], progress: Progress
+) -> Iterator[Rehearsal]:
+    with private_home() as home, contextlib.closing(Rehearsal(home, files, shared)) as stage:
         progress("Starting the SuperLink, with TLS and node authentication")
         stage.start_superlink()
         if has_nginx():

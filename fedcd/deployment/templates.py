@@ -103,6 +103,9 @@ name = "{name}"
 data = "data.csv"
 audit_log = "audit.jsonl"
 
+# How to read the file, where fedcd cannot tell: columns, header_row, delimiter, encoding, sheet.
+[file]
+
 [policy]
 # The columns that may be used, by their names in the file. Without this key, all may.
 # variables = ["age", "sex", "stage"]

@@ -20,6 +20,18 @@ MISSING_CODES = frozenset({"", "na", "n/a", "?", ".", "nan", "#n/a"})
 T = TypeVar("T")
 
 
+class CellError(InputError):
+    """Some cells contradict the study.
+
+    By declaring too few levels, a coordinator could learn a row's value from its number in this
+    error. So a site with a policy sends `without_rows` instead.
+    """
+
+    def __init__(self, message: str, *, without_rows: str, private: str) -> None:
+        super().__init__(message, private=private)
+        self.without_rows = without_rows
+
+
 def _finder(entries: Mapping[str, T]) -> Callable[[str], T | None]:
     """Look a label up by its exact spelling, or else by a spelling that only one entry shares."""
     if not entries:
@@ -116,10 +128,12 @@ class Cells:
             f"row {self._lines[row]}: {self.column.values[self.column.index[row]]!r}"
             for row in rows[:200]
         ]
-        raise InputError(
-            f"{self._origin}, column {self.column.name!r}, row{'s' * (len(rows) > 1)} "
-            f"{listing(self._lines[rows])}: the value {what}. Correct the file, or list the value "
-            f"under {keys} in the study's [variables.{toml_key(self.name)}].",
+        column = f"{self._origin}, column {self.column.name!r}"
+        remedy = f"list the value under {keys} in the study's [variables.{toml_key(self.name)}]"
+        raise CellError(
+            f"{column}, row{'s' * (len(rows) > 1)} {listing(self._lines[rows])}: the value {what}. "
+            f"Correct the file, or {remedy}.",
+            without_rows=f"{column}: a value {what}. Correct the file, or {remedy}.",
             private="\n".join(shown + [f"and {len(rows) - 200} more rows"] * (len(rows) > 200)),
         )
 

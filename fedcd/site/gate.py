@@ -16,7 +16,7 @@ from fedcd.protocol.wire import Packet, decode, encode, packet_digest, packet_si
 from fedcd.site.audit import AuditLog
 from fedcd.site.data import Memory, SiteData, digest
 from fedcd.site.masking import Masks, new_key
-from fedcd.site.policy import LEAST_MASKED_SITES, OPEN, Guard, Policy
+from fedcd.site.policy import LEAST_MASKED_SITES, OPEN, Guard, Policy, releasable
 from fedcd.site.sources import Source
 from fedcd.site.view import View
 
@@ -63,7 +63,7 @@ class Site:
         return encoded
 
     def _refusal(self, error: Exception) -> Refusal:
-        reason = str(error)
+        reason = releasable(error, self._policy)
         if not isinstance(error, FedcdError):
             _LOG.error("Site %s could not answer a request.", self.name, exc_info=error)
             reason = f"An unexpected {type(error).__name__}. The site's own log has the details."

@@ -11,6 +11,7 @@ from fedcd.core.errors import InputError
 from fedcd.core.limits import MAX_VARIABLES
 from fedcd.core.text import name_key
 from fedcd.protocol.base import Reveals
+from fedcd.site.cells import CellError
 
 LEAST_MASKED_SITES = 3
 """With two sites, either could subtract its own answer from the sum."""
@@ -36,6 +37,11 @@ OPEN = Policy(
     min_rows=1, min_count=1, max_family=MAX_VARIABLES, release=("scores", "masked", "tables")
 )
 """For the local and Ray engines, whose user holds all the files anyway."""
+
+
+def releasable(error: Exception, policy: Policy) -> str:
+    """The text of one of fedcd's own errors, as it may leave the site."""
+    return error.without_rows if isinstance(error, CellError) and policy is not OPEN else str(error)
 
 
 def refusal(rule: str, what: str, options: str) -> InputError:

@@ -64,7 +64,8 @@ def profile(cells: Cells) -> ColumnProfile:
 
 
 def _name_parts(cells: Cells) -> set[str]:
-    return {part.lower() for part in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", cells.name)}
+    names = cells.column.name  # Not the variable's name, which the study chooses.
+    return {part.lower() for part in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", names)}
 
 
 def _withheld(cells: Cells, numbers: int, words: dict[str, int]) -> Withheld | None:

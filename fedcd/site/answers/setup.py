@@ -11,6 +11,7 @@ from fedcd.core.text import label_key, toml_key
 from fedcd.protocol.setup import ColumnProfile, Describe, Levels, Profile, Survey
 from fedcd.site.cells import Cells
 from fedcd.site.data import SiteData
+from fedcd.site.policy import releasable
 from fedcd.site.review import is_measurement
 from fedcd.site.screening import sentinel_notice
 from fedcd.site.view import View
@@ -49,7 +50,8 @@ def _coarse(profile: ColumnProfile, step: int) -> ColumnProfile:
 def describe(view: View, request: Describe) -> Profile:
     data, least = view.data, view.guard.policy.min_count
     if found := problems(data):
-        lines = [*map(str, found), "`fedcd check FILE` at the site shows the values."]
+        lines = [releasable(error, data.policy) for error in found]
+        lines.append("`fedcd check` at the site shows the rows and their values.")
         raise InputError("\n".join(lines))
     variables, unused = data.selection
     usable = [cells for key, cells in variables.items() if not data.profiles[key].withheld]
