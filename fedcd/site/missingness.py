@@ -14,6 +14,8 @@ from fedcd.protocol.batch import Batch, Group
 from fedcd.site.counting import MISSING, Counter
 
 _LARGEST_WAVE = 256
+_MOST_SUBSETS = 1_000
+"""Of one size. Where a hidden factor ties everything together, there would be millions."""
 
 
 def learn_causes(
@@ -53,11 +55,12 @@ def learn_causes(
 
 def _eliminate(counter: Counter, candidates: dict[int, list[int]], size: int, alpha: float) -> None:
     """Remove the candidates that some subset of `size` others separates from their indicator."""
+    if not (crowded := {i: left for i, left in candidates.items() if len(left) > size}):
+        return
     levels = counter.levels.tolist()
+    strongest = max(n for n in range(size, len(levels) + 1) if math.comb(n, size) <= _MOST_SUBSETS)
     subsets: dict[int, Iterator[tuple[int, ...]]] = {
-        indicator: combinations(tuple(left), size)
-        for indicator, left in candidates.items()
-        if len(left) > size
+        indicator: combinations(left[:strongest], size) for indicator, left in crowded.items()
     }
     wave = 1
     while subsets:
