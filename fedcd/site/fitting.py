@@ -74,7 +74,7 @@ def count_families(view: View, request: Corrected) -> Counted:
             deleted = counter.codes.shape[1] - kept
             if weighting == "ipw" and kept < _ROWS_A_CELL * len(table):
                 scarce.append(place)
-            elif guard.too_few(np.array([kept])).any():
+            elif kept < guard.policy.min_rows and guard.too_few(np.array([kept])).any():
                 continue
             elif in_clear and guard.hides_cells(partial(np.append, counts, deleted)):
                 rules[place] = "min_count"
@@ -86,6 +86,9 @@ def count_families(view: View, request: Corrected) -> Counted:
 
 def _counter(view: View, request: Corrected) -> Counter:
     schema, correction = request.variables, request.correction
+    if correction.weighting == "ipw":
+        # One counter serves both weightings, and the default search leaves this one behind.
+        correction = correction.model_copy(update={"weighting": "aipw"})
     if view.sample.kind != "test":
         return view.counter(schema, correction)
     causes = other_folds(view).causes(schema, correction)

@@ -137,6 +137,11 @@ def test_a_result_with_no_optional_section():
     assert "no fitted model" in sections["model"] and "a\ufffd\ufffdb" in sections["warnings"]
 
 
+def test_sites_come_in_the_order_of_their_numbers():
+    result = fedcd.learn({f"Clinic {k}": clinic(40, k) for k in (10, 9)}, progress=False)
+    assert ["Variable", "All sites", "Clinic 9", "Clinic 10"] in Parsed(report(result)).rows
+
+
 def test_shares_never_round_to_none_or_all():
     assert list(map(percent, (0, 0.004, 0.5, 0.996, 1))) == ["0%", "<1%", "50%", ">99%", "100%"]
 

@@ -11,7 +11,7 @@ from fedcd.core.text import counted
 from fedcd.report.page import content, methods, validation
 from fedcd.report.page.style import STYLE
 from fedcd.report.page.template import TEMPLATES
-from fedcd.report.page.wording import percent
+from fedcd.report.page.wording import by_site, percent
 from fedcd.report.picture import UNSAFE
 
 if TYPE_CHECKING:
@@ -36,6 +36,7 @@ def page(result: "Result", picture: bytes) -> bytes:
     text = _template().render(
         result=result,
         style=Markup(STYLE),
+        by_site=by_site,
         rows=sum(result.sites.values()),
         picture=content.Picture.of(picture),
         levels=content.readable_levels(result),

@@ -11,7 +11,7 @@ from markupsafe import Markup
 from fedcd.core.edge import Edge
 from fedcd.core.knowledge import Knowledge
 from fedcd.core.text import number_text
-from fedcd.report.page.wording import MINUS, p_value
+from fedcd.report.page.wording import MINUS, by_site, p_value
 from fedcd.report.picture import svg
 
 if TYPE_CHECKING:
@@ -109,9 +109,9 @@ def holes(result: "Result") -> dict[str, Any] | None:
     """The share missing of each variable, overall and by site. None stands for withheld."""
     if result.missingness is None:
         return None
-    overall, by_site = result.missingness["overall"], result.missingness["sites"]
+    overall, sites = result.missingness["overall"], by_site(result.missingness["sites"])
     columns = [(overall, sum(result.sites.values()))]
-    columns += [(own, result.sites[site]) for site, own in by_site.items()]
+    columns += [(own, result.sites[site]) for site, own in sites.items()]
     rows = [
         (name, [None if own[name] is None else own[name] / size for own, size in columns])
         for name in result.variables
@@ -122,7 +122,7 @@ def holes(result: "Result") -> dict[str, Any] | None:
     partial.sort(key=lambda row: -(row[1][0] or 0))
     most = max(MOST_CELLS // len(columns), 1)
     return {
-        "sites": list(by_site),
+        "sites": list(sites),
         "rows": partial[:most],
         "more": len(partial[most:]),
         "complete": [name for name, shares in rows if shares[0] == 0],
@@ -132,11 +132,11 @@ def holes(result: "Result") -> dict[str, Any] | None:
 
 def causes(result: "Result") -> dict[str, Any] | None:
     """For each variable, each set of causes of its missingness and the sites that found it."""
-    by_site = (result.missingness or {}).get("causes")
-    if not by_site:
+    sites = by_site((result.missingness or {}).get("causes", {}))
+    if not sites:
         return None
     found: dict[str, dict[tuple[str, ...], list[str]]] = {}
-    for site, own in by_site.items():
+    for site, own in sites.items():
         for name, reasons in own.items():
             if reasons:
                 found.setdefault(name, {}).setdefault(tuple(reasons), []).append(site)
@@ -145,7 +145,7 @@ def causes(result: "Result") -> dict[str, Any] | None:
         for name in result.variables
         if name in found
     ]
-    return {"rows": rows, "lines": sum(map(len, found.values())), "sites": len(by_site)}
+    return {"rows": rows, "lines": sum(map(len, found.values())), "sites": len(sites)}
 
 
 def tables(result: "Result") -> list[dict[str, Any]]:

@@ -40,12 +40,14 @@ figure > label { font-size: .9rem; cursor: pointer; }
 figure > input:checked ~ .frame { max-height: 85vh; }
 figure > input:checked ~ .frame svg { max-width: none; }
 .scroll { overflow-x: auto; margin: 12px 0; }
-.long { max-height: 72vh; width: fit-content; max-width: 100%; border: 1px solid var(--line);
+.long { max-height: min(72vh, 640px); width: fit-content; max-width: 100%; border: 1px solid var(--line);
   border-radius: 8px; }
 .long thead th { position: sticky; top: 0; z-index: 1; background: #fff;
   box-shadow: 0 1px #aab5bf; }
+.long::before { content: "This table scrolls."; display: block; padding: 4px 12px;
+  background: var(--band); color: var(--muted); font-size: .8rem; }
 .long:has(.full) { width: auto; }
-.columns { columns: 22em; max-width: none; font-size: .92rem; }
+.columns { columns: 19em; max-width: none; font-size: .92rem; }
 .columns li { margin: 0; break-inside: avoid; }
 .tag { font-size: .76rem; font-weight: normal; color: var(--amber); background: #fdf5ea;
   padding: 1px 7px; margin-left: 8px; border-radius: 9px; white-space: nowrap; }
@@ -55,6 +57,7 @@ th, td { padding: 5px 12px; text-align: left; border-bottom: 1px solid var(--lin
 thead th { color: var(--muted); font-size: .82rem; font-weight: 600; vertical-align: bottom;
   border-bottom: 1.5px solid #aab5bf; }
 tbody th { font-weight: 600; max-width: 26em; }
+tbody th:has(.arrow) { min-width: 13em; }
 .right { text-align: right; white-space: nowrap; }
 .arrow { padding: 0 5px; font-weight: normal; }
 .bar { display: inline-block; width: 90px; height: 9px; margin-left: 9px; border-radius: 5px;
@@ -67,7 +70,6 @@ tbody th { font-weight: 600; max-width: 26em; }
 .heat thead th:first-child { text-align: left; }
 .heat tr > :first-child { position: sticky; left: 0; background: #fff; }
 .heat .gap { border-right-width: 12px; }
-.heat .dark { color: #fff; }
 .heat .none { background: var(--band); color: var(--muted); }
 .heat .found { background: var(--pale); color: var(--blue); }
 .many td { min-width: 34px; padding: 3px 2px; font-size: .76rem; }
@@ -106,7 +108,7 @@ dd { margin: 0; }
 }
 @media print {
   body { font-size: 10pt; }
-  nav, figure > input, figure > label { display: none; }
+  nav, .long::before, figure > input, figure > label { display: none; }
   section { padding-top: 24px; }
   h2, h3 { break-after: avoid; }
   figure, tr { break-inside: avoid; }

@@ -138,7 +138,13 @@ _GRAPH = """{% from "parts" import figure, link, bar %}
   is 1 minus p on the records that were set aside, averaged over the folds. A link that is not
   there scores about 50%.</p>
 {% endif %}
-{% if links %}
+{% if links|length > 20 and not result.bootstrap and not tested %}
+<ul class="columns">
+  {% for row in links %}
+  <li>{{ link(row.edge) }}{% if row.shifted %} <span class="tag">case mix</span>{% endif %}</li>
+  {% endfor %}
+</ul>
+{% elif links %}
 <div class="scroll{{ ' long' if links|length > 40 }}">
 <table{{ ' class=full' if result.bootstrap and tested }}>
 <thead><tr><th>Link</th><th>Direction from</th>
@@ -155,7 +161,8 @@ _GRAPH = """{% from "parts" import figure, link, bar %}
   {% if result.bootstrap %}
   <td class="right">{{ row.edge.strength|percent }}
     {{- bar(row.edge.strength, row.edge.strength <= result.bootstrap.threshold) }}</td>
-  <td class="right">{{ row.edge.direction|percent if row.edge.strength else none|percent }}</td>
+  <td class="right{{ ' amber' if row.edge.direction <= 0.5 }}">
+    {{- row.edge.direction|percent if row.edge.strength else none|percent }}</td>
   {% endif %}
   {% if tested %}
   <td class="right">{{ row.test.folds }} of {{ result.validation.folds }}</td>
@@ -165,10 +172,10 @@ _GRAPH = """{% from "parts" import figure, link, bar %}
 </tr>
 {% endfor %}
 </tbody></table></div>
+{% endif %}
 {% if links|selectattr('shifted')|first is defined %}
 <p class="quiet"><span class="tag">case mix</span> Both variables differ sharply between the sites,
   which alone can make them look linked.</p>
-{% endif %}
 {% endif %}
 {% if averaged %}
 <h3>The averaged graph</h3>

@@ -7,7 +7,7 @@ DATA = """{% from "parts" import bar %}
 <div class="scroll{{ ' long' if result.sites|length > 25 }}"><table>
 <thead><tr><th>Site</th><th class="right">Records</th><th class="right">Share</th></tr></thead>
 <tbody>
-{% for site, size in result.sites.items() %}
+{% for site, size in by_site(result.sites).items() %}
 <tr><th>{{ site }}</th><td class="right">{{ size|number }}</td>
   <td class="right">{{ (size / rows)|percent }}{{ bar(size / largest) }}</td></tr>
 {% endfor %}
@@ -68,8 +68,8 @@ DATA = """{% from "parts" import bar %}
 {% for name, shares in holes.rows %}
 <tr><th>{{ name }}</th>
 {%- for share in shares -%}
-  <td class="{{ 'gap ' if loop.first }}{{ 'none' if not share else 'dark' if share > 0.72 }}"
-  {%- if share %} style="background:rgb(31 96 150/{{ (8 + 92 * share)|int }}%)"{% endif -%}
+  <td class="{{ 'gap ' if loop.first }}{{ 'none' if not share }}"
+  {%- if share %} style="background:rgb(88 158 214/{{ (14 + 86 * share)|int }}%)"{% endif -%}
   >{{ share|percent }}</td>
 {%- endfor %}</tr>
 {% endfor %}

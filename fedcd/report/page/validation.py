@@ -9,7 +9,7 @@ import numpy as np
 
 from fedcd.core.edge import Edge
 from fedcd.report.page.content import MOST_CELLS, MOST_DRAWN_EDGES, Picture, pair, readable_levels
-from fedcd.report.page.wording import decimal
+from fedcd.report.page.wording import by_site, decimal
 
 if TYPE_CHECKING:
     from fedcd.report.result import Result
@@ -33,7 +33,7 @@ class _Axis:
     def __init__(self, values: Sequence[float]) -> None:
         margin = max(0.08 * (max(values) - min(values)), 0.005)
         self._low, self._high = min(values) - margin, max(values) + margin
-        least = (self._high - self._low) / 4
+        least = (self._high - self._low) / 3.3
         power = 10.0 ** math.floor(math.log10(least))
         step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= least)
         places = max(-math.floor(math.log10(step) + 1e-9), 0)
@@ -117,7 +117,7 @@ def single_sources(result: "Result") -> dict[str, Any] | None:
         for entry in (result.validation or {}).get("single_source", ())
         if _is_own(result, entry)
     }
-    if not graphs:
+    if not (graphs := by_site(graphs)):
         return None
     joint = set(map(pair, result.edges))
     linked = {site: set(map(pair, edges)) for site, edges in graphs.items()}

@@ -1,4 +1,10 @@
-"""Numbers as the report spells them."""
+"""How the report spells numbers and lists."""
+
+import re
+from collections.abc import Mapping
+from typing import TypeVar
+
+T = TypeVar("T")
 
 MINUS = "\N{MINUS SIGN}"
 NOTHING = "\N{EN DASH}"
@@ -24,3 +30,12 @@ def p_value(p: float | None) -> str:
 def in_words(items: list[str]) -> str:
     """Items as a sentence lists them: a, b and c."""
     return " and ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))
+
+
+def by_site(entries: Mapping[str, T]) -> dict[str, T]:
+    """The entries in the order that a reader expects, with clinic 2 before clinic 10."""
+
+    def key(site: str) -> str:
+        return re.sub(r"\d+", lambda digits: digits[0].zfill(20), site.casefold())
+
+    return {site: entries[site] for site in sorted(entries, key=key)}
