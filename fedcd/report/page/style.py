@@ -40,7 +40,8 @@ figure > label { font-size: .9rem; cursor: pointer; }
 figure > input:checked ~ .frame { max-height: 85vh; }
 figure > input:checked ~ .frame svg { max-width: none; }
 .scroll { overflow-x: auto; margin: 12px 0; }
-.long { max-height: min(72vh, 640px); width: fit-content; max-width: 100%; border: 1px solid var(--line);
+.long { max-height: min(72vh, 640px); width: fit-content; max-width: 100%;
+  border: 1px solid var(--line);
   border-radius: 8px; }
 .long thead th { position: sticky; top: 0; z-index: 1; background: #fff;
   box-shadow: 0 1px #aab5bf; }
