@@ -12,12 +12,14 @@ from graphlib import TopologicalSorter
 
 import numpy as np
 
+from fedcd.core.errors import ProtocolError
 from fedcd.core.knowledge import Rules
 from fedcd.core.native import Floats, Ints, Ints2
 from fedcd.core.outcome import Graph
 from fedcd.core.schema import cardinalities
 from fedcd.core.settings import Settings
 from fedcd.core.study import Study
+from fedcd.core.text import listing
 from fedcd.plans.agreement import Agreement
 from fedcd.plans.fed_hc import discrete_rules, equivalence_edges
 from fedcd.plans.method import Method
@@ -39,6 +41,8 @@ MOST_PARENTS = 8
 AVERAGING_ROUNDS = 6
 SURCHARGE = 0.5
 """The last search charges this share more for an arc, as the filled cells favour arcs in use."""
+_LIKELY, _BEST = 1.0, 0.0
+"""The slack of a search."""
 _UNCOUNTED = -1e9
 """The score of a family on which every site abstains."""
 
@@ -79,19 +83,35 @@ def fed_em(
     for _ in range(AVERAGING_ROUNDS):
         draws.append((yield from chain.advance(families, families[:0])).scores)
     scores = np.mean(draws, axis=0) - SURCHARGE * chain.price * space.counts(families)
-    graph = families[options.search(families, scores, chain.order, rng, 0.0).chosen]
+    graph = families[options.search(families, scores, chain.order, rng, _BEST).chosen]
 
     dag, names = space.dag(graph), agreement.names
     if options.observed_check:
         for child, parent in (yield from chain.unsupported(graph)):
             dag[child] &= ~(1 << parent)
+    notices = _untried(space, dag, names, settings)
+    return Graph(equivalence_edges(dag, names, rules), notices)
+
+
+def _untried(
+    space: FamilySpace, dag: list[int], names: list[str], settings: Settings
+) -> tuple[str, ...]:
+    """Notices of where a limit, and not the data, kept an arc out."""
     notices = [
         f"{name!r} has {parents.bit_count()} parents, and no more were tried. Set max-parents to "
         "allow more."
         for name, parents in zip(names, dag, strict=True)
         if settings.max_parents is None and parents.bit_count() >= MOST_PARENTS
     ]
-    return Graph(equivalence_edges(dag, names, rules), tuple(notices))
+    levels = space.levels[:-1]
+    large = (np.outer(levels, levels) > space.most_cells) & space.allowed & ~space.required[:, :-1]
+    if pairs := np.argwhere(np.triu(large | large.T)).tolist():
+        named = listing(f"{names[a]!r} and {names[b]!r}" for a, b in pairs)
+        notices.append(
+            f"No edge was tried between {named}, as the table would have more than "
+            f"{space.most_cells:,} cells. Merge levels with `recode` in the study file."
+        )
+    return tuple(notices)
 
 
 def exploring_rounds(variables: int) -> int:
@@ -107,7 +127,8 @@ class _Chain:
         self._schema, self._study = agreement.schema, study
         self._settings, self._options = settings, options
         self._levels = cardinalities(agreement.schema)
-        self.space = space = FamilySpace(self._levels, rules, sum(agreement.sites.values()))
+        self._rows = sum(agreement.sites.values())
+        self.space = space = FamilySpace(self._levels, rules, self._rows)
         self.rng = np.random.default_rng(settings.seed)
         self.price = math.log(max(space.size, 8))
         """What the prior charges for an arc."""
@@ -125,7 +146,10 @@ class _Chain:
         self._weights = np.concatenate([(own + 0.5) / (own + 0.5).sum() for own in marginals])
 
     def advance(self, families: Ints2, additions: Ints2) -> Plan[Pool]:
-        """Score `families` on a new draw of the holes, and move to a graph made of them."""
+        """Score `families` on a new draw of the holes, and move to a graph made of them.
+
+        The graph's arcs, and the last parents of `additions`, are checked on the observed rows.
+        """
         space = self.space
         probes = np.concatenate((space.turned(self.graph), additions))
         places = space.find(probes, families), space.find(space.split(probes)[0], families)
@@ -147,7 +171,7 @@ class _Chain:
         added[:, : space.size] -= self.price
         scores = np.round(values + added[families[:, :1], families[:, 1:]].sum(axis=1), 6)
 
-        found = self._options.search(families, scores, self.order, self.rng, 1.0)
+        found = self._options.search(families, scores, self.order, self.rng, _LIKELY)
         self.order, self.graph = found.order, families[found.chosen]
         if self._options.imputation:
             self._draw_network(families, tables, scored, found.chosen)
@@ -197,6 +221,8 @@ class _Chain:
                 groups=batch.groups.ravel(),
                 members=batch.variables,
             )
+            if not 0 <= answers.sums.min() <= answers.sums.max() <= self._rows:
+                raise ProtocolError("The sites' tables hold counts that their rows cannot give.")
             sums.append(answers.sums)
         completed, observed = np.split(np.concatenate(sums), [self.space.cells(families).sum()])
         return completed, observed

@@ -72,6 +72,12 @@ def test_folds_are_completed_apart():
     assert (train + test).tolist() == [8, 4, 0, 13] and test.sum() == 5
 
 
+def test_an_empty_fold_gives_an_empty_table():
+    at = site({"nn": 1, "y-": 1})
+    totals = [reply(at, sample=Sample(kind="test", index=fold)).sums.sum() for fold in range(10)]
+    assert sorted(totals) == [0] * 8 + [1] * 2
+
+
 def test_filled_cells_do_not_lift_a_family_over_min_rows():
     rows, policy = {"yn": 2, "y-": 10, "-n": 10}, Policy(min_count=1, release=IN_CLEAR)
     assert reply(site(rows)).sums.tolist() == [10, 2, 0, 10]

@@ -8,12 +8,16 @@ from typer.testing import CliRunner
 import fedcd
 from fedcd.analysis.pipeline import pipeline
 from fedcd.core.cost import Cost
+from fedcd.core.errors import ProtocolError
 from fedcd.core.file_options import FileOptions
+from fedcd.core.schema import Variable
 from fedcd.core.settings import Settings
 from fedcd.core.study import Study, load_study
 from fedcd.engines.local import run_plan
 from fedcd.plans import fed_em
+from fedcd.plans.agreement import Agreement
 from fedcd.plans.checkpoint import Checkpoint
+from fedcd.plans.plan import Answers
 from fedcd.plans.resilience import Resilience
 from fedcd.protocol.batch import Batch
 from fedcd.site.gate import Site
@@ -111,6 +115,19 @@ def test_prior_knowledge_and_the_cap_on_parents_hold_against_the_data(small):
 def test_it_says_when_its_own_cap_on_parents_is_reached(monkeypatch):
     monkeypatch.setattr(fed_em, "MOST_PARENTS", 1)
     assert any("Set max-parents" in notice for notice in learn(SMALL.frames(3)).notices)
+
+
+def test_it_names_the_pairs_whose_table_is_too_large_to_try():
+    codes = [f"level {n % 30}" for n in range(300)]
+    result = learn({"only": pd.DataFrame({"a": codes, "b": codes})})
+    assert not result.edges and any("between 'a' and 'b'" in text for text in result.notices)
+
+
+def test_counts_that_no_rows_can_give_stop_the_run():
+    schema = tuple(Variable(name=name, levels=("n", "y")) for name in "ab")
+    plan = fed_em.fed_em(Agreement(schema, {"x": 9}, (), {}, ()), Study(), SETTINGS)
+    with pytest.raises(ProtocolError, match="cannot give"):
+        plan.send(Answers({}, np.full(next(plan).sums_size(), -1)))
 
 
 def test_a_variable_of_one_small_site_gets_its_true_edge_and_no_other():
