@@ -20,6 +20,7 @@ from fedcd.analysis.grid import grid, label, mixes, stored_label
 from fedcd.analysis.parameters import correction, families_of, name_rules
 from fedcd.analysis.resampling import search, side_by_side
 from fedcd.core.errors import InputError
+from fedcd.core.graph import Arc
 from fedcd.core.outcome import Graph
 from fedcd.core.settings import Settings, choose
 from fedcd.core.study import Study
@@ -95,9 +96,9 @@ class Validation:
         )
         split = len(searches)
         by_fold = [graphs[start : start + len(cells)] for start in range(0, split, len(cells))]
-        judged = yield from together(
-            [_judged(asking, *each, cells) for each in zip(samples, by_fold, strict=True)]
-        )
+        judging: list[Plan[Any]] = [_tested_on_all_rows(asking, settings, graph)]
+        judging += [_judged(asking, *each, cells) for each in zip(samples, by_fold, strict=True)]
+        overall, *judged = yield from together(judging)
         folds = list(zip(*judged, strict=True))
         section["grid"] = list(map(_grid_entry, cells, folds))
         section["single_source"] = [
@@ -109,7 +110,7 @@ class Validation:
         if asking.target is not None:
             section["target"] = binned.names[asking.target]
         if label(cells[0]) == label(settings):
-            section["edges"] = yield from _edges(asking, settings, graph, folds[0])
+            section["edges"] = _edges(asking, graph, overall, folds[0])
             section |= {"variables": _variables(asking, folds[0]), "roc": _roc(asking, folds[0])}
         self._explain(asking, section)
         return section
@@ -216,17 +217,20 @@ def _grid_entry(cell: Settings, folds: Sequence[Fold]) -> dict[str, Any]:
     return {**stored_label(cell), **means, "by_fold": by_fold}
 
 
-def _edges(
-    asking: Asking, settings: Settings, graph: Graph, folds: Sequence[Fold]
-) -> Plan[list[dict[str, Any]]]:
-    """For each edge of the run's graph, its test on all rows and its record over the folds."""
+def _tested_on_all_rows(asking: Asking, settings: Settings, graph: Graph) -> Plan[dict[Arc, float]]:
     families = families_of(asking.schema, graph.edges) or ()
     asked = asking, Sample(), correction(settings), families
     if asking.tables:
         tests = tests_of((yield from count(*asked)))
     else:
         tests = yield from tests_at_sites(*asked)
-    overall = by_edge(families, tests)
+    return by_edge(families, tests)
+
+
+def _edges(
+    asking: Asking, graph: Graph, overall: Mapping[Arc, float], folds: Sequence[Fold]
+) -> list[dict[str, Any]]:
+    """For each edge of the run's graph, its test on all rows and its record over the folds."""
     place = {variable.name: number for number, variable in enumerate(asking.schema)}
     linked = [{frozenset((e.source, e.target)) for e in own.edges} for own, _ in folds]
     entries = []
