@@ -12,7 +12,7 @@ from fedcd.core.edge import Edge
 from fedcd.core.errors import FedcdError, InputError
 from fedcd.core.settings import Settings, choose
 from fedcd.core.study import Study, StudySource, load_study
-from fedcd.core.text import printable, tidy
+from fedcd.core.text import name_key, printable, tidy
 from fedcd.engines.local import run_local
 from fedcd.engines.ray import run_ray
 from fedcd.plans.registry import resolve
@@ -87,7 +87,7 @@ def learn(
         InputError: A file, the study or a setting is wrong.
         FedcdError: The run failed for another reason.
     """
-    loaded = _study(study, site_variable)
+    loaded = _study(study, site_variable, site_column)
     asked = Settings.checked(
         strategy=strategy,
         score=score,
@@ -149,7 +149,7 @@ def validate(
         InputError: A file, the study or a setting is wrong.
         FedcdError: The run failed for another reason.
     """
-    loaded = _study(study, site_variable)
+    loaded = _study(study, site_variable, site_column)
     asked = Settings.checked(
         validation=True,
         target=target,
@@ -177,13 +177,22 @@ def _with_commas(names: object) -> object:
     return ",".join(map(str, names)) if isinstance(names, list | tuple) else names
 
 
-def _study(source: StudySource, site_variable: str | None) -> Study:
+def _study(source: StudySource, site_variable: str | None, site_column: str | None) -> Study:
+    """The study, with the site as a variable or not."""
     study = load_study(source)
-    if site_variable is None:
+    if site_variable is not None:
+        if not isinstance(site_variable, str) or not tidy(site_variable):
+            raise InputError("--site-variable needs a name for the new variable, such as Hospital.")
+        study = load_study(
+            {**study.model_dump(exclude_defaults=True), "site_variable": site_variable}
+        )
+    if site_column is None or name_key(site_column) == name_key(study.site_variable or ""):
         return study
-    if not isinstance(site_variable, str) or not tidy(site_variable):
-        raise InputError("--site-variable needs a name for the new variable, such as Hospital.")
-    return load_study({**study.model_dump(exclude_defaults=True), "site_variable": site_variable})
+    # No site has this column once the table is split, though a drafted study declares it.
+    key = name_key(site_column)
+    variables = {name: spec for name, spec in study.variables.items() if name_key(name) != key}
+    exclude = tuple(name for name in study.exclude if name_key(name) != key)
+    return study.model_copy(update={"variables": variables, "exclude": exclude})
 
 
 def _run(

@@ -190,6 +190,8 @@ def test_a_site_column_splits_one_table():
     result = learn(whole.sample(frac=1, random_state=0), site_column="hospital", mixture="GS")
     assert result.sites == {"site0": 400, "site1": 400, "tiny": 2}
     assert result.edges == learn(sites, mixture="GS").edges
+    drafted = {"variables": {"Hospital": {"levels": list(sites)}}}
+    assert learn(whole, site_column="Hospital", study=drafted).variables == result.variables
     with pytest.raises(InputError, match="Did you mean 'Hospital'"):
         learn(whole, site_column="hospitl")
 

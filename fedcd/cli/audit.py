@@ -55,6 +55,3 @@ def _summary(run: str, entries: list[dict[str, Any]], installed: str) -> Iterato
     for entry in entries:
         if entry["released"] == "refusal":
             yield f"Refused at {entry['time']}: {entry['in_clear']['reason']}"
-
-
-COMMANDS = [audit]

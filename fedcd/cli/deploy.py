@@ -137,6 +137,3 @@ def rehearse(
                     (out / "audit").mkdir(parents=True, exist_ok=True)
                     shutil.copy(log, out / "audit" / f"{site}.jsonl")
     print(f"The sites' audit logs are in {out / 'audit'}")
-
-
-COMMANDS = [kit, keygen, register, submit, rehearse]

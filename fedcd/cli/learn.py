@@ -77,6 +77,3 @@ def learn(
         overwrite=overwrite,
     )
     print(f"{result.summary()}\nSaved in {out}")
-
-
-COMMANDS = [learn]

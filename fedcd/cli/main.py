@@ -1,20 +1,19 @@
 """The `fedcd` command."""
 
-import pkgutil
-from importlib import import_module
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from fedcd.cli import audit, deploy, learn, prepare, query, validate
 from fedcd.cli.running import make_app, run
 from fedcd.core.version import VERSION
 
 app = make_app()
-for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
-    if module.name != "main":
-        for command in getattr(import_module(f"fedcd.cli.{module.name}"), "COMMANDS", ()):
-            app.command()(command)
+for command in (
+    *(prepare.init, prepare.check, learn.learn, validate.validate, query.query, query.predict),
+    *(deploy.kit, deploy.keygen, deploy.register, deploy.submit, deploy.rehearse, audit.audit),
+):
+    app.command()(command)
 
 
 def _print_version(wanted: bool) -> None:

@@ -94,6 +94,3 @@ def check(
             "\n".join([f"{counted(len(found), 'problem')}:", *map(_with_values, found)])
         )
     print("No problem found.")
-
-
-COMMANDS = [init, check]

@@ -66,6 +66,3 @@ def validate(
         overwrite=overwrite,
     )
     print(f"{grid_text(result.validation or {})}{result.summary()}\nSaved in {out}")
-
-
-COMMANDS = [validate]
