@@ -71,6 +71,7 @@ class Explorer:
         self.order = list(TopologicalSorter(graph).static_order())
         self.start, self.dag = start, list(start)
         self.varied = [child for child in range(space.size) if fits.layout.widths[child]]
+        self._enumerated = [v for v in self.varied if space.optional[v].bit_count() <= _ALL_SUBSETS]
         self.candidates = cache(self._candidates)
         self._guess = cache(self._guessed_score)
         # Drawn values repeat the chance patterns of the observed ones, so their edges cost more.
@@ -82,7 +83,8 @@ class Explorer:
 
     def run(self, rounds: int) -> Steps[list[int]]:
         """The best graph that at most `rounds` rounds find."""
-        for child, parents in self._first_families():
+        exhaustive = self._enumerated == self.varied
+        for child, parents in self._subsets() if exhaustive else self._first_families():
             self.fits.get(Family(child, parents))
         chosen: list[Fit] = []
         same = 0
@@ -97,7 +99,7 @@ class Explorer:
             if same >= _PATIENCE or not left:
                 break
             chosen = [self.fits.get(Family(c, parents)) for c, parents in self._rivals()]
-            for child, parents, near in self._proposals(ranked):
+            for child, parents, near in () if exhaustive else self._proposals(ranked):
                 self.fits.get(Family(child, parents), self.fits.known.get(Family(child, near)))
         return self.dag
 
@@ -117,13 +119,17 @@ class Explorer:
             ranked = self._search(table)
         first = [(c, dag[c]) for dag in (self.required, self.start) for c in self.varied]
         first += [(child, parents) for child, parents, _ in self._proposals(ranked)]
-        for child in self.varied:
-            if (optional := self.space.optional[child]).bit_count() <= _ALL_SUBSETS:
-                subsets = [self.required[child]]
-                for parent in members(optional):
-                    subsets += [parents | 1 << parent for parents in subsets]
-                first += [(child, f) for f in subsets if self.space.admits(child, f)]
-        return first
+        return first + self._subsets()
+
+    def _subsets(self) -> list[tuple[int, int]]:
+        """All the families of the variables that have few."""
+        found = []
+        for child in self._enumerated:
+            subsets = [self.required[child]]
+            for parent in members(self.space.optional[child]):
+                subsets += [parents | 1 << parent for parents in subsets]
+            found += [(child, parents) for parents in subsets if self.space.admits(child, parents)]
+        return found
 
     def _table(self) -> Table:
         table: Table = [{parents: _LAST_RESORT} for parents in self.required]

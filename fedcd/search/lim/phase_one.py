@@ -7,15 +7,15 @@ likelihood, which one round renews, so the sites are asked tens of times instead
 import numpy as np
 from scipy.linalg import expm
 from scipy.optimize import Bounds, minimize
-from scipy.sparse import block_diag
+from scipy.sparse import csr_array
 
 from fedcd.core.graph import arcs, leads_to, members
 from fedcd.core.native import Floats, Floats2
 from fedcd.search.lim.explore import Space
 from fedcd.search.lim.fits import Family, Fits, Point, Steps
 
-_PENALTIES = 10.0 ** np.arange(-2, 21)
-"""The values of rho, for each row."""
+_PENALTIES = 10.0 ** np.array([*range(-2, 3), *range(3, 22, 2)])
+"""The values of rho, for each row. The late ones only finish off weak edges, so they rise faster."""
 _EXPANSIONS = 4
 """The most expansions for one value of rho."""
 _ITERATIONS = 100
@@ -52,6 +52,9 @@ class PhaseOne:
             precisions += [len(edges) - 1] * layout.continuous[child]
         self.theta: Floats = np.concatenate(starts)
         self._ends = np.cumsum([len(start) for start in starts])[:-1]
+        blocks = np.split(np.arange(len(edges)), self._ends)
+        lines = [block for block in blocks for _ in block]
+        self._pattern = np.concatenate(lines), np.cumsum([0, *map(len, lines)])
         self._precisions = precisions
         self._slopes = np.flatnonzero(np.array(edges) >= 0)
         self._edges = np.array(edges)[self._slopes]
@@ -109,7 +112,8 @@ class PhaseOne:
         """The minimum of the penalty function, with the likelihood expanded at `points`."""
         centre, size = self.theta, len(self.theta)
         gradient = np.concatenate([point.gradient for point in points]) / self.rows
-        hessian = block_diag([point.hessian / self.rows for point in points], "csr")
+        entries = np.concatenate([point.hessian.ravel() for point in points]) / self.rows
+        hessian = csr_array((entries, *self._pattern), (size, size))
         # The penalty is far steeper along some parameters, so each is measured in its own unit.
         h, derivative = acyclicity(self.squares(centre))
         steep, curvature = derivative.ravel()[self._edges], hessian.diagonal() + 1e-3
@@ -143,7 +147,7 @@ class PhaseOne:
                 jac=True,
                 method="L-BFGS-B",
                 bounds=Bounds(least, most),
-                options={"maxiter": _ITERATIONS, "ftol": 1e-6},
+                options={"maxiter": _ITERATIONS, "ftol": 1e-5},
             )
         parts = found.x * unit
         return parts[:size] - parts[size:] if np.isfinite(found.fun) else centre
