@@ -6,6 +6,7 @@ from fedcd.core.graph import as_set
 from fedcd.core.outcome import Graph
 from fedcd.core.settings import Settings
 from fedcd.core.study import Study
+from fedcd.core.text import listing
 from fedcd.plans.agreement import Agreement
 from fedcd.plans.lim import MODULES, SCORES
 from fedcd.plans.lim.design import agree_design
@@ -39,6 +40,14 @@ def fed_lim(agreement: Agreement, study: Study, settings: Settings) -> Plan[Grap
     notices = []
     if not refiner.finished:
         notices.append("The search used all its rounds while some moves still raised the score.")
+    full = [
+        agreement.names[v] for v, own in enumerate(refiner.dag) if own.bit_count() >= MAX_PARENTS
+    ]
+    if full and settings.max_parents is None:
+        notices.append(
+            f"{listing(map(repr, full))} reached the default cap of {MAX_PARENTS} parents. Set "
+            "max-parents to allow more."
+        )
     fits, oversized = refiner.equations(), explorer.space.oversized
     return graph(design, refiner.dag, refiner.settled(), fits, oversized, notices)
 

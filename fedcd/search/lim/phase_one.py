@@ -15,7 +15,7 @@ from fedcd.search.lim.explore import Space
 from fedcd.search.lim.fits import Family, Fits, Point, Steps
 
 _PENALTIES = 10.0 ** np.array([*range(-2, 3), *range(3, 22, 2)])
-"""The values of rho, for each row. The late ones only finish off weak edges, so they rise faster."""
+"""The values of rho, for each row. The late ones only finish off weak edges, and rise faster."""
 _EXPANSIONS = 4
 """The most expansions for one value of rho."""
 _ITERATIONS = 100
