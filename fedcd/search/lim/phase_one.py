@@ -9,7 +9,7 @@ from scipy.linalg import expm
 from scipy.optimize import Bounds, minimize
 from scipy.sparse import csr_array
 
-from fedcd.core.graph import arcs, leads_to, members
+from fedcd.core.graph import arcs, as_set, leads_to, members
 from fedcd.core.native import Floats, Floats2
 from fedcd.search.lim.explore import Space
 from fedcd.search.lim.fits import Family, Fits, Point, Steps
@@ -19,6 +19,8 @@ _PENALTIES = 10.0 ** np.array([*range(-2, 3), *range(3, 22, 2)])
 _EXPANSIONS = 4
 """The most expansions for one value of rho."""
 _ITERATIONS = 100
+_COPY = 3.0
+"""The Gaussian gain for each row at a correlation of 0.999."""
 _TOLERANCE = 1e-3
 """A step that gains less than this for each row is the last for its value of rho."""
 
@@ -29,6 +31,17 @@ def acyclicity(squares: Floats2) -> tuple[float, Floats2]:
     return float(np.trace(paths)) - len(paths), paths.T
 
 
+def _candidates(fits: Fits, space: Space, child: int) -> int:
+    """The optional parents. Of two copies of one column, only the first may cause the second.
+
+    Otherwise both directions weigh the same, and the penalty shrinks them to nothing together.
+    """
+    gains = fits.surrogate.additions(child, 0) / fits.surrogate.rows
+    later = (v for v in members(space.optional[child]) if v > child)
+    copies = (v for v in later if gains[v] > _COPY and space.optional[v] >> child & 1)
+    return space.optional[child] & ~as_set(copies)
+
+
 class PhaseOne:
     """An edge's strength is the length of its coefficients, in units of the child's noise."""
 
@@ -36,7 +49,7 @@ class PhaseOne:
         self.fits, self.space, layout = fits, space, fits.layout
         self.rows, size = fits.surrogate.rows, space.size
         self.families = [
-            Family(child, space.optional[child] | space.rules.required[child])
+            Family(child, _candidates(fits, space, child) | space.rules.required[child])
             for child in range(size)
             if layout.widths[child]
         ]
