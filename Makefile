@@ -11,7 +11,7 @@ simulate: $(INSTALLED)
 	$(BIN)/flower-simulation --app . --num-supernodes 5 --run-config "$$CONFIG"
 
 test: $(INSTALLED)
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

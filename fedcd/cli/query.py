@@ -84,6 +84,3 @@ def predict(
 def _note(notices: Iterable[str]) -> None:
     for notice in notices:
         print(printable(f"Warning: {notice}"), file=sys.stderr)
-
-
-COMMANDS = [query, predict]

@@ -11,7 +11,9 @@ from fedcd.core.text import printable
 
 def make_app() -> typer.Typer:
     # Typer's own tracebacks would print local variables, and those can hold rows.
-    return typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+    return typer.Typer(
+        add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="markdown"
+    )
 
 
 def say(line: str) -> None:

@@ -1,0 +1,45 @@
+"""Files as earlier releases stored them must always open. Never regenerate these samples."""
+
+import shutil
+
+import pytest
+from support import CLINIC_EDGES, ROOT, clinics, pairs, run_at, site_of
+
+from fedcd import Result, query
+from fedcd.core.study import load_study
+from fedcd.deployment.kit import Kit
+from fedcd.engines.run_config import RunConfig
+from fedcd.site.audit import read_log
+from fedcd.site.config import SiteConfig
+from fedcd.site.policy import Policy
+
+FIRST = ROOT / "tests" / "formats" / "1"
+
+
+def test_a_result(tmp_path):
+    result = Result.load(FIRST)
+    assert pairs(result) == CLINIC_EDGES
+    assert query(result, "outcome", given={"stage": 3})["dead"] == pytest.approx(0.9, abs=0.05)
+    result.save(tmp_path)
+    assert Result.load(tmp_path).validation == result.validation
+
+
+def test_a_study_a_site_file_and_a_kit():
+    assert load_study(FIRST / "study.toml").variables["sex"].recode == {"0": "female", "1": "male"}
+    assert SiteConfig.load(FIRST / "site.toml").policy.max_family == 12
+    assert RunConfig.parse({"sites": str(Kit.open(FIRST).roster)}).sites == {
+        18446744073709551000: "north"
+    }
+
+
+def test_an_audit_log():
+    lines = list(read_log(FIRST / "audit.jsonl"))
+    assert all(entry and follows for _, entry, follows in lines)
+    assert lines[-1][1]["released"] == "masked sums"
+
+
+def test_a_checkpoint(tmp_path, capsys):
+    shutil.copytree(FIRST / "checkpoint", tmp_path, dirs_exist_ok=True)
+    sites = [site_of(name, f, policy=Policy(), secret=b"s") for name, f in clinics().items()]
+    assert pairs(run_at(sites, masked=True, checkpoint=tmp_path)) == CLINIC_EDGES
+    assert capsys.readouterr().out.count("from the checkpoint") == len(list(tmp_path.glob("*.npz")))
