@@ -45,6 +45,9 @@ class Roster:
             clock.pause(f"{self.label(absent)}: waiting for the node to connect")
 
     def label(self, nodes: Iterable[int]) -> str:
+        nodes = list(nodes)
+        if not self.names:  # Until the first replies, nodes have only long random numbers.
+            return f"{len(nodes)} of {len(self.nodes)} nodes"
         return at_sites(sorted(self.names.get(node, f"at node {node}") for node in nodes))
 
     def exchange(self, messages: Iterable[Message]) -> list[Message]:
