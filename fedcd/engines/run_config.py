@@ -102,7 +102,7 @@ def prepare_for_flower(settings: Settings) -> None:
     chosen = method(settings.strategy)
     if chosen.local_only:
         raise InputError(
-            f"The strategy {settings.strategy} needs thousands of rounds, so it runs only on the "
-            "local engine. Use that, or the strategy fed-lim."
+            f"The strategy {settings.strategy} needs more rounds than a deployment can afford, "
+            "so it runs only on the local engine. Use that, or the strategy fed-lim."
         )
     load_kernels(chosen.modules)

@@ -29,7 +29,7 @@ def _checked(methods: list[str]) -> list[str]:
 @command.command()
 def experiment(
     name: Annotated[str, Argument(help=", ".join(trials.EXPERIMENTS))],
-    out: Out = Path("lim-runs"),
+    out: Out = Path("results/lim"),
     method: Methods = None,
     graphs: Annotated[int | None, Option(min=1, help="Random graphs for each setting.")] = None,
 ) -> None:
@@ -49,7 +49,7 @@ def experiment(
 @command.command()
 def examples(
     data: Annotated[Path, Argument(help="Holds boston.tsv, sachs.tsv, sachs-graph.txt, heart/.")],
-    out: Out = Path("lim-runs"),
+    out: Out = Path("results/lim"),
     method: Methods = None,
     heart_study: Path = Path("examples/heart/study.toml"),
 ) -> None:

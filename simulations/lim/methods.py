@@ -30,7 +30,7 @@ def _package(name: str) -> Any:
     except ImportError:
         raise InputError(
             f"This baseline needs {name.partition('.')[0]}. In the checkout: "
-            'pip install ".[baselines]". Or leave it out with --method.'
+            "pip install lingam causal-learn. Or leave it out with --method."
         ) from None
 
 

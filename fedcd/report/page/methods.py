@@ -210,7 +210,7 @@ def settings(result: "Result") -> list[tuple[str, object]]:
     return [
         (key.replace("_", "-"), "none" if value in (None, "") else value)
         for key, value in result.settings.items()
-        if key not in unused and (not key.startswith("lim_") or result.equations is not None)
+        if key not in unused and (not key.startswith("lim_") or strategy == "lim")
     ]
 
 
