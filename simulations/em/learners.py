@@ -23,7 +23,7 @@ from simulations.em.greedy import Greedy
 from simulations.federation import Federation, SyntheticSource, site_name
 
 SITES = 5
-BNLEARN_SECONDS = 120
+BNLEARN_SECONDS = 600
 """After this, a run of bnlearn is stopped."""
 
 
@@ -73,6 +73,7 @@ def _on_complete_rows(learner: Learner) -> Learner:
 RIVALS: dict[str, Learner] = {
     "fed-hc-aipw": partial(_federated, strategy="fed-hc-aipw"),
     "structural.em": partial(_bnlearn, "structural.em(data)"),
+    "structural.em-parents": partial(_bnlearn, 'structural.em(data, impute = "parents")'),
     "hc-complete": _on_complete_rows(partial(_bnlearn, 'hc(data, score = "bic")')),
     "tabu-complete": _on_complete_rows(partial(_bnlearn, 'tabu(data, score = "bde", iss = 1)')),
 }
