@@ -12,7 +12,7 @@ import time
 import httpx
 import psutil
 import pytest
-from support import SCRIPTS, cli, clinics, learn, write_csvs
+from support import ROOT, SCRIPTS, cli, clinics, learn, write_csvs
 
 from fedcd import FedcdError, InputError, Result
 from fedcd.deployment.credentials import make_node_key
@@ -53,6 +53,13 @@ def test_a_kit_takes_only_plain_words(tmp_path, host, site):
     with pytest.raises(InputError):
         write_kit(tmp_path / "kit", host, [site], 1, 2)
     assert not any(tmp_path.iterdir())
+
+
+def test_a_rehearsal_leaves_a_real_runs_checkpoint_alone(tmp_path):
+    stored = shutil.copytree(ROOT / "tests/formats/1/checkpoint", tmp_path / "out/checkpoint")
+    done = cli("rehearse", *write_csvs(tmp_path, clinics()), "--out", tmp_path / "out")
+    assert (done.returncode, "unfinished run" in done.stderr) == (2, True)
+    assert (stored / "checkpoint.json").exists()
 
 
 @deployment

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from fedcd.cli.learn import site_names
 from fedcd.cli.running import say
-from fedcd.core.errors import InputError
+from fedcd.core.errors import FedcdError, InputError
 from fedcd.engines.run_log import show
 
 KitFolder = Annotated[Path, Argument(metavar="KIT", help="The folder that `fedcd kit` wrote.")]
@@ -93,7 +93,13 @@ def submit(
     config = _config(
         run_config, study=study, strategy=strategy, score=score, mixture=mixture, seed=seed
     )
-    coordinator.submit(Kit.open(folder), config | {"overwrite": overwrite}, out, resume, show)
+    try:
+        coordinator.submit(Kit.open(folder), config | {"overwrite": overwrite}, out, resume, show)
+    except FedcdError as error:
+        if isinstance(error, InputError) or not coordinator.has_checkpoint(out):
+            raise
+        hint = "The finished rounds are saved. Add --resume to the command to go on."
+        raise FedcdError(f"{error}\n{hint}") from None
 
 
 def rehearse(
@@ -127,11 +133,12 @@ def rehearse(
             raise InputError(f"There is no file {file}. Check the path.")
     own = SiteConfig.load(site_file) if site_file else None
     shared = own.model_dump(include={"file", "policy"}, exclude_none=True) if own else {}
+    coordinator.prepare_checkpoint(out, False, overwrite)
     with rehearsal(site_names(files), shared, say) as stage:
         try:
             coordinator.submit(stage.kit, config, out, False, show)
         finally:
-            discard(out / "checkpoint")  # Its sites are about to be gone.
+            discard(out / coordinator.CHECKPOINT)  # Its sites are about to be gone.
             for site in stage.kit.sites:
                 if (log := stage.kit.site(site) / "audit.jsonl").exists():
                     (out / "audit").mkdir(parents=True, exist_ok=True)

@@ -18,6 +18,9 @@ from fedcd.engines.flower import Control, is_listening, write_app
 from fedcd.engines.run_config import RosterFile, RunConfig
 from fedcd.plans import checkpoint
 
+CHECKPOINT = "checkpoint"
+"""The checkpoint's folder, within that of the result."""
+
 
 def _registered(kit: Kit) -> dict[str, int]:
     return dict(load_toml(RosterFile, kit.roster, 1).nodes) if kit.roster.exists() else {}
@@ -57,13 +60,12 @@ def submit(
     """Run a study at every site of the kit. The ServerApp writes the result into `out`."""
     if waiting := [site for site in kit.sites if site not in _registered(kit)]:
         raise InputError(f"{at_sites(waiting)}: not registered yet. Use `fedcd register`.")
-    saved = out.absolute() / "checkpoint"
     config = {**run_config, "out": str(out.absolute()), "sites": str(kit.roster), "checkpoint": ""}
     if config.get("study"):
         config["study"] = str(Path(config["study"]).absolute())
     RunConfig.parse(config).masks(len(kit.sites), simulated=False)
-    _prepare_checkpoint(saved, resume, bool(config.get("overwrite")))
-    config["checkpoint"] = str(saved)
+    prepare_checkpoint(out, resume, bool(config.get("overwrite")))
+    config["checkpoint"] = str(out.absolute() / CHECKPOINT)
     RunConfig.parse(config)
     with _control(kit) as (control, home):
         run_id = control.submit(write_app(home / "app"), config)
@@ -73,22 +75,21 @@ def submit(
             with contextlib.suppress(FedcdError):
                 control.ask("stop", run_id)
             raise
-        except FedcdError as error:
-            if isinstance(error, InputError) or not (saved / checkpoint.MANIFEST).exists():
-                raise
-            raise FedcdError(
-                f"{error}\nThe finished rounds are saved. Add --resume to the command to go on."
-            ) from None
 
 
-def _prepare_checkpoint(saved: Path, resume: bool, overwrite: bool) -> None:
-    exists = (saved / checkpoint.MANIFEST).exists()
+def has_checkpoint(out: Path) -> bool:
+    return (out / CHECKPOINT / checkpoint.MANIFEST).exists()
+
+
+def prepare_checkpoint(out: Path, resume: bool, overwrite: bool) -> None:
+    """Refuse to resume from nothing, and to discard finished rounds unasked."""
+    exists = has_checkpoint(out)
     if resume and not exists:
-        raise InputError(f"There is no checkpoint in {saved.parent}. Leave out --resume.")
+        raise InputError(f"There is no checkpoint in {out}. Leave out --resume.")
     if exists and not resume:
         if not overwrite:
             raise InputError(
-                f"{saved.parent} holds an unfinished run. Pass --resume to go on with it, or "
-                "--overwrite to start again."
+                f"{out} holds an unfinished run. `fedcd submit --resume` goes on with it, and "
+                "--overwrite starts again."
             )
-        checkpoint.discard(saved)
+        checkpoint.discard(out / CHECKPOINT)

@@ -5,7 +5,8 @@ import json
 import socket
 import subprocess
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -120,7 +121,21 @@ class Control:
 
     def follow(self, run_id: str, on_line: Callable[[str], None]) -> None:
         """Pass on a run's log until it ends, and raise unless it completed."""
-        lines = []
+        lines: list[str] = []
+        while True:
+            with contextlib.closing(self._log(run_id)) as log:
+                for line in islice(log, len(lines), None):
+                    lines.append(line)
+                    on_line(line)
+            # `flwr` exits with 0 whatever became of the run, even if the stream merely broke.
+            run = self.ask("ls", "--run-id", run_id)["runs"][0]
+            if run["status"].startswith("finished"):
+                break
+        if run["status"] != "finished:completed":
+            ending = [f"The run ended as {run['status']}. {run['status-details']}", *lines[-30:]]
+            raise announced_error(lines) or FedcdError("\n".join(ending))
+
+    def _log(self, run_id: str) -> Generator[str, None, None]:
         with subprocess.Popen(
             [program("flwr"), "log", run_id, "--stream"],
             env=self._environment,
@@ -132,15 +147,9 @@ class Control:
         ) as stream:
             try:
                 for line in stream.stdout or ():
-                    lines.append(line.rstrip("\n"))
-                    on_line(lines[-1])
+                    yield line.rstrip("\n")
             finally:
                 stream.kill()
-        # `flwr` exits with 0 whatever became of the run.
-        run = self.ask("ls", "--run-id", run_id)["runs"][0]
-        if run["status"] != "finished:completed":
-            ending = [f"The run ended as {run['status']}. {run['status-details']}", *lines[-30:]]
-            raise announced_error(lines) or FedcdError("\n".join(ending))
 
 
 @contextlib.contextmanager

@@ -8,7 +8,7 @@ from fedcd.core.settings import Settings
 from fedcd.core.study import Study
 from fedcd.engines.environment import private_home
 from fedcd.engines.flower import federation_options, simulation_link, write_app
-from fedcd.engines.run_config import prepare_for_flower
+from fedcd.engines.run_config import MOST_PATIENCE, prepare_for_flower
 from fedcd.engines.run_log import PROGRESS
 from fedcd.plans.session import Progress
 from fedcd.report.result import Result
@@ -31,6 +31,7 @@ def run_ray(
         study_file, result_file = home / "study.toml", home / "result.json"
         study_file.write_text(tomli_w.dumps(study.model_dump(exclude_defaults=True)), "utf-8")
         config = {**settings.run_config(), "study": str(study_file), "sites": len(sources)}
+        config["patience"] = MOST_PATIENCE  # A simulated site that is slow is only busy.
         variables = {
             MANIFEST_VARIABLE: str(write_manifest(home, sources, study)),
             RESULT_VARIABLE: str(result_file),

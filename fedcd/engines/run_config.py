@@ -17,6 +17,9 @@ from fedcd.plans.registry import method, resolve
 from fedcd.report.folder import check_folder
 from fedcd.site.policy import LEAST_MASKED_SITES
 
+MOST_PATIENCE = 6 * 3600
+"""Seconds. Flower lets a message expire after twelve hours."""
+
 
 class _Keys(BaseModel):
     """The keys beside the settings of `fedcd.learn`."""
@@ -29,7 +32,7 @@ class _Keys(BaseModel):
     sites: int | str = 0
     masking: Literal["auto", "on", "off"] = "auto"
     checkpoint: str = ""
-    patience: float = Field(default=600, gt=0, le=6 * 3600)
+    patience: float = Field(default=600, gt=0, le=MOST_PATIENCE)
 
 
 DEFAULTS: dict[str, Any] = {**Settings().run_config(), **dict(_Keys())}
