@@ -83,7 +83,7 @@ def match_columns(profiles: Mapping[str, Profile], study: Study) -> Columns:
         lacking = [site for site in profiles if site not in at or not at[site].observed]
         if lacking:
             columns.notices.append(
-                f"{at_sites(lacking)}: no usable value of {column.name!r}, so no evidence on its edges."
+                f"{at_sites(lacking)}: no usable value of {column.name!r}, so no evidence on it."
             )
     _check(columns, profiles, study)
     partial = {c.name: set(c.at) for c in columns.usable if len(c.at) < len(profiles)}
