@@ -24,6 +24,10 @@ cat(seconds, file = "seconds")
 """
 
 
+class BnlearnFailed(FedcdError):
+    """R ran, and stopped with an error."""
+
+
 def find_rscript() -> str | None:
     return shutil.which(os.environ.get("FEDCD_RSCRIPT", "Rscript"))
 
@@ -46,6 +50,6 @@ def run_bnlearn(
             [rscript, "learn.R"], cwd=folder, capture_output=True, text=True, timeout=timeout
         )
         if done.returncode:
-            raise FedcdError(f"bnlearn failed:\n{done.stderr[-1000:]}")
+            raise BnlearnFailed(f"bnlearn failed:\n{done.stderr[-1000:]}")
         edges = [(a, b) for a, b in csv.reader((folder / "arcs.csv").read_text().splitlines())]
         return edges, float((folder / "seconds").read_text())

@@ -11,6 +11,7 @@ from typer import Option
 from fedcd.cli.running import make_app, run
 from fedcd.core.errors import InputError
 from fedcd.core.settings import choose
+from simulations.bnlearn import BnlearnFailed
 from simulations.em.figure import draw
 from simulations.em.learners import ABLATIONS, LEARNERS, RIVALS
 from simulations.em.table import Key, Run, load_runs, markdown, save_runs
@@ -27,7 +28,8 @@ def measure(key: Key) -> Run | None:
     federation = Federation(key.network, key.ratio, key.missingness, key.seed)
     try:
         learned = LEARNERS[key.learner](federation)
-    except subprocess.TimeoutExpired:
+    except (subprocess.TimeoutExpired, BnlearnFailed) as error:
+        print(error, file=sys.stderr)
         return None
     accuracy = compare(learned.edges, federation.true_edges)
     return Run(accuracy.f1, accuracy.precision, accuracy.recall, learned.rounds, learned.seconds)

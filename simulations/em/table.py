@@ -30,7 +30,7 @@ class Run(NamedTuple):
 
 
 Runs = dict[Key, Run | None]
-"""None stands for a run that was stopped at its time limit."""
+"""None stands for a rival's run that failed, or was stopped at its time limit."""
 Setting = tuple[str, float]
 
 _HEADER = [*Key._fields, *Run._fields, "fedcd_version"]
