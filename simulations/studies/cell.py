@@ -36,20 +36,23 @@ def run_cell(cell: Cell, learners: list[Learner]) -> list[Scores]:
     baselines = {POOLED: pooled, COMPLETE: replace(pooled, mechanism="none")}
 
     @cache
-    def set_up(drawn: Federation) -> tuple[list[Site], Agreement]:
+    def set_up(drawn: Federation) -> tuple[list[Site], Agreement, Cost]:
         """The sites are kept, so each learns the causes of its holes once for all the learners."""
         numbers = range(1 if isinstance(drawn, Pooled) else SITES)
         sites = [Site(site_name(number), SyntheticSource(drawn, number)) for number in numbers]
-        return sites, run_plan(agree(Study()), sites, Cost(), _silent)
+        cost = Cost()
+        return sites, run_plan(agree(Study()), sites, cost, _silent), cost
 
     @cache
     def learn(drawn: Federation, settings: Settings) -> Scores:
-        sites, agreement = set_up(drawn)
+        sites, agreement, so_far = set_up(drawn)
+        cost = replace(so_far)
         search = method(settings.strategy).search(agreement, Study(), settings)
-        edges = run_plan(search, sites, Cost(), _silent).edges
+        edges = run_plan(search, sites, cost, _silent).edges
         found = compare([(edge.source, edge.target) for edge in edges], drawn.true_edges)
         shares = (round(share, 6) for share in (found.precision, found.recall, found.f1))
-        return Scores._make((sum(agreement.sites.values()), len(edges), *shares, found.shd))
+        rows = sum(agreement.sites.values())
+        return Scores._make((rows, len(edges), *shares, found.shd, cost.total_rounds))
 
     def settings_of(learner: Learner) -> Settings:
         # At one site the mixtures agree, and on complete rows so do the strategies.

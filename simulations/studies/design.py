@@ -40,6 +40,8 @@ class Scores(NamedTuple):
     recall: float
     f1: float
     shd: int
+    rounds: int
+    """Those of learning, set-up included."""
 
 
 Runs = dict[tuple[Cell, Learner], Scores]

@@ -52,10 +52,11 @@ def load_runs(out: Path) -> Runs:
             raise ValueError
         for row in filter(None, rows):
             network, missingness, ratio, seed, strategy, score, method, *rest = row
-            size, edges, precision, recall, f1, shd, _ = rest
+            size, edges, precision, recall, f1, shd, rounds, _ = rest
             cell = Cell(network, missingness, float(ratio), int(seed))
+            shares = float(precision), float(recall), float(f1)
             runs[cell, Learner(strategy, score, method)] = Scores(
-                int(size), int(edges), float(precision), float(recall), float(f1), int(shd)
+                int(size), int(edges), *shares, int(shd), int(rounds)
             )
     except (OSError, ValueError, csv.Error):
         raise InputError(

@@ -54,6 +54,7 @@ def test_a_cell_scores_what_learn_finds_on_the_same_rows():
         result = fedcd.learn(sites, strategy=strategy, score=score, mixture=mixture, progress=False)
         expected = compare([(e.source, e.target) for e in result.edges], federation.true_edges)
         assert (scores.rows, scores.shd) == (len(pooled), expected.shd)
+        assert scores.rounds == result.rounds
         assert scores.f1 == pytest.approx(expected.f1, abs=1e-6)
 
 
@@ -62,7 +63,7 @@ def test_intervals_are_over_seeds_and_gains_are_paired():
     pooled, gain = np.array([0.2, 0.8, 0.4, 0.6]), np.array([0.01, 0.02, 0.03, 0.02])
     f1 = {"pooled": pooled, "LS": pooled + gain, "complete": pooled}
     runs = {
-        (cell, learner): Scores(1, 1, 0, 0, f1[learner.method][cell.seed], 0)
+        (cell, learner): Scores(1, 1, 0, 0, f1[learner.method][cell.seed], 0, 1)
         for cell in design.cells()
         for learner in design.learners()
     }
