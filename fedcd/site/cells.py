@@ -1,7 +1,8 @@
 """Give a table's columns the meaning that the study gives them."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
+from itertools import count
 from typing import TypeVar
 
 import numpy as np
@@ -54,9 +55,28 @@ class Cells:
         self._missing_anywhere = {*map(label_key, study.missing)} | MISSING_CODES
         self._recoded = _finder(self.spec.recode)
         self._declared = _finder({level: level for level in self.spec.levels or ()})
-        self.labels: list[str | None] = [self._label(value) for value in column.values]
-        """The meaning of each of the column's values, or None for missing."""
-        self.counts: Ints = np.bincount(column.index, minlength=len(self.labels))
+        self.counts: Ints = np.bincount(column.index, minlength=len(column.values))
+        # A number that the study does not mention means itself. There can be millions of those.
+        mentioned = (
+            *self.spec.missing,
+            *study.missing,
+            *self.spec.recode,
+            *(self.spec.levels or ()),
+        )
+        codes = np.array([as_number(label_key(label)) for label in mentioned], float)
+        unusual = np.isnan(column.numbers) | np.isin(column.numbers, codes) | bool(column.codes)
+        self._meanings = {
+            place: self._label(column.values[place]) for place in np.flatnonzero(unusual).tolist()
+        }
+        self._held = np.ones(len(self.counts), bool)
+        self._held[[place for place, label in self._meanings.items() if label is None]] = False
+
+    def label(self, place: int) -> str | None:
+        """The meaning of one of the column's values, or None for missing."""
+        return self._meanings[place] if place in self._meanings else self.column.values[place]
+
+    def labels(self) -> Iterator[str | None]:
+        return map(self._meanings.get, count(), self.column.values)
 
     def _label(self, value: str) -> str | None:
         text = tidy(value)
@@ -76,36 +96,38 @@ class Cells:
     def frequencies(self) -> dict[str, int]:
         """The number of rows with each spelling that is not missing."""
         found: dict[str, int] = {}
-        for label, count in zip(self.labels, self.counts.tolist(), strict=True):
+        for label, rows in zip(self.labels(), self.counts.tolist(), strict=True):
             if label is not None:
-                found[label] = found.get(label, 0) + count
+                found[label] = found.get(label, 0) + rows
         return found
 
     @property
     def observed(self) -> int:
-        return sum(self.frequencies.values())
+        return int(self.counts[self._held].sum())
 
     @property
     def present(self) -> NDArray[np.bool_]:
         """Which rows hold a value."""
-        return np.array([label is not None for label in self.labels]).take(self.column.index)
+        return self._held.take(self.column.index)
 
     @cached_property
     def as_numbers(self) -> Floats:
         """Each value as a number. NaN stands for missing, and for anything that is no number."""
-        return np.array([as_number(label or "") for label in self.labels], float)
+        numbers = self.column.numbers.copy()
+        meant = [as_number(label or "") for label in self._meanings.values()]
+        numbers[list(self._meanings)] = np.array(meant, float)
+        return numbers
 
     def numbers(self) -> Floats:
         """`as_numbers`, for a variable that must hold nothing else."""
-        unread = np.flatnonzero(np.isnan(self.as_numbers)).tolist()
-        wrong = [place for place in unread if self.labels[place] is not None]
+        wrong = np.flatnonzero(np.isnan(self.as_numbers) & self._held).tolist()
         self._refuse(wrong, "is not a number", "missing or recode")
         return self.as_numbers
 
     def level_codes(self, levels: Iterable[str]) -> NDArray[np.uint8]:
         """Each value's position among `levels`."""
         find = _finder({level: code for code, level in enumerate(levels)})
-        codes = [MISSING if label is None else find(label) for label in self.labels]
+        codes = [MISSING if label is None else find(label) for label in self.labels()]
         wrong = [place for place, code in enumerate(codes) if code is None]
         self._refuse(wrong, "is not one of the levels", "levels, missing or recode")
         return np.array(codes, np.uint8)

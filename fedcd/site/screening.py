@@ -1,11 +1,12 @@
 """Recognise columns whose values must stay at the site, and values that may mean missing."""
 
 import re
+from collections.abc import Iterable
 
 import numpy as np
 
 from fedcd.core.limits import MAX_NUMERIC_LEVELS
-from fedcd.core.text import label_key, listing, number_text
+from fedcd.core.text import as_number, label_key, listing, number_text
 from fedcd.protocol.setup import ColumnProfile, Withheld
 from fedcd.site.cells import Cells
 
@@ -44,15 +45,15 @@ _MANY = 20
 def profile(cells: Cells) -> ColumnProfile:
     numeric = ~np.isnan(cells.as_numbers)
     words: dict[str, int] = {}
-    for place in np.flatnonzero(~numeric):
-        if (label := cells.labels[place]) is not None:
+    for place in np.flatnonzero(~numeric).tolist():
+        if (label := cells.label(place)) is not None:
             words[label.casefold()] = words.get(label.casefold(), 0) + int(cells.counts[place])
     numbers = len(np.unique(cells.as_numbers[numeric]))
     withheld = suspected = None
     if cells.observed and cells.spec.levels is None and not cells.spec.continuous:
         withheld = _withheld(cells, numbers, words)
         if not withheld and numbers + len(words) == cells.observed:
-            suspected = _suspected(cells)
+            suspected = _suspected(cells, words)
     return ColumnProfile(
         name=cells.name,
         observed=cells.observed,
@@ -70,7 +71,8 @@ def _name_parts(cells: Cells) -> set[str]:
 
 def _withheld(cells: Cells, numbers: int, words: dict[str, int]) -> Withheld | None:
     parts, distinct = _name_parts(cells), numbers + len(words)
-    sample = sorted(cells.frequencies)[:: len(cells.frequencies) // 500 + 1]
+    spellings = sorted(set(filter(None, cells.labels())))
+    sample = spellings[:: len(spellings) // 500 + 1]
     # A flag such as `has_phone` or `dob_known` is no identifier, whatever its name.
     varied = distinct > 3 or (distinct == cells.observed and max(map(len, sample)) > 5)
     dates = sum(bool(_DATE.fullmatch(label)) for label in sample)
@@ -107,14 +109,14 @@ def _serial(cells: Cells, sample: list[str], numbers: int) -> bool:
     return bool(span <= 1.2 * numbers) or (len(lengths) == 1 and min(lengths) >= 7)
 
 
-def _suspected(cells: Cells) -> Withheld | None:
+def _suspected(cells: Cells, words: Iterable[str]) -> Withheld | None:
     """The likely kind of a column in which no value repeats, however short it is."""
-    labels, parts = cells.frequencies, _name_parts(cells)
+    labels, parts = filter(None, cells.labels()), _name_parts(cells)
     if parts & (_KEY_NAMES | _PERSON_NAMES) or (parts and parts <= _UNIT_NAMES | _NUMBER_NAMES):
         return "identifiers"
     if all(re.fullmatch(r"[^\W\d]\S*\d{3}\S*|\d{7,}", label) for label in labels):
         return "identifiers"
-    if parts & _TEXT_NAMES or any(len(label.split()) > 3 for label in labels):
+    if parts & _TEXT_NAMES or any(len(word.split()) > 3 for word in words):
         return "free text"
     return None
 
@@ -124,7 +126,7 @@ def likely_sentinels(cells: Cells) -> list[str]:
     if cells.spec.levels is not None:
         return []
     numeric = ~np.isnan(cells.as_numbers)
-    words = {label_key(cells.labels[place] or "") for place in np.flatnonzero(~numeric)}
+    words = {label_key(cells.label(place) or "") for place in np.flatnonzero(~numeric).tolist()}
     found = sorted(words & _MISSING_WORDS)
     values = np.unique(cells.as_numbers[numeric])
     ends = {*values[:3].tolist(), *values[-3:].tolist()}
@@ -146,13 +148,16 @@ def likely_sentinels(cells: Cells) -> list[str]:
     return found
 
 
+def _rows_with(cells: Cells, code: str) -> int:
+    if (number := as_number(code)) is not None:
+        return int(cells.counts[cells.as_numbers == number].sum())
+    words = np.flatnonzero(np.isnan(cells.as_numbers)).tolist()
+    return sum(int(cells.counts[at]) for at in words if label_key(cells.label(at) or "") == code)
+
+
 def sentinel_notice(cells: Cells, least: int = 1) -> list[str]:
     """A notice on the likely sentinels that at least `least` rows hold."""
-    codes = [
-        code
-        for code in likely_sentinels(cells)
-        if sum(n for label, n in cells.frequencies.items() if label_key(label) == code) >= least
-    ]
+    codes = [code for code in likely_sentinels(cells) if _rows_with(cells, code) >= least]
     if not codes:
         return []
     return [

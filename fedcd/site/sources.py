@@ -14,6 +14,7 @@ from fedcd.core.file_options import FileOptions
 from fedcd.core.study import Study
 from fedcd.site.reading import read_table
 from fedcd.site.table import Column, Table
+from fedcd.site.texts import compact
 
 MANIFEST_VARIABLE = "FEDCD_SIMULATED_SITES"
 """In a simulation, this names the file that tells each node where its rows are."""
@@ -60,7 +61,7 @@ class SnapshotSource(FileSource):
     """A table handed to another process on this machine, for the length of one run."""
 
     def write(self, table: Table) -> None:
-        columns = [(c.name, c.values, dict(c.codes), c.dated) for c in table.columns]
+        columns = [(c.name, list(c.values), dict(c.codes), c.dated) for c in table.columns]
         header = np.frombuffer(
             json.dumps([table.origin, table.notices, columns]).encode(), np.uint8
         )
@@ -72,7 +73,7 @@ class SnapshotSource(FileSource):
             header, lines, *indices = (stored[f"arr_{i}"] for i in range(len(stored.files)))
         origin, notices, described = json.loads(header.tobytes())
         columns = tuple(
-            Column(name, tuple(values), index, codes, dated)
+            Column(name, compact(values), index, codes, dated)
             for (name, values, codes, dated), index in zip(described, indices, strict=True)
         )
         return Table(origin, columns, lines, tuple(notices))

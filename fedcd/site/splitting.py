@@ -10,6 +10,7 @@ from fedcd.core.study import Study
 from fedcd.core.text import as_number, label_key, listing, name_key, suggestion
 from fedcd.site.cells import Cells
 from fedcd.site.table import Column, Table
+from fedcd.site.texts import compact
 
 MAX_SITES = 1_000
 
@@ -23,7 +24,7 @@ def split(table: Table, site_column: str, blank_site: str | None) -> dict[str, T
         raise InputError(f"{table.origin} has no column {site_column!r} to take sites from.{hint}")
     column = next(c for c in table.columns if name_key(c.name) == name_key(site_column))
     # The study's missing codes describe measurements: a site may well be number 99.
-    labels = [label or blank_site for label in Cells(column.name, column, table, Study()).labels]
+    labels = [label or blank_site for label in Cells(column.name, column, table, Study()).labels()]
     if not all(labels):
         rows = table.lines[np.array([not label for label in labels])[column.index]]
         raise InputError(
@@ -56,5 +57,5 @@ def split(table: Table, site_column: str, blank_site: str | None) -> dict[str, T
 
 def _take(column: Column, rows: Ints) -> Column:
     used, index = np.unique(column.index[rows], return_inverse=True)
-    values = tuple(column.values[place] for place in used.tolist())
+    values = compact([column.values[place] for place in used.tolist()])
     return replace(column, values=values, index=index.astype(column.index.dtype))

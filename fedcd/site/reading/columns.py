@@ -3,14 +3,18 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import count
+from itertools import compress, count
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fedcd.site.reading.cells import strip
+from fedcd.site.reading.cells import may_be_padded, strip
 from fedcd.site.table import Column
+from fedcd.site.texts import MANY, Texts, compact
+
+_Index = NDArray[np.integer[Any]] | slice
+_ALL = slice(None)
 
 
 def make_column(
@@ -19,13 +23,17 @@ def make_column(
     """The column of `texts[index]`, with padding stripped and equal or unused texts removed."""
     used = np.zeros(len(texts), dtype=bool)
     used[index] = True
+    if not may_be_padded(texts) and len(set(texts)) == len(texts):
+        kept = list(compress(texts, used.tolist()))
+        renumber = (used.cumsum() - 1).astype(_index_type(len(kept)))
+        return Column(name, compact(kept), renumber[index], dated=dated)
     positions: dict[str, int] = {}
     moved = [
         positions.setdefault(strip(text), len(positions)) if occurs else 0
         for text, occurs in zip(texts, used.tolist(), strict=True)
     ]
     renumber = np.array(moved, dtype=_index_type(len(positions)))
-    return Column(name, tuple(positions), renumber[index], dated=dated)
+    return Column(name, compact(list(positions)), renumber[index], dated=dated)
 
 
 def respell(column: Column, texts: Sequence[str]) -> Column:
@@ -35,32 +43,40 @@ def respell(column: Column, texts: Sequence[str]) -> Column:
 
 
 class ColumnBuilder:
-    """Collects a column a chunk of rows at a time."""
+    """Collects a column a chunk of rows at a time.
+
+    Where values hardly repeat, as in unrounded measurements, the chunks wait in packed form. So
+    only one such column at a time has a string for each value.
+    """
 
     def __init__(self) -> None:
         self._positions: defaultdict[str, int] = defaultdict(count().__next__)
         self._chunks: list[NDArray[np.unsignedinteger[Any]]] = []
+        self._rows = 0
+        self._waiting: list[tuple[Texts, _Index]] = []
 
-    def add(self, cells: Iterable[str]) -> None:
-        self._keep(self._locate(cells))
-
-    def add_coded(self, texts: Iterable[str], index: NDArray[np.integer[Any]]) -> None:
+    def add(self, texts: Sequence[str], index: _Index = _ALL) -> None:
         """Add the cells `texts[index]`."""
-        self._keep(self._locate(texts)[index])
+        if len(self._positions) > max(MANY, self._rows / 2):
+            self._waiting.append((Texts(texts), index))
+        else:
+            self._take(texts, index)
 
     def build(self, name: str, *, dated: bool = False) -> Column:
         """Hand over the column, and free what was collected."""
+        for chunk in self._waiting:
+            self._take(*chunk)
+        self._waiting.clear()
         texts = list(self._positions)
         index = np.concatenate(self._chunks or [np.empty(0, np.uint8)])
         self._positions.clear()
         self._chunks.clear()
         return make_column(name, texts, index, dated=dated)
 
-    def _locate(self, cells: Iterable[str]) -> NDArray[np.uint32]:
-        return np.fromiter(map(self._positions.__getitem__, cells), np.uint32)
-
-    def _keep(self, index: NDArray[np.uint32]) -> None:
-        self._chunks.append(index.astype(_index_type(len(self._positions))))
+    def _take(self, texts: Iterable[str], index: _Index) -> None:
+        found = np.fromiter(map(self._positions.__getitem__, texts), np.uint32)[index]
+        self._chunks.append(found.astype(_index_type(len(self._positions))))
+        self._rows += len(found)
 
 
 def _index_type(values: int) -> np.dtype[Any]:

@@ -64,6 +64,6 @@ def _cell_by_cell(name: str, series: Any) -> Column:
     present = ~series.isna().to_numpy()
     values = series.to_numpy(dtype=object)[present]
     builder = ColumnBuilder()
-    builder.add_coded([*map(cell_text, values), ""], np.where(present, present.cumsum() - 1, -1))
+    builder.add([*map(cell_text, values), ""], np.where(present, present.cumsum() - 1, -1))
     dated = any(issubclass(kind, TIME_TYPES) for kind in set(map(type, values)))
     return builder.build(name, dated=dated)

@@ -44,7 +44,7 @@ def _add(builder: ColumnBuilder, cells: Any) -> None:
     else:
         texts = _texts(coded.dictionary)
         index = coded.indices.cast(pyarrow.int64()).fill_null(len(texts))
-        builder.add_coded([*texts, ""], np.asarray(index))
+        builder.add([*texts, ""], np.asarray(index))
 
 
 def _texts(cells: Any) -> list[str]:

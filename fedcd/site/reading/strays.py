@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedcd.core.errors import InputError
-from fedcd.core.text import name_key
+from fedcd.core.native import Floats
+from fedcd.core.text import as_number, name_key
 from fedcd.site.reading.cells import is_numeral
 from fedcd.site.reading.columns import make_column
 from fedcd.site.reading.evidence import MISSING, shape
@@ -139,15 +140,16 @@ def _ends_in_sums(table: Table) -> bool:
         last = column.values[column.index[-1]]
         if len(column.values) > 3 and column.index[-1] == len(column.values) - 1 and last:
             counts = np.bincount(column.index[:-1])
-            total = np.dot(counts, [_amount(value) for value in column.values[: len(counts)]])
-            if total > 0 and np.isclose(total, _amount(last), rtol=1e-6):
+            amounts = _amounts(column)
+            total = np.dot(counts, amounts[: len(counts)])
+            if total > 0 and np.isclose(total, amounts[-1], rtol=1e-6):
                 return True
     return False
 
 
-def _amount(text: str) -> float:
-    try:
-        amount = float(text.replace(",", "."))
-    except ValueError:
-        return 0.0
-    return amount if abs(amount) < 1e100 else 0.0
+def _amounts(column: Column) -> Floats:
+    """Each value as a number with either decimal mark, or else 0."""
+    amounts = column.numbers.copy()
+    for place in np.flatnonzero(np.isnan(amounts)).tolist():
+        amounts[place] = as_number(column.values[place].replace(",", ".")) or 0
+    return np.where(np.abs(amounts) < 1e100, amounts, 0)
