@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 _SCRIPT = """
 suppressMessages(library(bnlearn))
+set.seed(0)
 data <- read.csv("rows.csv", colClasses = "factor", na.strings = "", check.names = FALSE)
 # bnlearn refuses a variable with one level, and breaks ties by the order of the columns.
 data <- data[, sort(names(data)[sapply(data, nlevels) > 1], method = "radix")]
