@@ -124,3 +124,22 @@ def test_conditioning_removes_a_mere_relative_of_the_cause():
     codes[2, rng.random(5_000) < 0.1 + 0.5 * cause] = M
     assert learn_causes(codes, np.full(3, 2), 0.01, 0) == {2: [0, 1]}
     assert learn_causes(codes, np.full(3, 2), 0.01, 1) == {2: [0]}
+
+
+@pytest.mark.parametrize("share", [1, 7_000, 40_000])
+def test_threads_count_the_same_tables(monkeypatch, share):
+    federation, rng = Federation("alarm", rows=1_000), np.random.default_rng(share)
+    codes, levels = federation.codes(0), np.array(federation.network.levels)
+    counter = Counter(codes, levels, learn_causes(codes, levels, 0.01, 3))
+    groups = []
+    for size in rng.integers(5, size=30):
+        child, also, *others = rng.permutation(37).tolist()
+        groups.append(Group(child, others[:size], others[size:][: rng.integers(1, 9)], [also]))
+    alone = [table(counter, group, "aipw")[0] for group in groups]
+    batch = Batch.of(levels, groups)
+    _, expected_rows = counter.count(batch, "aipw")
+    monkeypatch.setattr("fedcd.site.counting._SHARE", share)
+    monkeypatch.setattr("fedcd.site.counting.cores", lambda: 3)
+    tables, rows = counter.count(batch, "aipw")
+    assert tables.tolist() == np.concatenate(alone).tolist()
+    assert rows.tolist() == expected_rows.tolist()

@@ -46,6 +46,11 @@ def popcount(word: Any) -> int:
     return int(word).bit_count()
 
 
+def cores() -> int:
+    """How many threads can run kernels at once."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def cache_folder() -> Path:
     """Where compiled kernels are kept. They hold no data."""
     if chosen := os.environ.get(CACHE_VARIABLE):

@@ -1,13 +1,12 @@
 """Run every site in this process. Messages still pass through the wire encoding and the gate."""
 
-import os
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 
 from fedcd.analysis.pipeline import pipeline
 from fedcd.core.cost import Cost
-from fedcd.core.native import load_kernels
+from fedcd.core.native import cores, load_kernels
 from fedcd.core.settings import Settings
 from fedcd.core.study import Study
 from fedcd.plans.plan import Plan, T
@@ -32,12 +31,9 @@ def run_local(
 
 def run_plan(plan: Plan[T], sites: Sequence[Site], cost: Cost, progress: Progress) -> T:
     session = Session(plan, cost, progress)
-    cores = (
-        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    )
-    with ThreadPoolExecutor(cores) as pool:
+    with ThreadPoolExecutor(cores()) as pool:
         while session.request is not None:
-            session.receive(_replies(pool, 2 * cores, sites, session.request))
+            session.receive(_replies(pool, 2 * cores(), sites, session.request))
     return session.outcome
 
 

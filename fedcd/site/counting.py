@@ -1,10 +1,11 @@
 """Count tables from a site's encoded rows, with deletion and inverse probability weights."""
 
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from fedcd.core.native import Bytes2, Floats, Ints
+from fedcd.core.native import Bytes2, Floats, Ints, cores
 from fedcd.protocol.batch import Batch
 from fedcd.protocol.families import Weighting
 from fedcd.site import counting_kernel as kernel
@@ -16,6 +17,9 @@ Causes = Mapping[int, Sequence[int]]
 """The causes of missingness of partly observed variables."""
 
 _WEIGHTINGS = {"pairwise": kernel.PAIRWISE, "ipw": kernel.IPW, "aipw": kernel.AIPW}
+_SHARE = 50_000_000
+"""The rows times queries that are worth handing to a thread."""
+_MOST_THREADS = 8
 
 
 def weight_factor(codes: Bytes2, variable: int, causes: Sequence[int]) -> Floats:
@@ -68,22 +72,34 @@ class Counter:
         Without `weigh`, the same rows are kept and each counts once.
         """
         tables, rows = np.zeros(batch.cells.sum()), np.zeros(len(batch), np.int64)
-        kernel.count_batch(
-            self.codes,
-            self._level_bits,
-            self._observed,
-            self._about,
-            self._causes,
-            self._factors,
-            _WEIGHTINGS[weighting],
-            weigh,
-            batch.groups,
-            batch.variables,
-            np.empty((kernel.BIT_FAMILY_CELLS, self._words), np.uint64),
-            np.empty(self.codes.shape[1], np.uint32),
-            np.empty((2, self._words), np.uint64),
-            np.empty((2, len(self.levels)), np.int64),
-            tables,
-            rows,
-        )
+        queries = np.concatenate(([0], np.cumsum(batch.groups[:, 2])))
+        cells = np.concatenate(([0], np.cumsum(batch.cells)))[queries]
+
+        def fill(first: int, last: int) -> None:
+            kernel.count_batch(
+                self.codes,
+                self._level_bits,
+                self._observed,
+                self._about,
+                self._causes,
+                self._factors,
+                _WEIGHTINGS[weighting],
+                weigh,
+                batch.groups[first:last],
+                batch.variables[batch.starts[first] :],
+                np.empty((kernel.BIT_FAMILY_CELLS, self._words), np.uint64),
+                np.empty(self.codes.shape[1], np.uint32),
+                np.empty((2, self._words), np.uint64),
+                np.empty((2, len(self.levels)), np.int64),
+                tables[cells[first] :],
+                rows[queries[first] :],
+            )
+
+        if (shares := len(batch) * self.codes.shape[1] // _SHARE) < 2 or cores() == 1:
+            fill(0, len(batch.groups))
+        else:
+            # One thread counts a whole table, so the sums do not depend on the cores.
+            ends = np.unique(np.searchsorted(queries, np.linspace(0, len(batch), shares + 1)))
+            with ThreadPoolExecutor(min(cores(), _MOST_THREADS)) as pool:
+                list(pool.map(fill, ends[:-1], ends[1:]))
         return tables, rows
