@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
+import numpy as np
 import pandas as pd
 from typer import Argument, Option
 
@@ -39,6 +40,8 @@ class Case:
     """Keep only the first so many."""
     bnlearn: str | None = None
     """The call to compare with. Cases that have one are also given to pgmpy."""
+    unrounded: bool = False
+    """Whether each cell becomes a measurement of 16 digits, which fedcd has to bin."""
 
 
 CASES = {
@@ -47,6 +50,8 @@ CASES = {
     "andes": Case("andes", "MNAR", 5, 20_000),
     "rows-100k": Case("hailfinder", "MNAR", 1, 100_000, 50),
     "rows-1m": Case("hailfinder", "MNAR", 1, 1_000_000, 50),
+    "floats-100k": Case("hailfinder", "MNAR", 1, 100_000, 10, unrounded=True),
+    "floats-1m": Case("hailfinder", "MNAR", 1, 1_000_000, 10, unrounded=True),
     "sites-10": Case("alarm", "MNAR", 10, 1_000),
     "sites-100": Case("alarm", "MNAR", 100, 1_000),
 }
@@ -107,10 +112,17 @@ def _rivals(call: str, pooled: pd.DataFrame, limit: float) -> Iterator[tuple[str
             yield "pgmpy", [], f"over {limit:g}"
 
 
+def _unrounded(frame: pd.DataFrame, seed: int) -> pd.DataFrame:
+    codes = frame.apply(lambda column: column.factorize(sort=True)[0])
+    return (codes + np.random.default_rng(seed).random(frame.shape)).where(frame.notna())
+
+
 def measure(name: str, seed: int, repeats: int, limit: float) -> Iterator[tuple[object, ...]]:
     case = CASES[name]
     federation = Federation(case.network, 2.0, case.mechanism, seed, case.rows)
     frames = [frame.iloc[:, : case.variables] for frame in federation.frames(case.sites).values()]
+    if case.unrounded:
+        frames = [_unrounded(frame, seed) for frame in frames]
 
     def f1(edges: Edges) -> str:
         whole = edges and case.variables is None
