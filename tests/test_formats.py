@@ -22,6 +22,7 @@ def test_a_result(tmp_path):
     assert query(result, "outcome", given={"stage": 3})["dead"] == pytest.approx(0.9, abs=0.05)
     result.save(tmp_path)
     assert Result.load(tmp_path).validation == result.validation
+    assert (tmp_path / "names.json").read_text() == (FIRST / "names.json").read_text()
 
 
 def test_a_study_a_site_file_and_a_kit():
