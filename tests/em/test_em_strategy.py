@@ -130,8 +130,9 @@ def test_counts_that_no_rows_can_give_stop_the_run():
         plan.send(Answers({}, np.full(next(plan).sums_size(), -1)))
 
 
-def test_a_variable_of_one_small_site_gets_its_true_edge_and_no_other():
-    rng = np.random.default_rng(0)
+@pytest.mark.parametrize("seed", range(5))
+def test_a_variable_of_one_small_site_gets_its_true_edge_and_no_other(seed):
+    rng = np.random.default_rng(seed)
     frame = pd.DataFrame(rng.random((6000, 8)) < 0.5, columns=list("abcdefgh"))
     frame["x"], frame["y"] = noisy(rng, frame["a"], 0.3), rng.random(6000) < 0.5
     sites = {"small": frame[:300], "large": frame[300:].drop(columns=["x", "y"])}
