@@ -10,9 +10,11 @@ import pytest
 from support import learn, pairs, random_sites
 
 from fedcd.core.criteria import CRITERIA
+from fedcd.core.graph import members
 from fedcd.core.likelihood import likelihood_gains
 from fedcd.mixtures import MIXTURES
 from fedcd.protocol.batch import Batch, Group
+from fedcd.search.forecast import likely_parents
 from fedcd.site.counting import Counter
 from fedcd.site.missingness import learn_causes
 from simulations.federation import Federation
@@ -95,13 +97,22 @@ def test_the_papers_networks_take_few_rounds_for_the_same_graph(network):
     assert result.rounds <= 15 < naive.rounds
 
 
+def test_the_forecast_lists_each_set_of_parents_once_by_its_odds():
+    # Against adding 0: 1.5, deleting 2: 2, adding 1: 3, and taking 3 back: 4.
+    found = list(likely_parents(0b0100, additions=[0, 1], deletions=[2], earlier=0b1100))
+    assert sorted(found) == [each for each in range(16) if each != 0b0100]
+    odds = [math.prod((1.5, 3, 2, 4)[v] for v in members(each ^ 0b0100)) for each in found]
+    assert odds == sorted(odds)
+    assert list(likely_parents(0, [], [], 0)) == []
+
+
 def test_asking_ahead_in_a_long_climb_changes_nothing(monkeypatch):
     sites = Federation("win95pts", 1, "MNAR", 100).frames()
     ahead = learn(sites, score="aic")
     monkeypatch.setattr("fedcd.search.gains.Gains.look_ahead", lambda *_: None)
     plain = learn(sites, score="aic")
     assert ahead.edges == plain.edges
-    assert 10 < ahead.rounds <= plain.rounds
+    assert 10 < ahead.rounds < plain.rounds
 
 
 @pytest.mark.parametrize("mixture", MIXTURES)

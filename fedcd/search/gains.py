@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterator
-from itertools import combinations, islice
+from itertools import islice
 
-from fedcd.core.graph import Dag, as_set, members
+from fedcd.core.graph import Dag, leads_to, members
 from fedcd.core.knowledge import Rules
-from fedcd.core.limits import MAX_TABLE_CELLS
+from fedcd.core.limits import MAX_BATCH_CELLS, MAX_TABLE_CELLS
 from fedcd.core.native import Floats, Ints
 from fedcd.protocol.batch import Group
+from fedcd.search.forecast import likely_parents
 
 TOLERANCE = 1e-6
 """Gains that differ by less are tied, and a move must gain more."""
@@ -31,6 +32,8 @@ class Gains:
         self._toggles: dict[Family, list[tuple[float, int]]] = {}
         self._reversals: dict[Reversal, float] = {}
         self._last_known: dict[int, int] = {}
+        self._earlier = [0] * len(levels)
+        """Every parent that each variable has had in some climb."""
         self._noted_families: dict[Family, int | None] = {}
         """For each, the child's last parents on the way there whose moves were known."""
         self._noted_reversals: dict[Reversal, None] = {}
@@ -65,23 +68,35 @@ class Gains:
         return bool(self._noted_families or self._noted_reversals)
 
     def look_ahead(self, dag: Dag, families: int) -> None:
-        """Note about this many more families: those that the guessed ones most likely lead to."""
+        """Note up to this many more families: those that the guessed ones most likely lead to."""
         frontier = list(self._noted_families.items())
+        for (child, parents), _ in frontier:
+            self._earlier[child] |= parents
         for (child, parents), known in frontier:
-            if known is None:
+            if known is None or families < len(frontier):
                 continue
-            ranked = [v for _, v in sorted(self._moves(child, known), reverse=True)]
-            ranked = [v for v in ranked if not (parents ^ known) >> v & 1]
-            for changed in islice(_likeliest_sets(ranked), families // len(frontier)):
-                ahead = parents ^ changed
+            # A batch that had to be split would cost the round that this is meant to save.
+            room = MAX_BATCH_CELLS // (2 * len(frontier) * sum(self._levels))
+            for ahead in islice(
+                self._likely(dag, child, parents, known), families // len(frontier)
+            ):
                 if (child, ahead) in self._toggles or not self._possible(child, ahead):
                     continue
+                if (room := room - self._cells(child, ahead)) < 0:
+                    break
                 self._noted_families.setdefault((child, ahead), None)
                 for parent in members(ahead):
                     self.reversal(parent, child, dag[parent], ahead)
                 for below, own in enumerate(dag):
                     if own >> child & 1:
                         self.reversal(child, below, ahead, own)
+
+    def _likely(self, dag: Dag, child: int, parents: int, known: int) -> Iterator[int]:
+        ranked = [v for _, v in sorted(self._moves(child, known), reverse=True)]
+        additions = [v for v in ranked if not (parents >> v & 1 or leads_to(dag, child, 1 << v))]
+        optional = ~self._rules.required[child]
+        deletions = [v for v in ranked if (parents & known) >> v & 1]
+        return likely_parents(parents, additions, deletions, self._earlier[child] & optional)
 
     def questions(self) -> list[Group]:
         """The queries that would replace every guess so far."""
@@ -157,14 +172,3 @@ class Gains:
         )
         yield Group(parent, members(above), (child,), members(rest & ~above), losing)
         yield Group(child, members(rest), (parent,), members(above & ~rest), gaining)
-
-
-# Sets of ranks, by the product of the odds that each of them is taken.
-_RANK_SETS = sorted(
-    (ranks for size in (1, 2, 3) for ranks in combinations(range(24 // size), size)),
-    key=lambda ranks: math.prod(1.5 * (rank + 1) for rank in ranks),
-)
-
-
-def _likeliest_sets(ranked: list[int]) -> Iterator[int]:
-    return (as_set(ranked[r] for r in ranks) for ranks in _RANK_SETS if ranks[-1] < len(ranked))

@@ -39,7 +39,7 @@ def hill_climb(gains: Gains, rules: Rules) -> Generator[list[Group], Floats, Dag
         if not gains.guessed:
             break
         # Late rounds follow a few variables one move at a time, so asking ahead is cheap there.
-        gains.look_ahead(dag, 32 * min(max(rounds - 7, 0), 6))
+        gains.look_ahead(dag, 64 * min(max(rounds - 5, 0), 3))
         questions = gains.questions()
         gains.learn((yield questions) if questions else np.zeros(0))
     return dag
