@@ -34,9 +34,9 @@ def fed_hc(
     correction = Correction(
         weighting=weighting, alpha=settings.alpha, max_conditioning=settings.max_conditioning
     )
-    affordable = CRITERIA[settings.score].affordable(sum(agreement.sites.values()))
-    gains = Gains(cardinalities(agreement.schema), rules, affordable)
-    climb = hill_climb(gains, rules)
+    rows = sum(agreement.sites.values())
+    gains = Gains(cardinalities(agreement.schema), rules, CRITERIA[settings.score].affordable(rows))
+    climb = hill_climb(gains, rules, rows)
     try:
         groups = next(climb)
         while True:

@@ -77,9 +77,8 @@ class Gains:
                 continue
             # A batch that had to be split would cost the round that this is meant to save.
             room = MAX_BATCH_CELLS // (2 * len(frontier) * sum(self._levels))
-            for ahead in islice(
-                self._likely(dag, child, parents, known), families // len(frontier)
-            ):
+            likely = self._likely(dag, child, parents, known)
+            for ahead in islice(likely, families // len(frontier)):
                 if (child, ahead) in self._toggles or not self._possible(child, ahead):
                     continue
                 if (room := room - self._cells(child, ahead)) < 0:

@@ -19,6 +19,11 @@ from fedcd.core.native import Floats
 from fedcd.protocol.batch import Group
 from fedcd.search.gains import TOLERANCE, Gains
 
+_MOST_AHEAD = 192
+"""The families to ask about before they are needed. Twice as many save hardly a round."""
+_WORK_AHEAD = 250_000_000
+"""In queries times rows. On large tables, asking ahead would take longer than the rounds saved."""
+
 
 class _Move(NamedTuple):
     """Add or delete the arc parent -> child, or reverse it. Ties go to the first in this order."""
@@ -31,15 +36,16 @@ class _Move(NamedTuple):
     """The child's parents when the move was scored."""
 
 
-def hill_climb(gains: Gains, rules: Rules) -> Generator[list[Group], Floats, Dag]:
+def hill_climb(gains: Gains, rules: Rules, rows: int) -> Generator[list[Group], Floats, Dag]:
     """Yield batches of queries, receive their gains, and return the final graph."""
     certain = [rules.required]
+    most_ahead = min(_MOST_AHEAD, _WORK_AHEAD // max(rows * len(rules.required), 1))
     for rounds in count(1):
         dag = _Climb(gains, certain).run()
         if not gains.guessed:
             break
         # Late rounds follow a few variables one move at a time, so asking ahead is cheap there.
-        gains.look_ahead(dag, 64 * min(max(rounds - 5, 0), 3))
+        gains.look_ahead(dag, min(64 * max(rounds - 5, 0), most_ahead))
         questions = gains.questions()
         gains.learn((yield questions) if questions else np.zeros(0))
     return dag
