@@ -45,7 +45,7 @@ def hill_climb(gains: Gains, rules: Rules, rows: int) -> Generator[list[Group], 
         if not gains.guessed:
             break
         # Late rounds follow a few variables one move at a time, so asking ahead is cheap there.
-        gains.look_ahead(dag, min(64 * max(rounds - 5, 0), most_ahead))
+        gains.look_ahead(dag, min(96 * max(rounds - 6, 0), most_ahead))
         questions = gains.questions()
         gains.learn((yield questions) if questions else np.zeros(0))
     return dag
