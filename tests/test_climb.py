@@ -140,6 +140,7 @@ def test_batches_beyond_the_limit_take_more_rounds_for_the_same_graph(monkeypatc
     assert split.rounds > whole.rounds + 5
 
 
+@pytest.mark.slow
 def test_accuracy_over_ten_seeds_is_near_the_prototypes():
     """Over these eight settings and three seeds, a prototype had 0.31 with GS and 0.40 with LS."""
     scores = {"GS": [], "LS": []}

@@ -136,6 +136,7 @@ def test_an_unregistered_node_is_refused(stage, tmp_path):
 
 
 @deployment
+@slow
 def test_a_marker_in_a_bad_cell_reaches_no_message_or_server_log(stage, files, tmp_path):
     original, marker = files["site1"].read_text(), "QZ-MARKER-71"
     (tmp_path / "s.toml").write_text("variables.sex.levels = ['female', 'male']")

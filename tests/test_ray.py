@@ -89,7 +89,9 @@ def test_a_sites_bad_input_becomes_the_exit_status(tmp_path):
 
 
 @pytest.mark.ray
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize(
+    "number", [signal.SIGINT, pytest.param(signal.SIGKILL, marks=pytest.mark.slow)]
+)
 def test_no_process_outlives_an_interrupted_simulation(tmp_path, number):
     with subprocess.Popen(
         [*SIMULATION, "--run-config", 'network="win95pts" score="aic"'],

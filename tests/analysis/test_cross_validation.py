@@ -278,6 +278,7 @@ def test_the_command_on_the_heart_hospitals(heart_files, heart_study, tmp_path):
 
 
 @pytest.mark.ray
+@pytest.mark.slow
 def test_ray_gives_the_same_evidence_as_the_local_engine():
     frames, options = clinics(150), {"target": "d", "bootstrap": 3, "mixture": "LS,GS", "folds": 2}
     local, ray = (validate(frames, engine=engine, **options) for engine in ("local", "ray"))

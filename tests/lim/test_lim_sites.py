@@ -134,6 +134,7 @@ def test_the_propensity_follows_its_cause_and_nothing_else():
 
 
 @pytest.mark.ray
+@pytest.mark.slow
 def test_flower_gives_the_local_result(tmp_path):
     frames = dict(list(draw(Setting(4, 600, 2, "MNAR"), 0)[1].items())[:3])
     files = {file.stem: file for file in write_csvs(tmp_path, frames)}
