@@ -71,12 +71,15 @@ class Cells:
         self._held = np.ones(len(self.counts), bool)
         self._held[[place for place, label in self._meanings.items() if label is None]] = False
 
-    def label(self, place: int) -> str | None:
-        """The meaning of one of the column's values, or None for missing."""
-        return self._meanings[place] if place in self._meanings else self.column.values[place]
-
     def labels(self) -> Iterator[str | None]:
+        """The meaning of each of the column's values, or None for missing."""
         return map(self._meanings.get, count(), self.column.values)
+
+    def words(self) -> Iterator[tuple[str, int]]:
+        """The meaning of each value that is neither missing nor a number, and its rows."""
+        for place, label in self._meanings.items():
+            if label is not None and as_number(label) is None:
+                yield label, int(self.counts[place])
 
     def _label(self, value: str) -> str | None:
         text = tidy(value)

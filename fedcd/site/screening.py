@@ -45,9 +45,8 @@ _MANY = 20
 def profile(cells: Cells) -> ColumnProfile:
     numeric = ~np.isnan(cells.as_numbers)
     words: dict[str, int] = {}
-    for place in np.flatnonzero(~numeric).tolist():
-        if (label := cells.label(place)) is not None:
-            words[label.casefold()] = words.get(label.casefold(), 0) + int(cells.counts[place])
+    for label, rows in cells.words():
+        words[label.casefold()] = words.get(label.casefold(), 0) + rows
     numbers = len(np.unique(cells.as_numbers[numeric]))
     withheld = suspected = None
     if cells.observed and cells.spec.levels is None and not cells.spec.continuous:
@@ -126,7 +125,7 @@ def likely_sentinels(cells: Cells) -> list[str]:
     if cells.spec.levels is not None:
         return []
     numeric = ~np.isnan(cells.as_numbers)
-    words = {label_key(cells.label(place) or "") for place in np.flatnonzero(~numeric).tolist()}
+    words = {label_key(label) for label, _ in cells.words()}
     found = sorted(words & _MISSING_WORDS)
     values = np.unique(cells.as_numbers[numeric])
     ends = {*values[:3].tolist(), *values[-3:].tolist()}
@@ -151,8 +150,7 @@ def likely_sentinels(cells: Cells) -> list[str]:
 def _rows_with(cells: Cells, code: str) -> int:
     if (number := as_number(code)) is not None:
         return int(cells.counts[cells.as_numbers == number].sum())
-    words = np.flatnonzero(np.isnan(cells.as_numbers)).tolist()
-    return sum(int(cells.counts[at]) for at in words if label_key(cells.label(at) or "") == code)
+    return sum(rows for label, rows in cells.words() if label_key(label) == code)
 
 
 def sentinel_notice(cells: Cells, least: int = 1) -> list[str]:
