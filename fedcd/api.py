@@ -8,20 +8,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 from fedcd.analysis.grid import first_of_grid, grid
-from fedcd.core.edge import Edge
 from fedcd.core.errors import FedcdError, InputError
 from fedcd.core.settings import Settings, choose
 from fedcd.core.study import Study, StudySource, load_study
 from fedcd.core.text import name_key, printable, tidy
 from fedcd.engines.local import run_local
 from fedcd.engines.ray import run_ray
-from fedcd.plans.registry import resolve
+from fedcd.methods.registry import resolve
+from fedcd.model.edge import Edge
+from fedcd.prepare.splitting import split
+from fedcd.reading import read_table
 from fedcd.report.folder import check_folder
 from fedcd.report.inference import predict, query
 from fedcd.report.result import Result
-from fedcd.site.reading import read_table
 from fedcd.site.sources import FileSource, Source, TableSource
-from fedcd.site.splitting import split
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -10,9 +10,9 @@ import numpy as np
 from fedcd.core.errors import InputError
 from fedcd.core.file_options import FileOptions
 from fedcd.core.native import Bytes2
+from fedcd.core.schema import MISSING
 from fedcd.core.settings import choose
-from fedcd.site.counting import MISSING
-from fedcd.site.table import Column, Table
+from fedcd.reading.table import Column, Table
 from simulations.masks import MECHANISMS, draw_causes, mask
 from simulations.networks import Network, load_network
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fedcd.core.native import Bytes2
-from fedcd.site.counting import MISSING
+from fedcd.core.schema import MISSING
 
 MECHANISMS = ("none", "MCAR", "MAR", "MNAR")
 LOW_RATE, HIGH_RATE = 0.1, 0.6

@@ -35,11 +35,11 @@ def main() -> None:
     from fedcd.core.settings import Settings
     from fedcd.core.study import load_study
     from fedcd.engines.run_config import prepare_for_flower
-    from fedcd.plans.registry import resolve
-    from fedcd.plans.resilience import Resilience
-    from fedcd.plans.session import Session
+    from fedcd.methods.registry import resolve
     from fedcd.protocol.base import Reply
     from fedcd.protocol.wire import decode, packet_size
+    from fedcd.rounds.resilience import Resilience
+    from fedcd.rounds.session import Session
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="+", type=Path)

@@ -11,13 +11,13 @@ from fedcd.analysis.pipeline import pipeline
 from fedcd.client_app import SIMULATED_NODES, UNNAMED
 from fedcd.core.cost import Cost
 from fedcd.core.errors import FedcdError, InputError, ProtocolError, RoundFailed
-from fedcd.core.outcome import Outcome
 from fedcd.engines.run_config import RunConfig
 from fedcd.engines.run_log import announce
-from fedcd.plans.resilience import Resilience
-from fedcd.plans.session import Session
+from fedcd.model.outcome import Outcome
 from fedcd.protocol.base import Reply
 from fedcd.protocol.wire import MAX_PACKET_BYTES, decode
+from fedcd.rounds.resilience import Resilience
+from fedcd.rounds.session import Session
 from strategies.roster import Roster
 
 

@@ -13,8 +13,8 @@ from fedcd.core.errors import FedcdError
 from fedcd.engines.ray import RESULT_VARIABLE
 from fedcd.engines.run_config import RunConfig
 from fedcd.engines.run_log import RESULT, announce, announce_error
-from fedcd.plans.checkpoint import discard
 from fedcd.report.result import Result, make_result
+from fedcd.rounds.checkpoint import discard
 from strategies.base import PlanStrategy
 
 app = ServerApp()

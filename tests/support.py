@@ -18,13 +18,13 @@ from fedcd.core.file_options import FileOptions
 from fedcd.core.settings import Settings
 from fedcd.core.study import load_study
 from fedcd.engines.local import ask
-from fedcd.plans.checkpoint import Checkpoint
-from fedcd.plans.registry import resolve
-from fedcd.plans.resilience import Resilience
-from fedcd.plans.session import Session
+from fedcd.methods.registry import resolve
+from fedcd.reading import read_table
 from fedcd.report.result import make_result
+from fedcd.rounds.checkpoint import Checkpoint
+from fedcd.rounds.resilience import Resilience
+from fedcd.rounds.session import Session
 from fedcd.site.gate import Site
-from fedcd.site.reading import read_table
 from fedcd.site.sources import TableSource
 
 ROOT = Path(__file__).parent.parent

@@ -5,16 +5,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from fedcd.agreement.variables import Agreement
 from fedcd.analysis.resampling import search, side_by_side
-from fedcd.core.edge import Edge
 from fedcd.core.graph import arcs, leads_to
 from fedcd.core.knowledge import Rules
-from fedcd.core.outcome import Graph
 from fedcd.core.settings import Settings
 from fedcd.core.study import Study
-from fedcd.plans.agreement import Agreement
-from fedcd.plans.plan import Plan
+from fedcd.model.edge import Edge
+from fedcd.model.outcome import Graph
 from fedcd.protocol.base import Sample
+from fedcd.rounds.plan import Plan
 
 THRESHOLD = 0.5
 """The averaged graph takes the edges whose strength is above this."""

@@ -14,8 +14,6 @@ from fedcd.core.limits import MAX_BATCH_QUERIES
 from fedcd.core.native import Floats, Ints
 from fedcd.core.schema import Schema, cardinalities
 from fedcd.core.study import Study
-from fedcd.plans.plan import Plan
-from fedcd.plans.sharing import together
 from fedcd.protocol.analysis import (
     MAX_FAMILY_CELLS,
     RISK_BINS,
@@ -29,6 +27,8 @@ from fedcd.protocol.analysis import (
 from fedcd.protocol.base import Sample
 from fedcd.protocol.families import Correction
 from fedcd.protocol.wire import from_fixed
+from fedcd.rounds.plan import Plan
+from fedcd.rounds.sharing import together
 
 SIDES = {"in": "train", "out": "test"}
 """In sample and out of sample, and the kind of rows behind each."""

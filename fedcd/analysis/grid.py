@@ -5,8 +5,8 @@ from typing import Any
 
 from fedcd.core.errors import InputError
 from fedcd.core.settings import Settings, choose
-from fedcd.mixtures import MIXTURES
-from fedcd.plans.registry import STRATEGIES, method
+from fedcd.methods.hc.mixtures import MIXTURES
+from fedcd.methods.registry import STRATEGIES, method
 
 PAPER_STRATEGIES = ("fed-hc-aipw", "fed-hc-ipw")
 

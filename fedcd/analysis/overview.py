@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fedcd.agreement.variables import Agreement
 from fedcd.analysis.parameters import (
     MAX_NETWORK_CELLS,
     Counts,
@@ -19,15 +20,14 @@ from fedcd.core.errors import ProtocolError
 from fedcd.core.exact_moments import DIGITS, mean_and_deviation
 from fedcd.core.limits import MAX_TABLE_CELLS
 from fedcd.core.native import Ints
-from fedcd.core.outcome import Graph
 from fedcd.core.schema import Schema, cardinalities
 from fedcd.core.settings import Settings
 from fedcd.core.study import Study
 from fedcd.core.text import at_sites, listing, name_key
-from fedcd.plans.agreement import Agreement
-from fedcd.plans.plan import Plan
-from fedcd.plans.registry import method
+from fedcd.methods.registry import method
+from fedcd.model.outcome import Graph
 from fedcd.protocol.analysis import MOMENTS, SPREAD, Overview, SiteFacts
+from fedcd.rounds.plan import Plan
 
 Spread = list[dict[str, float]]
 

@@ -7,12 +7,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from fedcd.core.edge import Edge
 from fedcd.core.limits import MAX_LEVELS, MAX_TABLE_CELLS, MAX_VARIABLES
 from fedcd.core.native import Floats, Ints
 from fedcd.core.schema import Schema, cardinalities
 from fedcd.core.settings import Settings
-from fedcd.plans.registry import method
+from fedcd.methods.registry import method
+from fedcd.model.edge import Edge
 from fedcd.protocol.analysis import MAX_FAMILY_CELLS, RULES, Family, FamilyCounts, Rule
 from fedcd.protocol.families import Correction
 from fedcd.protocol.wire import from_fixed

@@ -1,17 +1,17 @@
 """A whole run, as one plan that every engine drives."""
 
+from fedcd.agreement.variables import agree
 from fedcd.analysis.bootstrap import bootstrap
 from fedcd.analysis.grid import grid
 from fedcd.analysis.overview import overview
 from fedcd.analysis.site_variable import declare_site_variable, site_variable_notices
 from fedcd.analysis.validation import Validation, find_target
 from fedcd.core.cost import Cost
-from fedcd.core.outcome import Outcome
 from fedcd.core.settings import Settings
 from fedcd.core.study import Study
-from fedcd.plans.agreement import agree
-from fedcd.plans.plan import Plan
-from fedcd.plans.registry import method
+from fedcd.methods.registry import method
+from fedcd.model.outcome import Outcome
+from fedcd.rounds.plan import Plan
 
 
 def pipeline(study: Study, settings: Settings, cost: Cost) -> Plan[Outcome]:

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from fedcd.core.outcome import Graph
+from fedcd.agreement.variables import Agreement
 from fedcd.core.settings import Settings
 from fedcd.core.study import Study
-from fedcd.plans.agreement import Agreement
-from fedcd.plans.plan import Plan
-from fedcd.plans.registry import method
-from fedcd.plans.sharing import on_sample, together
+from fedcd.methods.registry import method
+from fedcd.model.outcome import Graph
 from fedcd.protocol.base import Sample
+from fedcd.rounds.plan import Plan
+from fedcd.rounds.sharing import on_sample, together
 
 _PAIRS_AT_ONCE = 1_000_000
 """A search remembers a few gains for each pair of variables, so this bounds the memory."""

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fedcd.agreement.variables import Agreement, agree
 from fedcd.analysis import measures
 from fedcd.analysis.folds import (
     SIDES,
@@ -21,16 +22,15 @@ from fedcd.analysis.parameters import correction, families_of, name_rules
 from fedcd.analysis.resampling import search, side_by_side
 from fedcd.core.errors import InputError
 from fedcd.core.graph import Arc
-from fedcd.core.outcome import Graph
 from fedcd.core.settings import Settings, choose
 from fedcd.core.study import Study
 from fedcd.core.text import at_sites, counted, listing
-from fedcd.plans.agreement import Agreement, agree
-from fedcd.plans.plan import Plan
-from fedcd.plans.registry import method
-from fedcd.plans.sharing import together
+from fedcd.methods.registry import method
+from fedcd.model.outcome import Graph
 from fedcd.protocol.analysis import Rule, SiteFacts
 from fedcd.protocol.base import Sample
+from fedcd.rounds.plan import Plan
+from fedcd.rounds.sharing import together
 
 Fold = tuple[Graph, Mapping[str, Marks]]
 """What one combination learned on one fold, and its marks on each side."""

@@ -120,7 +120,7 @@ def rehearse(
     from fedcd.deployment import coordinator
     from fedcd.deployment.rehearsal import rehearsal
     from fedcd.engines.run_config import RunConfig
-    from fedcd.plans.checkpoint import discard
+    from fedcd.rounds.checkpoint import discard
     from fedcd.site.config import SiteConfig
 
     config = _config(

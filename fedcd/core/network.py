@@ -14,13 +14,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedcd.core.errors import InputError
+from fedcd.core.schema import MISSING
 
 Probabilities = NDArray[np.float64]
 Codes = NDArray[np.uint8]
 _Factor = tuple[tuple[int, ...], Probabilities]
 """Variables in order, and an array with an axis for each and then one for the rows."""
 
-MISSING = 255
 
 MAX_INFERENCE_CELLS = 8_000_000
 """The most numbers that inference handles for one row, and about the most it holds at a time."""

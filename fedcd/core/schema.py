@@ -10,6 +10,9 @@ from fedcd.core.limits import MAX_LEVELS, MAX_VARIABLES
 from fedcd.core.native import Ints
 from fedcd.core.text import number_text
 
+MISSING = 255
+"""The code of a missing cell, where each cell is stored as the number of its level."""
+
 
 class Variable(BaseModel):
     """One node of the graph. With `cuts`, its levels are the bins of a numeric column."""

@@ -16,7 +16,7 @@ from fedcd.deployment.kit import Kit
 from fedcd.engines.environment import private_home
 from fedcd.engines.flower import Control, is_listening, write_app
 from fedcd.engines.run_config import RosterFile, RunConfig
-from fedcd.plans import checkpoint
+from fedcd.rounds import checkpoint
 
 CHECKPOINT = "checkpoint"
 """The checkpoint's folder, within that of the result."""

@@ -17,7 +17,7 @@ from fedcd.deployment.kit import write_kit
 from fedcd.engines.environment import private_home, quiet_environment
 from fedcd.engines.flower import free_port, wait_for_port
 from fedcd.engines.supervisor import supervised
-from fedcd.plans.session import Progress
+from fedcd.rounds.session import Progress
 
 SUPERLINK, PROXY = "(superlink)", "(proxy)"
 

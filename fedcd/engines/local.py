@@ -9,12 +9,12 @@ from fedcd.core.cost import Cost
 from fedcd.core.native import cores, load_kernels
 from fedcd.core.settings import Settings
 from fedcd.core.study import Study
-from fedcd.plans.plan import Plan, T
-from fedcd.plans.registry import method
-from fedcd.plans.session import Progress, Session
+from fedcd.methods.registry import method
 from fedcd.protocol.base import Reply
 from fedcd.protocol.wire import Packet, decode, packet_size
 from fedcd.report.result import Result, make_result
+from fedcd.rounds.plan import Plan, T
+from fedcd.rounds.session import Progress, Session
 from fedcd.site.gate import Site
 from fedcd.site.sources import Source
 

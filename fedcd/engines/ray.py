@@ -10,8 +10,8 @@ from fedcd.engines.environment import private_home
 from fedcd.engines.flower import federation_options, simulation_link, write_app
 from fedcd.engines.run_config import MOST_PATIENCE, prepare_for_flower
 from fedcd.engines.run_log import PROGRESS
-from fedcd.plans.session import Progress
 from fedcd.report.result import Result
+from fedcd.rounds.session import Progress
 from fedcd.site.sources import MANIFEST_VARIABLE, Source, write_manifest
 
 RESULT_VARIABLE = "FEDCD_RESULT_FILE"

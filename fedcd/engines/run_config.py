@@ -12,9 +12,9 @@ from fedcd.core.native import load_kernels
 from fedcd.core.settings import Settings
 from fedcd.core.study import Study, load_study
 from fedcd.core.validation import load_toml, problems
-from fedcd.plans.checkpoint import Checkpoint
-from fedcd.plans.registry import method, resolve
+from fedcd.methods.registry import method, resolve
 from fedcd.report.folder import check_folder
+from fedcd.rounds.checkpoint import Checkpoint
 from fedcd.site.policy import LEAST_MASKED_SITES
 
 MOST_PATIENCE = 6 * 3600

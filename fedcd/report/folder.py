@@ -7,9 +7,9 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from fedcd.core.edge import Edge
 from fedcd.core.errors import FedcdError, InputError
 from fedcd.core.files import write_atomically
+from fedcd.model.edge import Edge
 from fedcd.report.exports import EXPORT_FILES
 
 RESULT_FILE = "result.json"

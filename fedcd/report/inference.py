@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 
 from fedcd.core.errors import InputError
-from fedcd.core.network import MISSING, Probabilities
-from fedcd.core.schema import Variable
+from fedcd.core.network import Probabilities
+from fedcd.core.schema import MISSING, Variable
 from fedcd.core.study import load_study
 from fedcd.core.text import as_number, label_key, listing, name_key, suggestion, tidy
-from fedcd.report.directions import deciding_edges
+from fedcd.model.directions import deciding_edges
+from fedcd.prepare.scoring import encode_rows
+from fedcd.reading import read_table
+from fedcd.reading.table import Table
 from fedcd.report.result import Result
-from fedcd.site.reading import read_table
-from fedcd.site.scoring import encode_rows
-from fedcd.site.table import Table
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -22,7 +22,7 @@ from matplotlib.patches import PathPatch
 from matplotlib.path import Path
 from matplotlib.transforms import Affine2D
 
-from fedcd.core.edge import Edge
+from fedcd.model.edge import Edge
 from fedcd.report.layout import Box, Layout, Point, arrange
 
 INK, MUTED, UNSETTLED = "#1f2d3a", "#5b6773", "#d2741a"

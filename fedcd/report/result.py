@@ -12,14 +12,14 @@ from typing import Any, Self
 import numpy as np
 
 from fedcd.core.cost import Cost
-from fedcd.core.edge import Edge
 from fedcd.core.errors import InputError
 from fedcd.core.network import BayesNet
-from fedcd.core.outcome import Outcome
 from fedcd.core.settings import Settings
 from fedcd.core.study import Study
 from fedcd.core.text import counted
 from fedcd.core.version import VERSION
+from fedcd.model.edge import Edge
+from fedcd.model.outcome import Outcome
 from fedcd.report.exports import export_files
 from fedcd.report.folder import AVERAGED_FILE, RESULT_FILE, VALIDATION_FILE, edges_csv, write_folder
 from fedcd.report.grid_text import grid_csv

@@ -11,9 +11,9 @@ from pydantic import BaseModel, ConfigDict, Field
 from fedcd.core.errors import InputError
 from fedcd.core.file_options import FileOptions
 from fedcd.core.validation import load_toml
+from fedcd.reading.table import Table
 from fedcd.site.policy import Policy
 from fedcd.site.sources import FileSource
-from fedcd.site.table import Table
 
 SITE_FORMAT = 1
 

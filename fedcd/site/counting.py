@@ -6,12 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from fedcd.core.native import Bytes2, Floats, Ints, cores
+from fedcd.core.schema import MISSING
 from fedcd.protocol.batch import Batch
 from fedcd.protocol.families import Weighting
 from fedcd.site import counting_kernel as kernel
-
-MISSING = 255
-"""The code of a missing cell."""
 
 Causes = Mapping[int, Sequence[int]]
 """The causes of missingness of partly observed variables."""

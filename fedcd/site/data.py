@@ -10,17 +10,16 @@ from pydantic import BaseModel
 
 from fedcd.core.errors import InputError
 from fedcd.core.native import Bytes2
-from fedcd.core.schema import Schema
+from fedcd.core.schema import MISSING, Schema
 from fedcd.core.study import Study
 from fedcd.core.text import counted, name_key
+from fedcd.prepare.cells import Cells, select
+from fedcd.prepare.screening import profile
 from fedcd.protocol.setup import ColumnProfile
 from fedcd.protocol.wire import Packet
-from fedcd.site.cells import Cells, select
-from fedcd.site.counting import MISSING
+from fedcd.reading.table import Column, Table
 from fedcd.site.policy import Policy, refusal
-from fedcd.site.screening import profile
 from fedcd.site.sources import Source
-from fedcd.site.table import Column, Table
 
 Memory = MutableMapping[str, Packet]
 """Arrays that stay at the site between rounds, even where each round is a new process."""

@@ -8,10 +8,10 @@ import tomli_w
 from fedcd.core.limits import MAX_LEVELS
 from fedcd.core.study import STUDY_FORMAT
 from fedcd.core.text import as_number, listing, number_text, toml_key, toml_string
-from fedcd.site.cells import Cells
+from fedcd.prepare.cells import Cells
+from fedcd.prepare.screening import likely_sentinels
 from fedcd.site.data import SiteData
 from fedcd.site.review import found_levels, is_measurement
-from fedcd.site.screening import likely_sentinels
 
 _KNOWLEDGE = """[knowledge]
 # No edge runs from a later tier to an earlier one. A variable may have no tier.

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from fedcd.core.native import Bytes2, Floats, Ints
+from fedcd.core.schema import MISSING
 from fedcd.site import imputation_kernel as kernel
-from fedcd.site.counting import MISSING, Causes
+from fedcd.site.counting import Causes
 
 Scopes = Sequence[Sequence[int]]
 """The variables of each table. The first varies fastest."""

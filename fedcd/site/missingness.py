@@ -10,8 +10,9 @@ from scipy.special import chdtrc
 from fedcd.core.likelihood import likelihood_gains
 from fedcd.core.limits import MAX_TABLE_CELLS
 from fedcd.core.native import Bytes2, Floats, Ints
+from fedcd.core.schema import MISSING
 from fedcd.protocol.batch import Batch, Group
-from fedcd.site.counting import MISSING, Counter
+from fedcd.site.counting import Counter
 
 _LARGEST_WAVE = 256
 _MOST_SUBSETS = 1_000

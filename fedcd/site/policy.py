@@ -10,8 +10,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from fedcd.core.errors import InputError
 from fedcd.core.limits import MAX_VARIABLES
 from fedcd.core.text import name_key
+from fedcd.prepare.cells import CellError
 from fedcd.protocol.base import Reveals
-from fedcd.site.cells import CellError
 
 LEAST_MASKED_SITES = 3
 """With two sites, either could subtract its own answer from the sum."""

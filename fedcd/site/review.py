@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from fedcd.core.text import counted, listing, merge_labels, name_key, nearly_equal, suggestion
-from fedcd.site.cells import Cells
+from fedcd.prepare.cells import Cells
+from fedcd.prepare.screening import sentinel_notice
 from fedcd.site.data import SiteData
-from fedcd.site.screening import sentinel_notice
 
 
 def is_measurement(data: SiteData, cells: Cells) -> bool:

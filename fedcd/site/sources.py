@@ -12,9 +12,9 @@ import numpy as np
 from fedcd.core.errors import InputError
 from fedcd.core.file_options import FileOptions
 from fedcd.core.study import Study
-from fedcd.site.reading import read_table
-from fedcd.site.table import Column, Table
-from fedcd.site.texts import compact
+from fedcd.reading import read_table
+from fedcd.reading.table import Column, Table
+from fedcd.reading.texts import compact
 
 MANIFEST_VARIABLE = "FEDCD_SIMULATED_SITES"
 """In a simulation, this names the file that tells each node where its rows are."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from fedcd.core.graph import as_set, leads_to
 from fedcd.core.native import Floats, Ints, Ints2
-from fedcd.search.orders import Found
+from fedcd.methods.orders import Found
 
 Move = tuple[float, dict[int, int]]
 """A gain, and the new parents of the variables that change."""

@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from fedcd.agreement.variables import Agreement, agree
 from fedcd.core.cost import Cost
 from fedcd.core.native import load_kernels
-from fedcd.core.outcome import Graph
 from fedcd.core.settings import Settings
 from fedcd.core.study import Study
 from fedcd.engines.local import run_plan
-from fedcd.plans.agreement import Agreement, agree
-from fedcd.plans.fed_em import Options, fed_em
-from fedcd.plans.plan import Plan
-from fedcd.plans.registry import method, resolve
+from fedcd.methods.em.plan import Options, fed_em
+from fedcd.methods.registry import method, resolve
+from fedcd.model.outcome import Graph
+from fedcd.rounds.plan import Plan
 from fedcd.site.gate import Site
 from simulations.bnlearn import run_bnlearn
 from simulations.em.greedy import Greedy

@@ -5,13 +5,13 @@ from functools import cache
 
 import numpy as np
 
+from fedcd.agreement.variables import Agreement, agree
 from fedcd.core.cost import Cost
 from fedcd.core.native import Bytes2
 from fedcd.core.settings import Settings
 from fedcd.core.study import Study
 from fedcd.engines.local import run_plan
-from fedcd.plans.agreement import Agreement, agree
-from fedcd.plans.registry import method
+from fedcd.methods.registry import method
 from fedcd.site.gate import Site
 from simulations.federation import Federation, SyntheticSource, site_name
 from simulations.metrics import compare

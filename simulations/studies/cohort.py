@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import expit
 
 from fedcd.core.native import Floats2
-from fedcd.site.counting import MISSING
+from fedcd.core.schema import MISSING
 from simulations.masks import draw_causes, mask
 from simulations.networks import Network
 from simulations.studies.store import as_csv

@@ -6,7 +6,7 @@ from itertools import product
 from typing import NamedTuple
 
 from fedcd.core.criteria import CRITERIA
-from fedcd.mixtures import MIXTURES
+from fedcd.methods.hc.mixtures import MIXTURES
 from simulations.networks import PAPER_NETWORKS
 
 SITES = 5

@@ -12,7 +12,7 @@ import fedcd
 from fedcd import Edge
 from fedcd.analysis.bootstrap import Votes
 from fedcd.core.knowledge import Knowledge
-from fedcd.core.outcome import Graph
+from fedcd.model.outcome import Graph
 from fedcd.protocol.base import Sample
 from fedcd.site.view import View
 

@@ -18,7 +18,7 @@ from fedcd.cli.main import app
 from fedcd.core.independence import edge_statistics
 from fedcd.core.settings import Settings
 from fedcd.core.study import Study
-from fedcd.plans.registry import resolve
+from fedcd.methods.registry import resolve
 from fedcd.protocol.base import Sample
 from fedcd.site.view import View
 

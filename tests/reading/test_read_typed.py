@@ -10,7 +10,7 @@ import pytest
 
 from fedcd.core.errors import InputError
 from fedcd.core.file_options import FileOptions
-from fedcd.site.reading import read_table
+from fedcd.reading import read_table
 
 DAY = datetime.date(2024, 3, 1)
 TYPES = {

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from fedcd.core.edge import Edge
+from fedcd.model.edge import Edge
 
 _UNPRINTABLE = r"\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff"
 

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, Self
 
 from markupsafe import Markup
 
-from fedcd.core.edge import Edge
 from fedcd.core.knowledge import Knowledge
 from fedcd.core.text import number_text
+from fedcd.model.edge import Edge
 from fedcd.report.page.wording import MINUS, by_site, p_value
 from fedcd.report.picture import svg
 

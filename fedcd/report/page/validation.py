@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fedcd.core.edge import Edge
+from fedcd.model.edge import Edge
 from fedcd.report.page.content import MOST_CELLS, MOST_DRAWN_EDGES, Picture, pair, readable_levels
 from fedcd.report.page.wording import by_site, decimal
 

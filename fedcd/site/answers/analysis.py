@@ -7,6 +7,8 @@ from fedcd.core.exact_moments import to_digits
 from fedcd.core.independence import edge_statistics
 from fedcd.core.native import Bytes2, Floats, Ints
 from fedcd.core.network import BayesNet
+from fedcd.core.schema import MISSING
+from fedcd.prepare.cells import Cells
 from fedcd.protocol.analysis import (
     MOMENTS,
     RISK_BINS,
@@ -19,8 +21,6 @@ from fedcd.protocol.analysis import (
 )
 from fedcd.protocol.base import Answer
 from fedcd.protocol.wire import to_fixed
-from fedcd.site.cells import Cells
-from fedcd.site.counting import MISSING
 from fedcd.site.fitting import count_families, other_folds, rule_against, rule_counters
 from fedcd.site.view import View
 

@@ -8,12 +8,12 @@ from fedcd.core.errors import InputError
 from fedcd.core.limits import MAX_LEVELS
 from fedcd.core.native import Ints
 from fedcd.core.text import label_key, toml_key
+from fedcd.prepare.cells import Cells
+from fedcd.prepare.screening import sentinel_notice
 from fedcd.protocol.setup import ColumnProfile, Describe, Levels, Profile, Survey
-from fedcd.site.cells import Cells
 from fedcd.site.data import SiteData
 from fedcd.site.policy import releasable
 from fedcd.site.review import is_measurement
-from fedcd.site.screening import sentinel_notice
 from fedcd.site.view import View
 
 

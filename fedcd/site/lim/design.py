@@ -5,10 +5,9 @@ import numpy as np
 from fedcd.core.errors import InputError
 from fedcd.core.exact_moments import LARGEST_VALUE
 from fedcd.core.native import Floats2, Ints
-from fedcd.core.schema import Schema
+from fedcd.core.schema import MISSING, Schema
 from fedcd.protocol.lim import Derivatives, DesignRequest
 from fedcd.protocol.wire import Packet, from_fixed
-from fedcd.site.counting import MISSING
 from fedcd.site.data import Key, SiteData
 from fedcd.site.lim.filling import borrow, fill
 from fedcd.site.view import View

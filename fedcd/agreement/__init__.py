@@ -1,0 +1,1 @@
+"""The set-up rounds, in which the sites agree on columns, levels and bins."""

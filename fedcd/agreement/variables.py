@@ -1,0 +1,134 @@
+"""The set-up rounds: agree with the sites on variables, levels and bins."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import islice
+
+from fedcd.agreement.columns import SharedColumn, match_columns
+from fedcd.agreement.quantiles import DEFAULT_BINS, QuantileSearch
+from fedcd.core.errors import InputError
+from fedcd.core.limits import MAX_LEVELS, MAX_NUMERIC_LEVELS
+from fedcd.core.schema import Variable
+from fedcd.core.study import Study
+from fedcd.core.text import as_number, label_key, listing, merge_labels, name_key, nearly_equal
+from fedcd.protocol.setup import Describe, Survey
+from fedcd.rounds.plan import Plan
+
+
+@dataclass(frozen=True)
+class Agreement:
+    schema: tuple[Variable, ...]
+    sites: Mapping[str, int]
+    """The number of rows at each site."""
+    tiers: tuple[tuple[str, ...], ...]
+    left_out: Mapping[str, str]
+    notices: tuple[str, ...]
+
+    @property
+    def names(self) -> list[str]:
+        return [variable.name for variable in self.schema]
+
+
+def agree(study: Study, discrete: bool = True) -> Plan[Agreement]:
+    """One round if the study declares everything, two for levels, and up to six for bins.
+
+    Unless `discrete`, numeric columns stay continuous, and any bins in the study are not used.
+    """
+    profiles = (yield Describe(study=study)).by_site
+    columns = match_columns(profiles, study)
+    survey = _Survey(study, discrete, columns.notices)
+    for column in columns.usable:
+        survey.add(column)
+    yield from survey.run()
+    spelling = {name_key(column.name): column.name for column in columns.usable}
+    return Agreement(
+        schema=tuple(survey.agreed[column.name] for column in columns.usable),
+        sites={site: profile.rows for site, profile in profiles.items()},
+        tiers=tuple(tuple(spelling[name_key(n)] for n in tier) for tier in study.knowledge.tiers),
+        left_out=columns.left_out,
+        notices=tuple(columns.notices),
+    )
+
+
+class _Survey:
+    def __init__(self, study: Study, discrete: bool, notices: list[str]) -> None:
+        self.study, self.discrete, self.notices = study, discrete, notices
+        self.agreed: dict[str, Variable] = {}
+        self.unlisted: dict[str, SharedColumn] = {}
+        self.unbinned: dict[str, QuantileSearch] = {}
+
+    def add(self, column: SharedColumn) -> None:
+        name, spec = column.name, self.study.spec(column.name)
+        if spec.levels is not None or not column.observed:
+            self.agreed[name] = Variable(name=name, levels=spec.levels or ())
+        elif spec.continuous or (spec.type is None and column.looks_measured()):
+            self._add_numeric(name)
+        else:
+            self.unlisted[name] = column
+
+    def _add_numeric(self, name: str) -> None:
+        spec = self.study.spec(name)
+        if not self.discrete:
+            self.agreed[name] = Variable(name=name, levels=(), continuous=True)
+        elif isinstance(spec.bins, tuple):
+            self.agreed[name] = Variable.binned(name, spec.bins, spec.closed)
+        else:
+            self.unbinned[name] = QuantileSearch(spec.bins or DEFAULT_BINS)
+
+    def run(self) -> Plan[None]:
+        while self.unlisted or self.unbinned:
+            cuts = {name: search.questions for name, search in self.unbinned.items()}
+            answers = yield Survey(study=self.study, levels_of=tuple(self.unlisted), cuts=cuts)
+            counts = iter(answers.sums.tolist())
+            for name, asked in cuts.items():
+                self.unbinned[name].learn(list(islice(counts, len(asked))))
+                if not self.unbinned[name].questions:
+                    self._take_bins(name, self.unbinned.pop(name).cuts())
+            for name, column in self.unlisted.items():
+                self._take_levels(
+                    column, [a.levels.get(name, ()) for a in answers.by_site.values()]
+                )
+            self.unlisted = {}
+
+    def _take_bins(self, name: str, cuts: tuple[float, ...]) -> None:
+        self.agreed[name] = Variable.binned(name, cuts, self.study.spec(name).closed)
+        self.notices.append(
+            f"{name!r} is numeric, and was cut at shared quantiles into "
+            f"{', '.join(self.agreed[name].levels)}. Set `bins` in the study file to choose."
+        )
+
+    def _take_levels(self, column: SharedColumn, by_site: list[tuple[str, ...]]) -> None:
+        name = column.name
+        levels = merge_labels(Counter(label for own in by_site for label in own))
+        numeric = all(as_number(level) is not None for level in levels)
+        if numeric and len(levels) > MAX_NUMERIC_LEVELS and not self.study.spec(name).type:
+            self._add_numeric(name)
+            return
+        if len(levels) > MAX_LEVELS:
+            raise InputError(
+                f"{name!r} has {len(levels):,} levels over all sites, and the limit is "
+                f"{MAX_LEVELS}. Exclude it, or group its levels with `recode` in the study file."
+            )
+        self.agreed[name] = Variable(name=name, levels=tuple(levels))
+        merged = [
+            f"{listing(map(repr, spellings))} as {level!r}"
+            for level, spellings in levels.items()
+            if len(spellings) > 1
+        ]
+        if merged:
+            self.notices.append(f"In {name!r}, merged {'; '.join(merged)}.")
+        if len(levels) == 1:
+            self.notices.append(f"{name!r} is constant, so the data give it no edge.")
+        if alike := nearly_equal(levels):
+            self.notices.append(
+                f"In {name!r}, these labels look alike and were kept apart: "
+                f"{listing(f'{a!r} and {b!r}' for a, b in alike)}. `recode` in the study file "
+                "merges them."
+            )
+        varied = [set(map(label_key, own)) for own in by_site if len(own) > 1]
+        if any(own.isdisjoint(varied[0]) for own in varied):
+            self.notices.append(
+                f"Some sites have no level of {name!r} in common ({listing(levels)}). "
+                "If they code it differently, use `recode` in the study file."
+            )

@@ -1,0 +1,1 @@
+"""Federated structural EM with a search over orders of the variables."""

@@ -1,0 +1,1 @@
+"""Federated hill climbing with missing data (Zanga et al. 2025)."""

@@ -1,0 +1,147 @@
+"""Agree on the columns of the linear mixed model, and ask the sites about them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fedcd.agreement.variables import Agreement
+from fedcd.core.errors import InputError
+from fedcd.core.exact_moments import DIGITS, mean_and_deviation
+from fedcd.core.graph import members
+from fedcd.core.knowledge import Rules
+from fedcd.core.linear import MAX_PARAMETERS, Layout
+from fedcd.core.native import Floats2, Ints, Ints2
+from fedcd.core.settings import Settings
+from fedcd.core.study import Study
+from fedcd.core.text import listing
+from fedcd.protocol.lim import (
+    MAX_DESIGN_COLUMNS,
+    Coding,
+    Derivatives,
+    Margins,
+    Products,
+    Rows,
+    layout_of,
+)
+from fedcd.protocol.wire import from_fixed, to_fixed
+from fedcd.regression.fits import Steps, flatten
+from fedcd.regression.surrogate import Surrogate
+from fedcd.rounds.plan import Plan, T
+
+_BORROWING_ROUNDS = 3
+_LEAST_EIGENVALUE = 0.01
+_ROUNDING = 1e-15
+"""A column that varies by less than this share of its mean is constant."""
+
+
+@dataclass
+class Design:
+    agreement: Agreement
+    study: Study
+    settings: Settings
+    codings: tuple[Coding, ...]
+    pairs: Ints2
+    """The rows that hold each pair of variables."""
+    entropies: Mapping[int, float]
+    """Of the categorical variables."""
+    shared: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    rounds: int = 1
+
+    @cached_property
+    def layout(self) -> Layout:
+        return layout_of(self.agreement.schema, self.codings)
+
+    def rules(self, max_parents: int | None) -> Rules:
+        """The knowledge, which also allows only edges that some rows can speak for."""
+        names, varied = self.agreement.names, np.array(self.layout.widths) > 0
+        rules = self.study.knowledge.compile(names, max_parents)
+        for child, parents in enumerate(map(members, rules.required)):
+            if (size := self.layout.parameters(child, parents)) > MAX_PARAMETERS:
+                raise InputError(
+                    f"The required parents of {names[child]!r} "
+                    f"({listing(names[v] for v in parents)}) give its equation {size:,} "
+                    f"parameters, and the limit is {MAX_PARAMETERS}. Require fewer edges, or merge "
+                    "levels."
+                )
+        allowed = rules.allowed & np.outer(varied, varied) & (self.pairs > 0)
+        return replace(rules, allowed=allowed)
+
+    def _fields(self, rows: Rows) -> dict[str, Any]:
+        return {
+            "study": self.study,
+            "variables": self.agreement.schema,
+            "codings": self.codings,
+            "rows": rows,
+            "seed": self.settings.seed,
+            "shared": self.shared if rows == "filled" else self.shared[:0],
+        }
+
+    def _products(self, rows: Rows) -> Plan[tuple[Ints2, Floats2]]:
+        self.rounds += 1
+        sums = (yield Products(**self._fields(rows))).sums
+        counts, products = sums.reshape(2, self.layout.starts[-1], -1)
+        return counts, from_fixed(products) / np.maximum(counts, 1)
+
+    def surrogate(self, rows: Rows) -> Plan[Surrogate]:
+        """The columns' second moments. Where sites must borrow, they are improved as in EM."""
+        counts, moments = yield from self._products(rows)
+        if counts.min() < counts.max():
+            # Each pair had its own rows, so these need not be the moments of any table.
+            values, vectors = np.linalg.eigh(moments)
+            moments = (vectors * np.maximum(values, _LEAST_EIGENVALUE)) @ vectors.T
+            for _ in range(_BORROWING_ROUNDS):
+                self.shared = to_fixed(moments.ravel())
+                counts, moments = yield from self._products(rows)
+        return Surrogate(moments, self.layout, int(counts.max()))
+
+    def ask(self, steps: Steps[T], rows: Rows) -> Plan[T]:
+        """Carry a search's queries to the sites."""
+        sums: Any = None
+        while True:
+            try:
+                families, variables, parameters = flatten(steps.send(sums))
+            except StopIteration as finished:
+                outcome: T = finished.value
+                return outcome
+            self.rounds += 1
+            answers = yield Derivatives(
+                **self._fields(rows),
+                families=families,
+                members=variables,
+                parameters=to_fixed(parameters),
+                alpha=self.settings.alpha,
+                max_conditioning=self.settings.max_conditioning,
+            )
+            sums = answers.sums
+
+
+def agree_design(
+    agreement: Agreement, study: Study, settings: Settings, complete_rows: bool
+) -> Plan[Design]:
+    schema = agreement.schema
+    sums = (yield Margins(study=study, variables=schema, complete_rows=complete_rows)).sums
+    start = len(schema) ** 2
+    pairs, codings = sums[:start].reshape(len(schema), -1), []
+    entropies = {}
+    for place, variable in enumerate(schema):
+        count = int(pairs[place, place])
+        own = sums[start : start + (DIGITS if variable.continuous else len(variable.levels))]
+        start += len(own)
+        if variable.continuous:
+            mean, deviation = mean_and_deviation(own, count)
+            varies = deviation > _ROUNDING * abs(mean)
+            codings.append(Coding(mean=mean, deviation=deviation * varies))
+        else:
+            codings.append(Coding(levels=tuple(np.flatnonzero(own).tolist())))
+            shares = own[own > 0] / count
+            entropies[place] = float(-shares @ np.log(shares))
+    design = Design(agreement, study, settings, tuple(codings), pairs, entropies)
+    if (columns := design.layout.starts[-1]) > MAX_DESIGN_COLUMNS:
+        raise InputError(
+            f"The variables and their levels make {columns:,} columns, and the limit of "
+            f"{settings.strategy} is {MAX_DESIGN_COLUMNS:,}. Exclude variables, or merge levels."
+        )
+    return design

@@ -1,0 +1,1 @@
+"""What a run has learned, and the questions that it can answer."""

@@ -1,0 +1,187 @@
+"""Give a table's columns the meaning that the study gives them."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property
+from itertools import count
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedcd.core.errors import InputError
+from fedcd.core.native import Floats, Ints
+from fedcd.core.schema import MISSING, Variable
+from fedcd.core.study import Study, VariableSpec
+from fedcd.core.text import as_number, label_key, listing, name_key, tidy, toml_key
+from fedcd.reading.table import Column, Table
+
+MISSING_CODES = frozenset({"", "na", "n/a", "?", ".", "nan", "#n/a"})
+
+T = TypeVar("T")
+
+
+class CellError(InputError):
+    """Some cells contradict the study.
+
+    By declaring too few levels, a coordinator could learn a row's value from its number in this
+    error. So a site with a policy sends `without_rows` instead.
+    """
+
+    def __init__(self, message: str, *, without_rows: str, private: str) -> None:
+        super().__init__(message, private=private)
+        self.without_rows = without_rows
+
+
+def _finder(entries: Mapping[str, T]) -> Callable[[str], T | None]:
+    """Look a label up by its exact spelling, or else by a spelling that only one entry shares."""
+    if not entries:
+        return lambda _label: None
+    loose: dict[str, T | None] = {}
+    for label, value in entries.items():
+        key = label_key(label)
+        loose[key] = value if loose.get(key, value) == value else None
+    return lambda label: entries[label] if label in entries else loose.get(label_key(label))
+
+
+class Cells:
+    """One variable at one site, after missing codes and recoding."""
+
+    def __init__(self, name: str, column: Column, table: Table, study: Study) -> None:
+        self.name, self.column = name, column
+        self.spec: VariableSpec = study.spec(name)
+        self._origin, self._lines = table.origin, table.lines
+        self._missing = {*map(label_key, self.spec.missing)}
+        self._missing_anywhere = {*map(label_key, study.missing)} | MISSING_CODES
+        self._recoded = _finder(self.spec.recode)
+        self._declared = _finder({level: level for level in self.spec.levels or ()})
+        self.counts: Ints = np.bincount(column.index, minlength=len(column.values))
+        # A number that the study does not mention means itself. There can be millions of those.
+        mentioned = (
+            *self.spec.missing,
+            *study.missing,
+            *self.spec.recode,
+            *(self.spec.levels or ()),
+        )
+        codes = np.array([as_number(label_key(label)) for label in mentioned], float)
+        unusual = np.isnan(column.numbers) | np.isin(column.numbers, codes) | bool(column.codes)
+        self._meanings = {
+            place: self._label(column.values[place]) for place in np.flatnonzero(unusual).tolist()
+        }
+        self._held = np.ones(len(self.counts), bool)
+        self._held[[place for place, label in self._meanings.items() if label is None]] = False
+
+    def labels(self) -> Iterator[str | None]:
+        """The meaning of each of the column's values, or None for missing."""
+        return map(self._meanings.get, count(), self.column.values)
+
+    def words(self) -> Iterator[tuple[str, int]]:
+        """The meaning of each value that is neither missing nor a number, and its rows."""
+        for place, label in self._meanings.items():
+            if label is not None and as_number(label) is None:
+                yield label, int(self.counts[place])
+
+    def _label(self, value: str) -> str | None:
+        text = tidy(value)
+        spellings = [text, self.column.codes[value]] if value in self.column.codes else [text]
+        keys = [label_key(spelling) for spelling in spellings]
+        if not self._missing.isdisjoint(keys):
+            return None
+        for spelling in spellings:
+            if (label := self._recoded(spelling)) is not None:
+                return self._declared(label) or label or None
+        for spelling in spellings:
+            if (label := self._declared(spelling)) is not None:
+                return label
+        return text if self._missing_anywhere.isdisjoint(keys) else None
+
+    @cached_property
+    def frequencies(self) -> dict[str, int]:
+        """The number of rows with each spelling that is not missing."""
+        found: dict[str, int] = {}
+        for label, rows in zip(self.labels(), self.counts.tolist(), strict=True):
+            if label is not None:
+                found[label] = found.get(label, 0) + rows
+        return found
+
+    @property
+    def observed(self) -> int:
+        return int(self.counts[self._held].sum())
+
+    @property
+    def present(self) -> NDArray[np.bool_]:
+        """Which rows hold a value."""
+        return self._held.take(self.column.index)
+
+    @cached_property
+    def as_numbers(self) -> Floats:
+        """Each value as a number. NaN stands for missing, and for anything that is no number."""
+        numbers = self.column.numbers.copy()
+        meant = [as_number(label or "") for label in self._meanings.values()]
+        numbers[list(self._meanings)] = np.array(meant, float)
+        return numbers
+
+    def numbers(self) -> Floats:
+        """`as_numbers`, for a variable that must hold nothing else."""
+        wrong = np.flatnonzero(np.isnan(self.as_numbers) & self._held).tolist()
+        self._refuse(wrong, "is not a number", "missing or recode")
+        return self.as_numbers
+
+    def level_codes(self, levels: Iterable[str]) -> NDArray[np.uint8]:
+        """Each value's position among `levels`."""
+        find = _finder({level: code for code, level in enumerate(levels)})
+        codes = [MISSING if label is None else find(label) for label in self.labels()]
+        wrong = [place for place, code in enumerate(codes) if code is None]
+        self._refuse(wrong, "is not one of the levels", "levels, missing or recode")
+        return np.array(codes, np.uint8)
+
+    def encode(self, variable: Variable) -> NDArray[np.uint8]:
+        """Each row's level of the agreed variable."""
+        if variable.cuts is None:
+            return self.level_codes(variable.levels).take(self.column.index)
+        numbers = self.numbers()
+        bins = np.searchsorted(
+            variable.cuts, numbers, "left" if variable.closed == "right" else "right"
+        )
+        return np.where(np.isnan(numbers), MISSING, bins).astype(np.uint8).take(self.column.index)
+
+    def _refuse(self, wrong: list[int], what: str, keys: str) -> None:
+        if not wrong:
+            return
+        rows = np.flatnonzero(np.isin(self.column.index, wrong))
+        shown = [
+            f"row {self._lines[row]}: {self.column.values[self.column.index[row]]!r}"
+            for row in rows[:200]
+        ]
+        column = f"{self._origin}, column {self.column.name!r}"
+        remedy = f"list the value under {keys} in the study's [variables.{toml_key(self.name)}]"
+        raise CellError(
+            f"{column}, row{'s' * (len(rows) > 1)} {listing(self._lines[rows])}: the value {what}. "
+            f"Correct the file, or {remedy}.",
+            without_rows=f"{column}: a value {what}. Correct the file, or {remedy}.",
+            private="\n".join(shown + [f"and {len(rows) - 200} more rows"] * (len(rows) > 200)),
+        )
+
+
+def select(table: Table, study: Study) -> tuple[dict[str, Cells], list[str]]:
+    """A table's variables, by `name_key`, and the columns that the study leaves out."""
+    declared = {
+        name_key(alias): name
+        for name, spec in study.variables.items()
+        for alias in (name, *spec.aliases)
+    }
+    excluded = set(map(name_key, study.exclude))
+    variables: dict[str, Cells] = {}
+    unused = []
+    for column in table.columns:
+        key = name_key(column.name)
+        if key in excluded or (study.only_declared and key not in declared):
+            unused.append(column.name)
+            continue
+        name = declared.get(key, tidy(column.name))
+        if twin := variables.get(name_key(name)):
+            raise InputError(
+                f"{table.origin}: the columns {twin.column.name!r} and {column.name!r} both stand "
+                f"for {name!r}. Remove one of them, or its alias in the study."
+            )
+        variables[name_key(name)] = Cells(name, column, table, study)
+    return variables, unused

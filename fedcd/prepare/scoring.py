@@ -1,0 +1,32 @@
+"""Encode a table for a model that is already learned. Nothing here leaves the site."""
+
+import numpy as np
+
+from fedcd.core.errors import InputError
+from fedcd.core.native import Bytes2
+from fedcd.core.schema import MISSING, Schema
+from fedcd.core.study import Study
+from fedcd.core.text import listing, name_key
+from fedcd.prepare.cells import select
+from fedcd.reading.table import Table
+
+
+def encode_rows(
+    table: Table, study: Study, schema: Schema, target: int
+) -> tuple[Bytes2, list[int]]:
+    """Every row's codes, and the variables that have no column. The target's is not read."""
+    columns, _ = select(table, study)
+    codes, absent = np.full((len(schema), table.rows), MISSING, np.uint8), []
+    for place, variable in enumerate(schema):
+        if place == target or not variable.levels:
+            continue
+        if cells := columns.get(name_key(variable.name)):
+            codes[place] = cells.encode(variable)
+        else:
+            absent.append(place)
+    if not any(name_key(variable.name) in columns for variable in schema):
+        raise InputError(
+            f"{table.origin} has no column for any of the model's variables "
+            f"({listing(variable.name for variable in schema)}). Check the file and its header."
+        )
+    return codes, absent

@@ -1,0 +1,68 @@
+"""Find the delimiter of a text file from its first lines."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+
+from fedcd.core.errors import InputError
+from fedcd.reading.cells import is_numeral
+from fedcd.reading.messages import setting
+
+_BY_PREFERENCE = "\t;|,"
+_COMMA_OUTSIDE_NUMBER = re.compile(r"(?<!\d),|,(?!\d)")
+_SEP_LINE = re.compile(r'"?sep=([,;\t|])"?[,;\t| ]*[\r\n]*', re.IGNORECASE)
+_NUMBER_WITH_COMMA = re.compile(r"[+-]?(\d[\d. ]*,\d+|\d{1,3}(,\d{3})+(\.\d+)?)")
+
+
+def announced_delimiter(line: str) -> str | None:
+    """The delimiter that Excel's `sep=;` line names."""
+    match = _SEP_LINE.fullmatch(line)
+    return match[1] if match else None
+
+
+def find_delimiter(sample: Sequence[str], origin: str) -> str | None:
+    """The delimiter that splits the most lines alike, or None for a file of one column."""
+    lines = [line for line in sample if line.strip()]
+    shapes = {delimiter: _shape(lines, delimiter) for delimiter in _BY_PREFERENCE}
+    best = max(shapes, key=lambda delimiter: shapes[delimiter][0])
+    agreeing, width = shapes[best]
+    if not agreeing:
+        _refuse_spaces(lines, origin)
+        return None
+    if best == ",":
+        return None if _is_column_of_numbers(lines) else best
+    commas_fit_better = shapes[","][0] == agreeing and shapes[","][1] > width
+    return "," if commas_fit_better and _COMMA_OUTSIDE_NUMBER.search(lines[-1]) else best
+
+
+def _shape(lines: Sequence[str], delimiter: str) -> tuple[int, int]:
+    """How many records share the commonest width above one, and that width."""
+    widths: Counter[int] = Counter()
+    with suppress(csv.Error):
+        for fields in csv.reader(lines, delimiter=delimiter, skipinitialspace=True):
+            # A quote left in a field shows a split inside another delimiter's quoted text.
+            cut = any(f'{other}"' in field for field in fields[:3] for other in _BY_PREFERENCE)
+            if len(fields) > 1:
+                widths[len(fields)] += 1 if cut else 2
+    return max(((count, width) for width, count in widths.items()), default=(0, 1))
+
+
+def _is_column_of_numbers(lines: Sequence[str]) -> bool:
+    return all(_NUMBER_WITH_COMMA.fullmatch(line.strip()) for line in lines if "," in line) and (
+        "," not in lines[0]
+    )
+
+
+def _refuse_spaces(lines: Sequence[str], origin: str) -> None:
+    rows = [line.split() for line in lines]
+    if len(rows) < 2 or len(rows[0]) < 2:
+        return
+    aligned = all(len(row) - len(rows[0]) in (0, 1) for row in rows)
+    if aligned and (len(rows[0]) > 2 or '" "' in lines[0] or all(map(is_numeral, rows[-1]))):
+        remedy = setting('delimiter = ","')
+        raise InputError(
+            f"{origin} seems to separate its columns by spaces. Export it with commas, semicolons "
+            f"or tabs. If it has only one column, {remedy}."
+        )

@@ -1,0 +1,1 @@
+"""The coordinator's half of regression from sums that were added over the sites."""

@@ -1,0 +1,98 @@
+"""Wrap a plan for a deployment: secure aggregation, retries and checkpoints."""
+
+from collections.abc import Callable, Mapping
+from itertools import count
+from typing import Any
+
+from fedcd.core.cost import Cost
+from fedcd.core.errors import FedcdError, InputError, RoundFailed
+from fedcd.core.study import Study
+from fedcd.core.text import at_sites
+from fedcd.core.version import VERSION
+from fedcd.protocol.base import Masking, Request
+from fedcd.protocol.hello import Greeting, Hello
+from fedcd.rounds.checkpoint import Checkpoint
+from fedcd.rounds.plan import Answers, Plan, T
+
+ATTEMPTS = 3
+
+
+class Resilience:
+    """The plan inside sees plain sums, and never learns that a round was retried or replayed."""
+
+    def __init__(
+        self,
+        study: Study,
+        masked: bool,
+        checkpoint: Checkpoint | None,
+        cost: Cost,
+        progress: Callable[[str], None],
+    ) -> None:
+        self._study, self._masked, self._checkpoint = study, masked, checkpoint
+        self._cost, self._progress = cost, progress
+        self._greetings: Mapping[str, Greeting] = {}
+        self._numbers = count()
+
+    def wrap(self, plan: Plan[T]) -> Plan[T]:
+        yield from self._ask(None)
+        answers: Any = None
+        try:
+            for step in count():
+                try:
+                    request = plan.send(answers)
+                except StopIteration as finished:
+                    outcome: T = finished.value
+                    return outcome
+                answers = self._replay(request) or (yield from self._ask(request))
+                if step == 0:
+                    self._cost.start_learning()
+        finally:
+            if self._checkpoint:
+                self._checkpoint.close()
+        raise AssertionError
+
+    def _replay(self, request: Request) -> Answers | None:
+        answers = self._checkpoint.recall(request) if self._checkpoint else None
+        if answers:
+            self._cost.total_rounds += 1
+            self._progress(f"Round {self._cost.total_rounds}: taken from the checkpoint")
+        return answers
+
+    def _ask(self, request: Request | None) -> Plan[Answers]:
+        """Ask, after a Hello if there is no request or an attempt has failed."""
+        attempt = 1
+        while True:
+            try:
+                if request is None or attempt > 1:
+                    answers = yield Hello(study=self._study)
+                    self._meet(answers.by_site)
+                if request is not None:
+                    answers = yield self._stamped(request)
+                    if self._checkpoint:
+                        self._checkpoint.record(request, answers)
+                return answers
+            except RoundFailed as failure:
+                if attempt == ATTEMPTS:
+                    raise FedcdError(f"{failure} That was attempt {attempt}, the last.") from None
+                self._progress(f"{failure} Trying again, with new keys.")
+                attempt += 1
+
+    def _meet(self, greetings: Mapping[str, Greeting]) -> None:
+        if others := [site for site, greeting in greetings.items() if greeting.version != VERSION]:
+            raise FedcdError(f"{at_sites(others)}: not running fedcd {VERSION}. Install that.")
+        before, self._greetings = self._greetings, greetings
+        if changed := [s for s in before if before[s].fingerprint != greetings[s].fingerprint]:
+            raise InputError(
+                f"{at_sites(changed)}: the data file or the policy changed during the run. "
+                "Restore it and resume, or start again."
+            )
+        if self._checkpoint and not before:
+            self._checkpoint.begin({site: each.fingerprint for site, each in greetings.items()})
+
+    def _stamped(self, request: Request) -> Request:
+        if not self._masked:
+            return request
+        keys = {site: greeting.public_key for site, greeting in self._greetings.items()}
+        return request.model_copy(
+            update={"masking": Masking(keys=keys, number=next(self._numbers))}
+        )

@@ -1,0 +1,61 @@
+"""Let several plans share their rounds, each on its own sample of the rows."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from fedcd.core.limits import MAX_ROUND_PARTS, MAX_ROUND_SUMS
+from fedcd.protocol.base import Request, Sample
+from fedcd.protocol.together import Together
+from fedcd.rounds.plan import Answers, Plan, T
+
+
+def on_sample(plan: Plan[T], sample: Sample) -> Plan[T]:
+    """`plan`, with the sites using only `sample` of their rows."""
+    answers: Any = None
+    while True:
+        try:
+            request = plan.send(answers)
+        except StopIteration as finished:
+            outcome: T = finished.value
+            return outcome
+        parts = [part.model_copy(update={"sample": sample}) for part in request.parts()]
+        answers = yield _joined(parts)
+
+
+def together(plans: Sequence[Plan[T]]) -> Plan[list[T]]:
+    """Run plans that need only sums side by side, in about as many rounds as the longest takes."""
+    outcomes: dict[int, T] = {}
+    waiting: dict[int, Request] = {}
+
+    def advance(number: int, answers: Any) -> None:
+        try:
+            waiting[number] = plans[number].send(answers)
+        except StopIteration as finished:
+            outcomes[number] = finished.value
+
+    for number in range(len(plans)):
+        advance(number, None)
+    while waiting:
+        asked = {number: waiting.pop(number) for number in list(_fitting(waiting))}
+        answers = yield _joined([part for request in asked.values() for part in request.parts()])
+        start = 0
+        for number, request in asked.items():
+            end = start + request.sums_size()
+            advance(number, Answers(answers.by_site, answers.sums[start:end]))
+            start = end
+    return [outcomes[number] for number in range(len(plans))]
+
+
+def _joined(parts: Sequence[Request]) -> Request:
+    return parts[0] if len(parts) == 1 else Together.of(parts)
+
+
+def _fitting(waiting: dict[int, Request]) -> Iterator[int]:
+    """The requests that have waited longest, as many as one round can carry."""
+    sums = parts = 0
+    for number, request in waiting.items():
+        size, count = request.sums_size(), len(request.parts())
+        if parts and (sums + size > MAX_ROUND_SUMS or parts + count > MAX_ROUND_PARTS):
+            return
+        sums, parts = sums + size, parts + count
+        yield number

@@ -1,1 +1,0 @@
-"""Searches over graphs. They do no I/O and see no rows."""

@@ -1,1 +1,0 @@
-"""The search of the linear mixed model (Zeng et al. 2022)."""

@@ -1,0 +1,38 @@
+"""What every strategy must do. A new one is picked up from the registry."""
+
+import pytest
+from support import CLINIC_EDGES, clinics, learn, pairs, run_at, site_of
+
+from fedcd.methods.registry import STRATEGIES, method
+from fedcd.site.policy import Policy
+from strategies.server_app import strategy_named
+
+FEDERATED = [name for name in STRATEGIES if not method(name).local_only]
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_it_honours_knowledge_whatever_the_order_of_sites_and_columns(strategy):
+    knowledge = {
+        "tiers": [["sex", "smoker"], ["stage"], ["outcome"]],
+        "required": [["sex", "smoker"]],
+    }
+    sites = clinics(holes=0)
+    result = learn(sites, strategy=strategy, study={"knowledge": knowledge})
+    assert {*CLINIC_EDGES, ("sex", "smoker")} <= set(pairs(result))
+    assert not any(a == "outcome" or b == "sex" for a, b in pairs(result))
+    turned = {name: sites[name].iloc[:, ::-1] for name in reversed(sites)}
+    assert learn(turned, strategy=strategy, study={"knowledge": knowledge}).edges == result.edges
+
+
+@pytest.mark.parametrize("strategy", FEDERATED)
+def test_it_gives_the_same_graph_masked_resumed_and_under_the_default_policy(strategy, tmp_path):
+    frames = clinics()
+    frames["site2"] = frames["site2"].drop(columns="smoker")
+    expected = learn(frames, strategy=strategy).edges
+    assert expected
+    for _ in ("run", "resumed"):
+        sites = [
+            site_of(name, frame, policy=Policy(), secret=b"s") for name, frame in frames.items()
+        ]
+        assert run_at(sites, masked=True, checkpoint=tmp_path, strategy=strategy).edges == expected
+    assert strategy_named(strategy).name == strategy
