@@ -1,15 +1,16 @@
 """The public Python interface."""
 
+import inspect
 import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import partial, wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeAlias
 
 from fedcd.analysis.grid import first_of_grid, grid
 from fedcd.core.errors import FedcdError, InputError
-from fedcd.core.settings import Settings, choose
+from fedcd.core.settings import LearningSettings, Settings, choose
 from fedcd.core.study import Study, StudySource, load_study
 from fedcd.core.text import name_key, printable, tidy
 from fedcd.engines.local import run_local
@@ -30,32 +31,42 @@ __all__ = ["Edge", "FedcdError", "InputError", "Result", "learn", "predict", "qu
 
 Data: TypeAlias = "pd.DataFrame | str | os.PathLike[str]"
 
+P = ParamSpec("P")
+
 _ENGINES = {"local": run_local, "ray": run_ray}
 
 
+def _with_settings(function: Callable[P, Result]) -> Callable[P, Result]:
+    """Show `**settings` to `help` and `inspect` as the keyword arguments that it stands for."""
+    signature = inspect.signature(function)
+    *own, _settings = signature.parameters.values()
+    added = LearningSettings.parameters([parameter.name for parameter in own])
+    full = signature.replace(parameters=[*own, *(parameter for parameter, _ in added)])
+
+    @wraps(function)
+    def checked(*arguments: P.args, **keywords: P.kwargs) -> Result:
+        full.bind(*arguments, **keywords)  # An unknown keyword is a TypeError, as it always is.
+        return function(*arguments, **keywords)
+
+    lines = "".join(f"        {parameter.name}: {text}\n" for parameter, text in added)
+    checked.__doc__ = f"{function.__doc__}\n    Settings:\n{lines}"
+    checked.__signature__ = full  # type: ignore[attr-defined]
+    return checked
+
+
+@_with_settings
 def learn(
     sites: "Mapping[str, Data] | Data",
     *,
     study: StudySource = None,
-    strategy: str = "fed-hc-aipw",
-    score: str | None = None,
-    mixture: str = "LS",
-    bootstrap: int = 0,
     engine: str = "local",
-    seed: int = 0,
-    max_parents: int | None = None,
-    alpha: float = 0.01,
-    max_conditioning: int = 3,
-    lim_l1: float = 0.1,
-    lim_threshold: float = 0.1,
-    lim_tolerance: float = 1e-8,
-    lim_phases: int = 2,
     site_variable: str | None = None,
     site_column: str | None = None,
     blank_site: str | None = None,
     out: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
     progress: bool = True,
+    **settings: Any,
 ) -> Result:
     """Learn one causal graph across sites, correcting for each site's own missing values.
 
@@ -63,19 +74,7 @@ def learn(
         sites: Maps each site's name to a DataFrame or a path. A single table is one site, or with
             `site_column` several.
         study: The path of a study file, or a mapping with the same keys.
-        strategy: "fed-hc-aipw", "fed-hc-ipw", "fed-hc-pw", "fed-em", "lim" or "fed-lim".
-        score: For a hill climb, "bic" (the default), "aic", "aicc", "bicc" or "hqc".
-        mixture: "LS", "GS", "GW" or "LW".
-        bootstrap: The number of resamples behind each edge's strength. 0 leaves it out.
         engine: "local" runs in this process, and "ray" as a Flower simulation.
-        seed: Seeds the resamples, and the strategies that draw random numbers.
-        max_parents: A cap on the parents of each variable.
-        alpha: The level of the tests that find the causes of missingness.
-        max_conditioning: The most variables that those tests condition on.
-        lim_l1: The weight of the L1 term in Phase I of LiM.
-        lim_threshold: Phase I drops the coefficients that are smaller than this.
-        lim_tolerance: How far from acyclic Phase I may stop.
-        lim_phases: 1 stops LiM after Phase I.
         site_variable: Adds each row's site as a variable of this name.
         site_column: The column that says which site each row of a single table belongs to.
         blank_site: The site of the rows in which that column is empty.
@@ -88,24 +87,12 @@ def learn(
         FedcdError: The run failed for another reason.
     """
     loaded = _study(study, site_variable, site_column)
-    asked = Settings.checked(
-        strategy=strategy,
-        score=score,
-        mixture=mixture,
-        bootstrap=bootstrap,
-        seed=seed,
-        max_parents=max_parents,
-        alpha=alpha,
-        max_conditioning=max_conditioning,
-        lim_l1=lim_l1,
-        lim_threshold=lim_threshold,
-        lim_tolerance=lim_tolerance,
-        lim_phases=lim_phases,
-    )
+    resolved = resolve(Settings.checked(**settings), loaded)
     sources = partial(_sources, sites, loaded, site_column, blank_site)
-    return _run(sources, loaded, resolve(asked, loaded), engine, out, overwrite, progress)
+    return _run(sources, loaded, resolved, engine, out, overwrite, progress)
 
 
+@_with_settings
 def validate(
     sites: "Mapping[str, Data] | Data",
     *,
@@ -115,22 +102,14 @@ def validate(
     score: str | Sequence[str] | None = None,
     mixture: str | Sequence[str] | None = None,
     folds: int = 10,
-    bootstrap: int = 0,
     engine: str = "local",
-    seed: int = 0,
-    max_parents: int | None = None,
-    alpha: float = 0.01,
-    max_conditioning: int = 3,
-    lim_l1: float = 0.1,
-    lim_threshold: float = 0.1,
-    lim_tolerance: float = 1e-8,
-    lim_phases: int = 2,
     site_variable: str | None = None,
     site_column: str | None = None,
     blank_site: str | None = None,
     out: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
     progress: bool = True,
+    **settings: Any,
 ) -> Result:
     """Learn a graph as `learn` does, and cross-validate it against other settings.
 
@@ -157,20 +136,12 @@ def validate(
         grid_scores=_with_commas(score),
         grid_mixtures=_with_commas(mixture),
         folds=folds,
-        bootstrap=bootstrap,
-        seed=seed,
-        max_parents=max_parents,
-        alpha=alpha,
-        max_conditioning=max_conditioning,
-        lim_l1=lim_l1,
-        lim_threshold=lim_threshold,
-        lim_tolerance=lim_tolerance,
-        lim_phases=lim_phases,
+        **settings,
     )
-    settings = resolve(first_of_grid(asked), loaded)
-    grid(settings)
+    resolved = resolve(first_of_grid(asked), loaded)
+    grid(resolved)  # A wrong grid is refused before any file is read.
     sources = partial(_sources, sites, loaded, site_column, blank_site)
-    return _run(sources, loaded, settings, engine, out, overwrite, progress)
+    return _run(sources, loaded, resolved, engine, out, overwrite, progress)
 
 
 def _with_commas(names: object) -> object:
@@ -206,7 +177,8 @@ def _run(
 ) -> Result:
     run = _ENGINES[choose("engine", engine, _ENGINES)]
     if out is not None:
-        check_folder(Path(out), overwrite)
+        out = Path(out).expanduser()
+        check_folder(out, overwrite)
 
     def say(line: str) -> None:
         if progress:
@@ -245,9 +217,9 @@ def _sources(
 
 def _source(name: str, data: Data, study: Study) -> Source:
     if isinstance(data, str | os.PathLike):
-        if not Path(data).is_file():
+        if not (path := Path(data).expanduser()).is_file():
             raise InputError(f"There is no file {data}. Check the path.")
-        return FileSource(Path(data).absolute())
+        return FileSource(path.absolute())
     if not hasattr(data, "iloc") or not hasattr(data, "columns"):
         raise InputError(
             f"Site {name} is given as {type(data).__name__}. Map each site's name to a pandas "

@@ -1,21 +1,20 @@
 """A Flower Strategy that carries a plan's requests to the sites until the plan is finished."""
 
 from collections.abc import Iterable, Iterator
-from typing import ClassVar
 
 from flwr.app import ArrayRecord, ConfigRecord, Message, MessageType, MetricRecord, RecordDict
 from flwr.serverapp import Grid
-from flwr.serverapp.strategy import Result, Strategy
+from flwr.serverapp.strategy import Strategy
+from flwr.superlink.grid import InMemoryGrid
 
-from fedcd.analysis.pipeline import pipeline
 from fedcd.client_app import SIMULATED_NODES, UNNAMED
 from fedcd.core.cost import Cost
 from fedcd.core.errors import FedcdError, InputError, ProtocolError, RoundFailed
 from fedcd.engines.run_config import RunConfig
 from fedcd.engines.run_log import announce
-from fedcd.model.outcome import Outcome
 from fedcd.protocol.base import Reply
 from fedcd.protocol.wire import MAX_PACKET_BYTES, decode
+from fedcd.rounds.plan import Plan, T
 from fedcd.rounds.resilience import Resilience
 from fedcd.rounds.session import Session
 from strategies.roster import Roster
@@ -24,45 +23,43 @@ from strategies.roster import Roster
 class PlanStrategy(Strategy):
     """Every node answers every round. A missing reply is waited for, and is never skipped."""
 
-    name: ClassVar[str]
-    """The value of `strategy` in the run config."""
-    session: Session[Outcome]
-
-    def __init__(self, config: RunConfig, simulated: bool) -> None:
-        self.config, self.simulated = config, simulated
+    def __init__(self, config: RunConfig) -> None:
+        self.config = config
         self.masked = False
+        self.engine = "superlink"
 
-    def summary(self) -> None:
-        settings = self.config.settings
-        announce(
-            f"{self.name} with score {settings.score} at {len(self._roster.nodes)} sites, "
-            f"{'with' if self.masked else 'without'} secure aggregation"
-        )
+    def describe_run(self) -> str:
+        aggregation = f"{'with' if self.masked else 'without'} secure aggregation"
+        return f"at {len(self._roster.nodes)} sites, {aggregation}"
 
-    def start(self, grid: Grid) -> Result:  # type: ignore[override]
-        """Run rounds until the search has converged. The graph is then in `session.outcome`."""
-        config, cost = self.config, Cost()
+    def run(self, grid: Grid, plan: Plan[T], cost: Cost) -> T:
+        """Run rounds until the plan is finished, and return what it returns."""
+        config = self.config
+        # Flower simulates nodes on a grid in this process. Real ones are behind the SuperLink.
+        simulated = isinstance(grid, InMemoryGrid)
+        self.engine = "ray" if simulated else "superlink"
         self._roster = Roster(grid, config.sites, config.patience)
-        self.masked = config.masks(len(self._roster.nodes), self.simulated)
+        self.masked = config.masks(len(self._roster.nodes), simulated)
         self.summary()
-        plan = pipeline(config.study, config.settings, cost)
-        if self.masked or config.checkpoint or not self.simulated:
-            plan = Resilience(config.study, self.masked, config.checkpoint, cost, announce).wrap(
-                plan
-            )
-        self.session = Session(plan, cost, announce)
-        while self.session.request is not None:
-            number, request = cost.total_rounds, ArrayRecord(self.session.request)
+        if self.masked or config.checkpoint or not simulated:
+            resilience = Resilience(config.study, self.masked, config.checkpoint, cost, announce)
+            plan = resilience.wrap(plan)
+
+        session = Session(plan, cost, announce)
+        self._receive = session.receive
+        while session.request is not None:
+            number, request = cost.total_rounds, ArrayRecord(session.request)
             messages = self.configure_train(number, request, ConfigRecord(), grid)
             try:
                 self.aggregate_train(number, self._roster.exchange(messages))
             except RoundFailed as failure:
-                self.session.retry(failure)
-        return Result()
+                session.retry(failure)
+        return session.outcome
 
     def configure_train(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> Iterable[Message]:
+        """Address the round's request to every node."""
         return [
             Message(
                 RecordDict({"fitins.parameters": arrays, "fitins.config": config}),
@@ -76,7 +73,8 @@ class PlanStrategy(Strategy):
     def aggregate_train(
         self, server_round: int, replies: Iterable[Message]
     ) -> tuple[ArrayRecord | None, MetricRecord | None]:
-        self.session.receive(self._opened(replies))
+        """Add up the sites' answers and hand them to the plan, which makes the next request."""
+        self._receive(self._opened(replies))
         return None, None
 
     def _opened(self, replies: Iterable[Message]) -> Iterator[tuple[Reply, int]]:

@@ -1,9 +1,13 @@
-"""Federated structural EM with a search over orders."""
+"""Federated structural EM with a search over orders. docs/fed-em.md explains the method."""
 
-from strategies.base import PlanStrategy
+from fedcd.methods.em.plan import FED_EM
+from strategies.learning import LearningStrategy
 
 
-class FedEm(PlanStrategy):
-    """Fills each site's holes from the shared network and the site's own missingness model."""
+class FedEm(LearningStrategy):
+    """In each round the sites fill their holes from the current network, and count many families.
 
-    name = "fed-em"
+    The server scores the summed tables, and searches them for the next network.
+    """
+
+    method = FED_EM

@@ -1,9 +1,53 @@
-"""Federated hill climbing with adaptive inverse probability weights."""
+"""Fed-HC-aIPW: Algorithm 3 of Zanga et al. (2025), doi:10.1016/j.jbi.2025.104877.
 
-from strategies.base import PlanStrategy
+To read it beside the paper, follow these names:
+
+- `fed_hc` has the four stages of Algorithm 3, and `hill_climb` its search over neighbours.
+- `MIXTURES` has GS, GW, LW and LS of Table 3, and `CRITERIA` the scores of Table 2.
+- At a site, fedcd/site/missingness.py has Algorithm 1, and fedcd/site/counting.py has the deletion
+  of rows, the weights of Equation 3, and the aIPW rule that chooses between them.
+"""
+
+from typing import ClassVar
+
+from fedcd.agreement.variables import Agreement
+from fedcd.core.native import Floats, Ints
+from fedcd.core.settings import Settings
+from fedcd.core.study import Study
+from fedcd.methods.hc.mixtures import MIXTURES, Queries
+from fedcd.methods.hc.plan import FED_HC_AIPW, fed_hc
+from fedcd.model.outcome import Graph
+from fedcd.protocol.families import FamilyRequest, Weighting
+from fedcd.rounds.plan import Plan
+from strategies.learning import LearningStrategy
 
 
-class FedHcAipw(PlanStrategy):
-    """Keeps every row that holds a move's variables, and weights it where the causes are seen."""
+class FedHcAipw(LearningStrategy):
+    """Hill climbing with adaptive inverse probability weights.
 
-    name = "fed-hc-aipw"
+    In each round the server sends (node, parent set) queries to every site. A site keeps the rows
+    that hold a query's variables. It weights them, unless a cause of their missingness has holes
+    itself and is outside the query. The server then aggregates the answers by the mixture.
+    """
+
+    method = FED_HC_AIPW
+    weighting: ClassVar[Weighting] = "aipw"
+
+    def search(self, agreement: Agreement, study: Study, settings: Settings) -> Plan[Graph]:
+        return fed_hc(self.weighting, agreement, study, settings, mixture=self)
+
+    def request(self, queries: Queries) -> FamilyRequest:
+        """Turn a round's (node, parent set) queries into the request that goes to the sites.
+
+        Under GS, GW and LW a site answers each query with its own gain in score. Under LS it
+        answers with its weighted table of counts.
+        """
+        return MIXTURES[self.config.settings.mixture].request(queries)
+
+    def aggregate(self, queries: Queries, sums: Ints) -> Floats:
+        """Turn the answers, added over all sites, into one gain in score for each query.
+
+        GS adds the sites' gains as they are. GW weights each by the site's share of all rows, and
+        LW by its share of the rows kept for that query. LS scores the sum of the tables.
+        """
+        return MIXTURES[self.config.settings.mixture].aggregate(queries, sums)

@@ -1,9 +1,14 @@
-"""Federated hill climbing with inverse probability weights."""
+"""Fed-HC-IPW: the hill climb of Zanga et al. (2025), with plain inverse probability weights."""
 
-from strategies.base import PlanStrategy
+from fedcd.methods.hc.plan import FED_HC_IPW
+from strategies.fed_hc_aipw import FedHcAipw
 
 
-class FedHcIpw(PlanStrategy):
-    """Keeps the rows that hold a move's variables and their causes of missingness, weighted."""
+class FedHcIpw(FedHcAipw):
+    """A site keeps the rows that hold a query's variables and their causes of missingness.
 
-    name = "fed-hc-ipw"
+    It always weights them. The queries and the mixtures are those of `FedHcAipw`.
+    """
+
+    method = FED_HC_IPW
+    weighting = "ipw"

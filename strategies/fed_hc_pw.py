@@ -1,9 +1,15 @@
-"""Federated hill climbing with pair-wise deletion."""
+"""The hill climb of Zanga et al. (2025), with pair-wise deletion and no weights."""
 
-from strategies.base import PlanStrategy
+from fedcd.methods.hc.plan import FED_HC_PW
+from strategies.fed_hc_aipw import FedHcAipw
 
 
-class FedHcPw(PlanStrategy):
-    """Keeps every row that holds a move's variables, unweighted. Unbiased only under MCAR."""
+class FedHcPw(FedHcAipw):
+    """A site keeps the rows that hold a query's variables, and counts each of them once.
 
-    name = "fed-hc-pw"
+    That is unbiased only where values are missing completely at random. The queries and the
+    mixtures are those of `FedHcAipw`.
+    """
+
+    method = FED_HC_PW
+    weighting = "pairwise"

@@ -1,9 +1,13 @@
-"""Federated causal discovery with the linear mixed model."""
+"""The linear mixed model of Zeng et al. (2022) across sites. docs/lim.md explains the method."""
 
-from strategies.base import PlanStrategy
+from fedcd.methods.lim.federated import FED_LIM
+from strategies.learning import LearningStrategy
 
 
-class FedLim(PlanStrategy):
-    """Uses continuous variables as they are, and directs edges by their non-Gaussian noise."""
+class FedLim(LearningStrategy):
+    """In each round the sites sum the derivatives of many regressions, on unbinned measurements.
 
-    name = "fed-lim"
+    The server takes a Newton step in each, and directs edges by their non-Gaussian noise.
+    """
+
+    method = FED_LIM

@@ -11,6 +11,7 @@ from fedcd.core.graph import arcs, leads_to
 from fedcd.core.knowledge import Rules
 from fedcd.core.settings import Settings
 from fedcd.core.study import Study
+from fedcd.methods.method import Search
 from fedcd.model.edge import Edge
 from fedcd.model.outcome import Graph
 from fedcd.protocol.base import Sample
@@ -21,7 +22,7 @@ THRESHOLD = 0.5
 
 
 def bootstrap(
-    agreement: Agreement, study: Study, settings: Settings
+    agreement: Agreement, study: Study, settings: Settings, learner: Search
 ) -> Plan[tuple[Graph, Mapping[str, Any]]]:
     """The graph of all rows, with strengths, and the `bootstrap` of result.json."""
     resamples = [
@@ -29,7 +30,7 @@ def bootstrap(
         for index in range(settings.bootstrap)
     ]
     graph, *replicates = yield from side_by_side(
-        [search(agreement, study, settings, sample) for sample in (Sample(), *resamples)],
+        [search(agreement, study, settings, sample, learner) for sample in (Sample(), *resamples)],
         len(agreement.schema),
     )
     votes, names = Votes(replicates), agreement.names

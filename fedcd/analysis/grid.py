@@ -13,7 +13,7 @@ PAPER_STRATEGIES = ("fed-hc-aipw", "fed-hc-ipw")
 
 def mixes(strategy: str) -> bool:
     """Whether the strategy has a use for the mixture."""
-    return strategy.startswith("fed-hc")
+    return method(strategy).mixes
 
 
 def named(setting: str, text: str, choices: Collection[str]) -> list[str]:

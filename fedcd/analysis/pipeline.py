@@ -9,13 +9,21 @@ from fedcd.analysis.validation import Validation, find_target
 from fedcd.core.cost import Cost
 from fedcd.core.settings import Settings
 from fedcd.core.study import Study
-from fedcd.methods.registry import method
+from fedcd.methods.method import Search
+from fedcd.methods.registry import ignored_setting_notices, method
 from fedcd.model.outcome import Outcome
 from fedcd.rounds.plan import Plan
 
 
-def pipeline(study: Study, settings: Settings, cost: Cost) -> Plan[Outcome]:
+def pipeline(
+    study: Study, settings: Settings, cost: Cost, search: Search | None = None
+) -> Plan[Outcome]:
+    """Agree on the variables, learn the graph, and describe it.
+
+    A Strategy passes its own `search`, which then takes the place of its method's.
+    """
     chosen, study = method(settings.strategy), declare_site_variable(study)
+    search = search or chosen.search
     # A wrong grid or target stops the run before any learning is spent on it.
     cells = grid(settings) if settings.validation else [settings]
     agreement = yield from agree(study, chosen.discrete)
@@ -23,13 +31,15 @@ def pipeline(study: Study, settings: Settings, cost: Cost) -> Plan[Outcome]:
 
     resampled = validated = None
     if settings.bootstrap:
-        graph, resampled = yield from bootstrap(agreement, study, settings)
+        graph, resampled = yield from bootstrap(agreement, study, settings, search)
     else:
-        graph = yield from chosen.search(agreement, study, settings)
+        graph = yield from search(agreement, study, settings)
     cost.end_learning()
 
     found = yield from overview(agreement, study, settings, graph)
-    notices = [*agreement.notices, *graph.notices, *site_variable_notices(study, cells)]
+    strategies = list(dict.fromkeys(cell.strategy for cell in cells))
+    notices = ignored_setting_notices(settings, strategies)
+    notices += [*agreement.notices, *graph.notices, *site_variable_notices(study, cells)]
     notices += found.notices
     if settings.validation:
         validation = Validation(agreement, study, settings, found.facts)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from fedcd.agreement.variables import Agreement
 from fedcd.core.settings import Settings
 from fedcd.core.study import Study
+from fedcd.methods.method import Search
 from fedcd.methods.registry import method
 from fedcd.model.outcome import Graph
 from fedcd.protocol.base import Sample
@@ -17,10 +18,18 @@ _PAIRS_AT_ONCE = 1_000_000
 _LEAST_AT_ONCE = 21
 
 
-def search(agreement: Agreement, study: Study, settings: Settings, sample: Sample) -> Plan[Graph]:
+def search(
+    agreement: Agreement,
+    study: Study,
+    settings: Settings,
+    sample: Sample,
+    learner: Search | None = None,
+) -> Plan[Graph]:
+    """Learn a graph from one sample of the rows, by `learner` or else by the settings' method."""
     if sample.site is not None:
         agreement = replace(agreement, sites={sample.site: agreement.sites[sample.site]})
-    return on_sample(method(settings.strategy).search(agreement, study, settings), sample)
+    learner = learner or method(settings.strategy).search
+    return on_sample(learner(agreement, study, settings), sample)
 
 
 def side_by_side(searches: Sequence[Plan[Graph]], variables: int) -> Plan[list[Graph]]:

@@ -6,6 +6,7 @@ from fedcd.analysis.grid import mixes
 from fedcd.core.settings import Settings
 from fedcd.core.study import Study
 from fedcd.core.text import listing, name_key
+from fedcd.methods.hc.mixtures import MIXTURES
 
 
 def declare_site_variable(study: Study) -> Study:
@@ -22,7 +23,8 @@ def declare_site_variable(study: Study) -> Study:
 
 
 def site_variable_notices(study: Study, cells: Iterable[Settings]) -> list[str]:
-    scored = dict.fromkeys(c.mixture for c in cells if mixes(c.strategy) and c.mixture != "LS")
+    mixtures = dict.fromkeys(cell.mixture for cell in cells if mixes(cell.strategy))
+    scored = [name for name in mixtures if not MIXTURES[name].needs_tables]
     if not study.site_variable or not scored:
         return []
     return [

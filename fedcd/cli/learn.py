@@ -1,9 +1,7 @@
 """`fedcd learn`."""
 
 from pathlib import Path
-from typing import Annotated
-
-from typer import Option
+from typing import Any
 
 import fedcd
 from fedcd.cli import options
@@ -27,53 +25,28 @@ def site_names(files: list[Path]) -> dict[str, Path]:
     return {file.as_posix(): file for file in files}
 
 
+@options.with_setting_flags
 def learn(
     files: options.Files,
     out: options.Out,
     study: options.Study = None,
-    strategy: Annotated[
-        str, Option(help="fed-hc-aipw, fed-hc-ipw, fed-hc-pw, fed-em, lim or fed-lim.")
-    ] = "fed-hc-aipw",
-    score: Annotated[
-        str | None, Option(help="bic, aic, aicc, bicc or hqc. Each strategy has its default.")
-    ] = None,
-    mixture: Annotated[str, Option(help="LS, GS, GW or LW.")] = "LS",
-    bootstrap: options.Bootstrap = 0,
     engine: options.Engine = "local",
-    seed: options.Seed = 0,
-    max_parents: options.MaxParents = None,
-    alpha: options.Alpha = 0.01,
-    max_conditioning: options.MaxConditioning = 3,
-    lim_l1: options.LimL1 = 0.1,
-    lim_threshold: options.LimThreshold = 0.1,
-    lim_tolerance: options.LimTolerance = 1e-8,
-    lim_phases: options.LimPhases = 2,
     site_variable: options.SiteVariable = None,
     site_column: options.SiteColumn = None,
     blank_site: options.BlankSite = None,
     overwrite: options.Overwrite = False,
+    **settings: Any,
 ) -> None:
     """Learn one graph from the files of several sites."""
     result = fedcd.learn(
         site_names(files),
         out=out,
         study=study,
-        strategy=strategy,
-        score=score,
-        mixture=mixture,
-        bootstrap=bootstrap,
         engine=engine,
-        seed=seed,
-        max_parents=max_parents,
-        alpha=alpha,
-        max_conditioning=max_conditioning,
-        lim_l1=lim_l1,
-        lim_threshold=lim_threshold,
-        lim_tolerance=lim_tolerance,
-        lim_phases=lim_phases,
         site_variable=site_variable,
         site_column=site_column,
         blank_site=blank_site,
         overwrite=overwrite,
+        **settings,
     )
     print(f"{result.summary()}\nSaved in {out}")

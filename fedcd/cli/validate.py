@@ -1,6 +1,6 @@
 """`fedcd validate`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -9,6 +9,7 @@ from fedcd.cli import options
 from fedcd.cli.learn import site_names
 
 
+@options.with_setting_flags
 def validate(
     files: options.Files,
     out: options.Out,
@@ -20,20 +21,12 @@ def validate(
     score: Annotated[list[str] | None, Option(help="One or more. [default: all]")] = None,
     mixture: Annotated[list[str] | None, Option(help="One or more. [default: LS,GS,GW,LW]")] = None,
     folds: Annotated[int, Option(help="The folds of the cross-validation.")] = 10,
-    bootstrap: options.Bootstrap = 0,
     engine: options.Engine = "local",
-    seed: options.Seed = 0,
-    max_parents: options.MaxParents = None,
-    alpha: options.Alpha = 0.01,
-    max_conditioning: options.MaxConditioning = 3,
-    lim_l1: options.LimL1 = 0.1,
-    lim_threshold: options.LimThreshold = 0.1,
-    lim_tolerance: options.LimTolerance = 1e-8,
-    lim_phases: options.LimPhases = 2,
     site_variable: options.SiteVariable = None,
     site_column: options.SiteColumn = None,
     blank_site: options.BlankSite = None,
     overwrite: options.Overwrite = False,
+    **settings: Any,
 ) -> None:
     """Learn a graph, and cross-validate it against other settings.
 
@@ -50,19 +43,11 @@ def validate(
         score=score,
         mixture=mixture,
         folds=folds,
-        bootstrap=bootstrap,
         engine=engine,
-        seed=seed,
-        max_parents=max_parents,
-        alpha=alpha,
-        max_conditioning=max_conditioning,
-        lim_l1=lim_l1,
-        lim_threshold=lim_threshold,
-        lim_tolerance=lim_tolerance,
-        lim_phases=lim_phases,
         site_variable=site_variable,
         site_column=site_column,
         blank_site=blank_site,
         overwrite=overwrite,
+        **settings,
     )
     print(f"{grid_text(result.validation or {})}{result.summary()}\nSaved in {out}")

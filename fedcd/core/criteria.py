@@ -48,9 +48,10 @@ def _log_log(rows: Ints) -> Floats:
 
 
 CRITERIA = {
+    "bic": Criterion(_half_log, 2),
     "aic": Criterion(_one, 1),
     "aicc": Criterion(_one, 1, corrected=True),
-    "bic": Criterion(_half_log, 2),
     "bicc": Criterion(_half_log, 2, corrected=True),
     "hqc": Criterion(_log_log, 3),
 }
+"""The default comes first."""

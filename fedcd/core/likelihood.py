@@ -17,12 +17,14 @@ def likelihood_gains(tables: Floats, shapes: Ints2) -> tuple[Floats, Ints]:
     if len(tables) != shapes.prod(axis=1).sum():
         raise ValueError("the tables do not have the stated shapes")
     gains, freedom = np.zeros(len(shapes)), np.zeros(len(shapes), np.int64)
-    _gains(tables, shapes, np.zeros(shapes[:, 2].max(initial=1)), gains, freedom)
+    gains_kernel(tables, shapes, np.zeros(shapes[:, 2].max(initial=1)), gains, freedom)
     return gains, freedom
 
 
 @Kernel
-def _gains(tables: Floats, shapes: Ints2, by_child: Floats, gains: Floats, freedom: Ints) -> None:
+def gains_kernel(
+    tables: Floats, shapes: Ints2, by_child: Floats, gains: Floats, freedom: Ints
+) -> None:
     start = 0
     for query in range(len(shapes)):
         values, configurations, levels = shapes[query, 0], shapes[query, 1], shapes[query, 2]

@@ -1,6 +1,11 @@
-"""The settings of a run. Flags, run-config keys and arguments of `learn` share these names."""
+"""The settings of a run.
+
+Each is declared here once. Its flag, its run-config key and its Python argument are made from
+that declaration, and its description is the help text of all three.
+"""
 
 from collections.abc import Collection, Mapping
+from inspect import Parameter
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
@@ -24,27 +29,60 @@ def choose(setting: str, value: str, choices: Collection[str]) -> str:
     )
 
 
-class Settings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+def flag_name(setting: str) -> str:
+    """A setting as the command line and a run config spell it."""
+    return setting.replace("_", "-")
 
-    strategy: str = "fed-hc-aipw"
-    score: str = ""
-    """Empty for the strategy's own default."""
-    mixture: str = "LS"
-    seed: int = Field(default=0, ge=0, lt=2**63)
-    max_parents: int | None = Field(default=None, ge=0)
-    alpha: float = Field(default=0.01, gt=0, lt=1)
-    max_conditioning: int = Field(default=3, ge=0)
-    lim_l1: float = Field(default=0.1, ge=0, allow_inf_nan=False)
-    lim_threshold: float = Field(default=0.1, ge=0, allow_inf_nan=False)
-    lim_tolerance: float = Field(default=1e-8, gt=0, allow_inf_nan=False)
-    lim_phases: int = Field(default=2, ge=1, le=2)
-    bootstrap: int = Field(default=0, ge=0, le=1_000)
+
+def _setting(default: Any, description: str, **limits: Any) -> Any:
+    return Field(default=default, description=description, **limits)
+
+
+class LearningSettings(BaseModel):
+    """The settings that `learn` takes. A `Method` lists those of them that it has a use for."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    strategy: str = _setting(
+        "fed-hc-aipw", "fed-hc-aipw, fed-hc-ipw, fed-hc-pw, fed-em, lim or fed-lim."
+    )
+    score: str = _setting(
+        "", "For a hill climb, bic, aic, aicc, bicc or hqc. Each strategy has its own default."
+    )
+    mixture: str = _setting("LS", "How a hill climb combines the sites: LS, GS, GW or LW.")
+    seed: int = _setting(0, "Seeds the resamples, the folds and every other draw.", ge=0, lt=2**63)
+    max_parents: int | None = _setting(None, "The most parents that a variable may have.", ge=0)
+    alpha: float = _setting(
+        0.01, "The level of the tests that find the causes of missingness.", gt=0, lt=1
+    )
+    max_conditioning: int = _setting(3, "The most variables that those tests condition on.", ge=0)
+    lim_l1: float = _setting(0.1, "The weight of the L1 term in Phase I of LiM.", ge=0)
+    lim_threshold: float = _setting(0.1, "Phase I of LiM drops smaller coefficients.", ge=0)
+    lim_tolerance: float = _setting(1e-8, "How far from acyclic Phase I of LiM may stop.", gt=0)
+    lim_phases: int = _setting(2, "With 1, LiM stops after Phase I.", ge=1, le=2)
+    bootstrap: int = _setting(
+        0, "The number of resamples behind each edge's strength.", ge=0, le=1_000
+    )
+
+    @classmethod
+    def parameters(cls, leave_out: Collection[str] = ()) -> list[tuple[Parameter, str]]:
+        """The settings as keyword parameters of a function, each with its description."""
+        kind = Parameter.KEYWORD_ONLY
+        return [
+            (Parameter(name, kind, default=f.default, annotation=f.annotation), f.description or "")
+            for name, f in cls.model_fields.items()
+            if name not in leave_out
+        ]
+
+
+class Settings(LearningSettings):
+    """The settings of learning, and those of the validation that may follow it."""
+
     validation: bool = False
     folds: int = Field(default=10, ge=2, le=100)
     target: str = ""
     grid_strategies: str = ""
-    """Names with commas between, as are the next two. Empty for the grid of the paper."""
+    """Names with commas between them, as are the next two. Empty for the grid of the paper."""
     grid_scores: str = ""
     grid_mixtures: str = ""
 
@@ -65,11 +103,11 @@ class Settings(BaseModel):
 
     @classmethod
     def from_run_config(cls, config: Mapping[str, object]) -> Self:
-        values = {name: config.get(name.replace("_", "-")) for name in cls.model_fields}
+        values = {name: config.get(flag_name(name)) for name in cls.model_fields}
         optional = {name for name, field in cls.model_fields.items() if field.default is None}
         return cls.checked(
             **{k: v for k, v in values.items() if not (k in optional and v == UNSET)}
         )
 
     def run_config(self) -> dict[str, Any]:
-        return {key.replace("_", "-"): UNSET if value is None else value for key, value in self}
+        return {flag_name(key): UNSET if value is None else value for key, value in self}

@@ -6,9 +6,10 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 
 from fedcd.analysis.pipeline import pipeline
 from fedcd.core.cost import Cost
-from fedcd.core.native import cores, load_kernels
+from fedcd.core.native import cores
 from fedcd.core.settings import Settings
 from fedcd.core.study import Study
+from fedcd.engines.kernels import load_kernels
 from fedcd.methods.registry import method
 from fedcd.protocol.base import Reply
 from fedcd.protocol.wire import Packet, decode, packet_size
@@ -22,7 +23,7 @@ from fedcd.site.sources import Source
 def run_local(
     sources: Mapping[str, Source], study: Study, settings: Settings, progress: Progress
 ) -> Result:
-    load_kernels(method(settings.strategy).modules)
+    load_kernels(method(settings.strategy))
     cost = Cost()
     sites = [Site(name, source) for name, source in sources.items()]
     outcome = run_plan(pipeline(study, settings, cost), sites, cost, progress)

@@ -1,5 +1,6 @@
 """The run config that the ServerApp reads."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,10 +9,10 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from fedcd.core.errors import InputError
-from fedcd.core.native import load_kernels
 from fedcd.core.settings import Settings
-from fedcd.core.study import Study, load_study
+from fedcd.core.study import Study, StudySource, load_study
 from fedcd.core.validation import load_toml, problems
+from fedcd.engines.kernels import load_kernels
 from fedcd.methods.registry import method, resolve
 from fedcd.report.folder import check_folder
 from fedcd.rounds.checkpoint import Checkpoint
@@ -62,14 +63,16 @@ class RunConfig:
     patience: float
 
     @classmethod
-    def parse(cls, config: Mapping[str, Any]) -> Self:
+    def parse(cls, config: Mapping[str, Any], source: StudySource = None) -> Self:
+        """Check a run config. A study that is given as `source` replaces the one that it names."""
+        plain = {k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in config.items()}
         try:
-            keys = _Keys.model_validate(dict(config))
+            keys = _Keys.model_validate(plain)
         except ValidationError as error:
             raise InputError("\n  ".join(["Bad run config:", *problems(error, _Keys)])) from None
-        study = load_study(keys.study or None)
+        study = load_study(source or keys.study or None)
         settings = resolve(Settings.from_run_config(config), study)
-        out = Path(keys.out).absolute() if keys.out else None
+        out = Path(keys.out).expanduser().absolute() if keys.out else None
         if out is not None:
             check_folder(out, keys.overwrite)
         prepare_for_flower(settings)
@@ -81,7 +84,7 @@ class RunConfig:
         else:
             sites = keys.sites
         checkpoint = (
-            Checkpoint(Path(keys.checkpoint).absolute(), study, settings)
+            Checkpoint(Path(keys.checkpoint).expanduser().absolute(), study, settings)
             if keys.checkpoint
             else None
         )
@@ -108,4 +111,4 @@ def prepare_for_flower(settings: Settings) -> None:
             f"The strategy {settings.strategy} needs more rounds than a deployment can afford, "
             "so it runs only on the local engine. Use that, or the strategy fed-lim."
         )
-    load_kernels(chosen.modules)
+    load_kernels(chosen)

@@ -1,24 +1,57 @@
-"""What a strategy consists of."""
+"""What a learning method consists of, and what the rest of fedcd may know about it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from fedcd.agreement.variables import Agreement
-from fedcd.core.settings import Settings
+from fedcd.core.native import Kernel
+from fedcd.core.settings import LearningSettings, Settings
 from fedcd.core.study import Study
 from fedcd.model.outcome import Graph
+from fedcd.protocol.base import Request
 from fedcd.rounds.plan import Plan
 
+Search = Callable[[Agreement, Study, Settings], Plan[Graph]]
 
-@dataclass(frozen=True)
+COMMON_SETTINGS = ("strategy", "score", "seed", "max_parents", "bootstrap")
+"""Every method has a use for these."""
+MISSINGNESS_SETTINGS = ("alpha", "max_conditioning")
+"""The settings of the tests with which a site learns why its values are missing."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Method:
-    search: Callable[[Agreement, Study, Settings], Plan[Graph]]
-    """Uses only the sums of the answers, so it can be masked, resampled and run beside others."""
+    name: str
+    """The value of the setting `strategy` that chooses it."""
+    search: Search
+    """It uses only sums over sites, so it can be masked, resampled and run beside others."""
     scores: tuple[str, ...]
     """The default comes first."""
-    modules: tuple[str, ...]
-    """What the in-process engine imports, and whose kernels it loads, before the clock starts."""
+    settings: tuple[str, ...] = ()
+    """The settings that it has a use for, beside the common ones."""
+    requests: tuple[type[Request], ...] = ()
+    """What it asks of the sites, so that an engine can make their kernels ready beforehand."""
+    kernels: tuple[Kernel[Any], ...] = ()
+    """The kernels that it runs at the coordinator."""
     discrete: bool = True
-    """Whether numeric columns are binned."""
+    """Whether measurements are cut into bins."""
     local_only: bool = False
     """Whether it needs more rounds than a Flower run can afford."""
+
+    def uses(self, setting: str) -> bool:
+        return setting in (*COMMON_SETTINGS, *self.settings)
+
+    @property
+    def ignored_settings(self) -> list[str]:
+        return [name for name in LearningSettings.model_fields if not self.uses(name)]
+
+    @property
+    def mixes(self) -> bool:
+        """Whether it combines the sites' evidence by one of the four mixtures."""
+        return self.uses("mixture")
+
+    @property
+    def learns_missingness(self) -> bool:
+        """Whether each site learns why its values are missing, and corrects for that."""
+        return self.uses("alpha")

@@ -44,7 +44,7 @@ def search_orders(
     state = np.zeros((SAVED_FAMILY + 1, size + 1), np.int64)
     state[ORDER, :size] = order
     regrets = np.full(len(scores), np.inf)
-    _search(
+    order_kernel(
         children,
         np.ascontiguousarray(parents),
         scores,
@@ -218,7 +218,7 @@ def _total(scores: Floats, state: Ints2) -> float:
 
 
 @Kernel
-def _search(
+def order_kernel(
     children: Ints,
     parents: Ints2,
     scores: Floats,

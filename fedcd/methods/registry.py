@@ -1,36 +1,49 @@
-"""The strategies by name."""
+"""The methods by name, and the check of a run's settings against its method."""
 
-from importlib import import_module
+from collections.abc import Sequence
 
-from fedcd.core.settings import Settings, choose
+from fedcd.core.settings import Settings, choose, flag_name
 from fedcd.core.study import Study
+from fedcd.core.text import listing
+from fedcd.methods.em.plan import FED_EM
 from fedcd.methods.hc.mixtures import MIXTURES
+from fedcd.methods.hc.plan import FED_HC_AIPW, FED_HC_IPW, FED_HC_PW
+from fedcd.methods.lim.federated import FED_LIM
+from fedcd.methods.lim.paper import LIM
 from fedcd.methods.method import Method
 
 STRATEGIES = {
-    "fed-hc-aipw": "hc.plan",
-    "fed-hc-ipw": "hc.plan",
-    "fed-hc-pw": "hc.plan",
-    "fed-em": "em.plan",
-    "lim": "lim.paper",
-    "fed-lim": "lim.federated",
+    each.name: each for each in (FED_HC_AIPW, FED_HC_IPW, FED_HC_PW, FED_EM, LIM, FED_LIM)
 }
-"""The module of `fedcd.methods` that has each in its `METHODS`. Only the chosen one is imported."""
 
 
 def method(strategy: str) -> Method:
-    found: Method = import_module(f"fedcd.methods.{STRATEGIES[strategy]}").METHODS[strategy]
-    return found
+    return STRATEGIES[strategy]
 
 
 def resolve(settings: Settings, study: Study) -> Settings:
     """The settings with every name checked and every default filled in."""
-    strategy = choose("strategy", settings.strategy, STRATEGIES)
-    scores = method(strategy).scores
+    chosen = method(choose("strategy", settings.strategy, STRATEGIES))
     study.knowledge.check_cap(settings.max_parents)
     names = {
-        "strategy": strategy,
-        "score": choose(f"{strategy} score", settings.score or scores[0], scores),
+        "strategy": chosen.name,
+        "score": choose(f"{chosen.name} score", settings.score or chosen.scores[0], chosen.scores),
         "mixture": choose("mixture", settings.mixture, MIXTURES),
     }
     return settings.model_copy(update=names)
+
+
+def ignored_setting_notices(settings: Settings, strategies: Sequence[str]) -> list[str]:
+    """Name each setting that was changed from its default, though the run has no use for it."""
+    changed = settings.model_dump(exclude_defaults=True)
+    notices = [
+        f"The setting {flag_name(name)} = {value} was ignored, as {listing(strategies)} "
+        f"{'has' if len(strategies) == 1 else 'have'} no use for it."
+        for name, value in changed.items()
+        if all(name in method(strategy).ignored_settings for strategy in strategies)
+    ]
+    if "folds" in changed and not settings.validation:
+        notices.append(
+            f"The setting folds = {settings.folds} was ignored, as nothing is validated."
+        )
+    return notices

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from itertools import count
-from typing import Any
 
 from fedcd.core.cost import Cost
 from fedcd.core.errors import FedcdError, InputError, RoundFailed
@@ -12,7 +11,7 @@ from fedcd.core.version import VERSION
 from fedcd.protocol.base import Masking, Request
 from fedcd.protocol.hello import Greeting, Hello
 from fedcd.rounds.checkpoint import Checkpoint
-from fedcd.rounds.plan import Answers, Plan, T
+from fedcd.rounds.plan import Answers, Plan, T, relay
 
 ATTEMPTS = 3
 
@@ -32,24 +31,22 @@ class Resilience:
         self._cost, self._progress = cost, progress
         self._greetings: Mapping[str, Greeting] = {}
         self._numbers = count()
+        self._files_are_read = False
 
     def wrap(self, plan: Plan[T]) -> Plan[T]:
         yield from self._ask(None)
-        answers: Any = None
         try:
-            for step in count():
-                try:
-                    request = plan.send(answers)
-                except StopIteration as finished:
-                    outcome: T = finished.value
-                    return outcome
-                answers = self._replay(request) or (yield from self._ask(request))
-                if step == 0:
-                    self._cost.start_learning()
+            return (yield from relay(plan, self._answer))
         finally:
             if self._checkpoint:
                 self._checkpoint.close()
-        raise AssertionError
+
+    def _answer(self, request: Request) -> Plan[Answers]:
+        answers = self._replay(request) or (yield from self._ask(request))
+        if not self._files_are_read:  # The sites read their files for the plan's first request.
+            self._files_are_read = True
+            self._cost.start_learning()
+        return answers
 
     def _replay(self, request: Request) -> Answers | None:
         answers = self._checkpoint.recall(request) if self._checkpoint else None

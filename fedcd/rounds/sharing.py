@@ -6,20 +6,17 @@ from typing import Any
 from fedcd.core.limits import MAX_ROUND_PARTS, MAX_ROUND_SUMS
 from fedcd.protocol.base import Request, Sample
 from fedcd.protocol.together import Together
-from fedcd.rounds.plan import Answers, Plan, T
+from fedcd.rounds.plan import Answers, Plan, T, relay
 
 
 def on_sample(plan: Plan[T], sample: Sample) -> Plan[T]:
     """`plan`, with the sites using only `sample` of their rows."""
-    answers: Any = None
-    while True:
-        try:
-            request = plan.send(answers)
-        except StopIteration as finished:
-            outcome: T = finished.value
-            return outcome
+
+    def ask(request: Request) -> Plan[Answers]:
         parts = [part.model_copy(update={"sample": sample}) for part in request.parts()]
-        answers = yield _joined(parts)
+        return (yield _joined(parts))
+
+    return relay(plan, ask)
 
 
 def together(plans: Sequence[Plan[T]]) -> Plan[list[T]]:

@@ -9,9 +9,9 @@ import pandas as pd
 
 from fedcd.agreement.variables import Agreement, agree
 from fedcd.core.cost import Cost
-from fedcd.core.native import load_kernels
 from fedcd.core.settings import Settings
 from fedcd.core.study import Study
+from fedcd.engines.kernels import load_kernels
 from fedcd.engines.local import run_plan
 from fedcd.methods.em.plan import Options, fed_em
 from fedcd.methods.registry import method, resolve
@@ -44,7 +44,7 @@ def _federated(
 ) -> Learned:
     study, cost, chosen = Study(), Cost(), method(strategy)
     settings = resolve(Settings(strategy=strategy, score=score, seed=federation.seed), study)
-    load_kernels(chosen.modules)
+    load_kernels(chosen)
 
     def plan() -> Plan[Graph]:
         graph = yield from (search or chosen.search)((yield from agree(study)), study, settings)

@@ -5,7 +5,7 @@ from support import CLINIC_EDGES, clinics, learn, pairs, run_at, site_of
 
 from fedcd.methods.registry import STRATEGIES, method
 from fedcd.site.policy import Policy
-from strategies.server_app import strategy_named
+from strategies import BY_NAME
 
 FEDERATED = [name for name in STRATEGIES if not method(name).local_only]
 
@@ -35,4 +35,4 @@ def test_it_gives_the_same_graph_masked_resumed_and_under_the_default_policy(str
             site_of(name, frame, policy=Policy(), secret=b"s") for name, frame in frames.items()
         ]
         assert run_at(sites, masked=True, checkpoint=tmp_path, strategy=strategy).edges == expected
-    assert strategy_named(strategy).name == strategy
+    assert BY_NAME[strategy].method.name == strategy

@@ -32,7 +32,7 @@ def additive_scores(shapes: Ints2, tables: Ints) -> Floats:
     A row of `shapes` holds the levels of the child and of its parents, padded with ones.
     """
     scores, cells = np.full(len(shapes), np.nan), shapes.prod(axis=1)
-    _fit(
+    additive_kernel(
         tables,
         shapes,
         np.empty((PLACES + shapes.shape[1], (cells // shapes[:, 0]).max(initial=1)), np.int64),
@@ -109,7 +109,7 @@ def _occam(margins: Floats2, first: int, end: int) -> float:
 
 
 @Kernel
-def _fit(
+def additive_kernel(
     tables: Ints,
     shapes: Ints2,
     seen: Ints2,

@@ -56,7 +56,7 @@ class Scorer:
             raise ValueError("the tables do not fit the families")
         size = len(families)
         scored = Scored(np.zeros(size), np.zeros(size, np.int64), np.zeros(size, np.int64))
-        _score(
+        score_kernel(
             tables,
             shapes,
             self._firsts[families[:, 0]],
@@ -116,7 +116,7 @@ def _classic(kind: int, counts: Ints, size: int, cells: int) -> float:
 
 
 @Kernel
-def _score(
+def score_kernel(
     tables: Ints,
     shapes: Ints2,
     firsts: Ints,

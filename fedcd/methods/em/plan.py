@@ -20,13 +20,14 @@ from fedcd.core.schema import cardinalities
 from fedcd.core.settings import Settings
 from fedcd.core.study import Study
 from fedcd.core.text import listing
+from fedcd.methods.discrete import discrete_rules, equivalence_edges
 from fedcd.methods.em import evidence
+from fedcd.methods.em.additive import additive_kernel
 from fedcd.methods.em.families import FamilySpace
-from fedcd.methods.em.family_scores import SCORES, Scored, Scorer
+from fedcd.methods.em.family_scores import SCORES, Scored, Scorer, score_kernel
 from fedcd.methods.em.pool import Pool
-from fedcd.methods.hc.plan import discrete_rules, equivalence_edges
-from fedcd.methods.method import Method
-from fedcd.methods.orders import Found, search_orders
+from fedcd.methods.method import MISSINGNESS_SETTINGS, Method
+from fedcd.methods.orders import Found, order_kernel, search_orders
 from fedcd.model.outcome import Graph
 from fedcd.protocol.batch import Batch
 from fedcd.protocol.em import CompletedTables, column_levels
@@ -245,15 +246,11 @@ def _batch(space: FamilySpace, families: Ints2, probes: Ints2) -> Batch:
     return Batch(column_levels(space.levels[:-1]), groups, np.column_stack((heads, lasts))[listed])
 
 
-MODULES = (
-    "fedcd.core.likelihood",
-    "fedcd.site.counting_kernel",
-    "fedcd.site.missingness",
-    "fedcd.site.imputation_kernel",
-    "fedcd.site.answers.em",
-    "fedcd.methods.em.additive",
-    "fedcd.methods.em.family_scores",
-    "fedcd.methods.orders",
+FED_EM = Method(
+    name="fed-em",
+    search=fed_em,
+    scores=SCORES,
+    settings=MISSINGNESS_SETTINGS,
+    requests=(CompletedTables,),
+    kernels=(additive_kernel, score_kernel, order_kernel),
 )
-
-METHODS = {"fed-em": Method(fed_em, SCORES, MODULES)}

@@ -8,17 +8,54 @@ import numpy as np
 from fedcd.core.criteria import CRITERIA
 from fedcd.core.likelihood import likelihood_gains
 from fedcd.core.native import Floats, Ints
+from fedcd.core.schema import Schema
+from fedcd.core.study import Study
 from fedcd.protocol.batch import Batch
-from fedcd.protocol.families import CountTables, FamilyRequest, ScoreGains, Share
+from fedcd.protocol.families import Correction, CountTables, FamilyRequest, ScoreGains, Share
 from fedcd.protocol.wire import from_fixed
 
 
-class Mixture(Protocol):
-    def request(self, criterion: str, total_rows: int, **common: Any) -> FamilyRequest:
-        """What to ask of the sites, given the fields that every `FamilyRequest` has."""
+@dataclass(frozen=True)
+class Queries:
+    """One round's (node, parent set) queries, with all that a site needs to answer them."""
 
-    def gains(self, batch: Batch, sums: Ints, criterion: str, total_rows: int) -> Floats:
+    batch: Batch
+    study: Study
+    variables: Schema
+    correction: Correction
+    criterion: str
+    total_rows: int
+    """The rows of all sites together."""
+
+    def request_fields(self) -> dict[str, Any]:
+        """The fields that every `FamilyRequest` has."""
+        return {
+            "study": self.study,
+            "variables": self.variables,
+            "correction": self.correction,
+            "groups": self.batch.groups.ravel(),
+            "members": self.batch.variables,
+        }
+
+
+class Aggregation(Protocol):
+    """How a hill climb asks about its queries, and what it makes of the answers."""
+
+    def request(self, queries: Queries) -> FamilyRequest:
+        """What to ask of the sites."""
+
+    def aggregate(self, queries: Queries, sums: Ints) -> Floats:
         """Each query's gain in score, or NaN where every site abstained."""
+
+
+class Mixture(Aggregation, Protocol):
+    @property
+    def description(self) -> str:
+        """A sentence for the methods paragraph of a report, without its full stop."""
+
+    @property
+    def needs_tables(self) -> bool:
+        """Whether the sites send tables of counts, and not only scores."""
 
 
 @dataclass(frozen=True)
@@ -26,32 +63,51 @@ class MixedScores:
     """Each site scores its own rows, and the gains are added in proportion to `share`."""
 
     share: Share
+    description: str
+    needs_tables = False
 
-    def request(self, criterion: str, total_rows: int, **common: Any) -> FamilyRequest:
-        return ScoreGains(criterion=criterion, share=self.share, total_rows=total_rows, **common)
+    def request(self, queries: Queries) -> FamilyRequest:
+        return ScoreGains(
+            criterion=queries.criterion,
+            share=self.share,
+            total_rows=queries.total_rows,
+            **queries.request_fields(),
+        )
 
-    def gains(self, batch: Batch, sums: Ints, criterion: str, total_rows: int) -> Floats:
-        rows, gains = sums[: len(batch)], from_fixed(sums[len(batch) :])
+    def aggregate(self, queries: Queries, sums: Ints) -> Floats:
+        count = len(queries.batch)
+        rows, gains = sums[:count], from_fixed(sums[count:])
         if self.share == "kept rows":
-            # No site knows the total that was kept, so each took its share of all rows.
-            gains *= total_rows / np.maximum(rows, 1)
+            # No site knows how many rows were kept in all, so each took its share of all rows.
+            gains *= queries.total_rows / np.maximum(rows, 1)
         return np.where(rows > 0, gains, np.nan)
 
 
 class SummedTables:
     """The sites' weighted tables are added, and scored once."""
 
-    def request(self, criterion: str, total_rows: int, **common: Any) -> FamilyRequest:
-        return CountTables(**common)
+    description = "The sites' count tables were added up and scored once"
+    needs_tables = True
 
-    def gains(self, batch: Batch, sums: Ints, criterion: str, total_rows: int) -> Floats:
-        gains, _ = likelihood_gains(from_fixed(sums[len(batch) :]), batch.shapes)
-        return batch.scored(gains, sums[: len(batch)], CRITERIA[criterion])
+    def request(self, queries: Queries) -> FamilyRequest:
+        return CountTables(**queries.request_fields())
+
+    def aggregate(self, queries: Queries, sums: Ints) -> Floats:
+        batch = queries.batch
+        rows, tables = sums[: len(batch)], from_fixed(sums[len(batch) :])
+        gains, _ = likelihood_gains(tables, batch.shapes)
+        return batch.scored(gains, rows, CRITERIA[queries.criterion])
 
 
 MIXTURES: dict[str, Mixture] = {
-    "GS": MixedScores("whole"),
-    "GW": MixedScores("site rows"),
-    "LW": MixedScores("kept rows"),
+    "GS": MixedScores("whole", "Each site scored its own records, and the scores were added up"),
+    "GW": MixedScores(
+        "site rows",
+        "Each site scored its own records, and the scores were weighted by the sites' sizes",
+    ),
+    "LW": MixedScores(
+        "kept rows",
+        "Each site scored its own records, and the scores were weighted by the records used",
+    ),
     "LS": SummedTables(),
 }

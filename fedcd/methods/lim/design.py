@@ -13,7 +13,7 @@ from fedcd.core.exact_moments import DIGITS, mean_and_deviation
 from fedcd.core.graph import members
 from fedcd.core.knowledge import Rules
 from fedcd.core.linear import MAX_PARAMETERS, Layout
-from fedcd.core.native import Floats2, Ints, Ints2
+from fedcd.core.native import Floats, Floats2, Ints, Ints2
 from fedcd.core.settings import Settings
 from fedcd.core.study import Study
 from fedcd.core.text import listing
@@ -27,9 +27,9 @@ from fedcd.protocol.lim import (
     layout_of,
 )
 from fedcd.protocol.wire import from_fixed, to_fixed
-from fedcd.regression.fits import Steps, flatten
+from fedcd.regression.fits import Family, Steps, flatten
 from fedcd.regression.surrogate import Surrogate
-from fedcd.rounds.plan import Plan, T
+from fedcd.rounds.plan import Plan, T, relay
 
 _BORROWING_ROUNDS = 3
 _LEAST_EIGENVALUE = 0.01
@@ -99,13 +99,9 @@ class Design:
 
     def ask(self, steps: Steps[T], rows: Rows) -> Plan[T]:
         """Carry a search's queries to the sites."""
-        sums: Any = None
-        while True:
-            try:
-                families, variables, parameters = flatten(steps.send(sums))
-            except StopIteration as finished:
-                outcome: T = finished.value
-                return outcome
+
+        def derivatives(queries: list[tuple[Family, Floats]]) -> Plan[Ints]:
+            families, variables, parameters = flatten(queries)
             self.rounds += 1
             answers = yield Derivatives(
                 **self._fields(rows),
@@ -115,7 +111,9 @@ class Design:
                 alpha=self.settings.alpha,
                 max_conditioning=self.settings.max_conditioning,
             )
-            sums = answers.sums
+            return answers.sums
+
+        return relay(steps, derivatives)
 
 
 def agree_design(

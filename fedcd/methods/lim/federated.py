@@ -3,6 +3,7 @@
 import numpy as np
 
 from fedcd.agreement.variables import Agreement
+from fedcd.core.criteria import CRITERIA
 from fedcd.core.graph import as_set
 from fedcd.core.settings import Settings
 from fedcd.core.study import Study
@@ -10,10 +11,11 @@ from fedcd.core.text import listing
 from fedcd.methods.lim.design import agree_design
 from fedcd.methods.lim.explore import Explorer, Space
 from fedcd.methods.lim.outcome import graph
-from fedcd.methods.lim.paper import MODULES, SCORES
 from fedcd.methods.lim.refine import Refiner
-from fedcd.methods.method import Method
+from fedcd.methods.method import MISSINGNESS_SETTINGS, Method
+from fedcd.methods.orders import order_kernel
 from fedcd.model.outcome import Graph
+from fedcd.protocol.lim import Derivatives, Products
 from fedcd.regression.fits import Fits
 from fedcd.rounds.plan import Plan
 
@@ -52,4 +54,12 @@ def fed_lim(agreement: Agreement, study: Study, settings: Settings) -> Plan[Grap
     return graph(design, refiner.dag, refiner.settled(), fits, oversized, notices)
 
 
-METHODS = {"fed-lim": Method(fed_lim, SCORES, MODULES, discrete=False)}
+FED_LIM = Method(
+    name="fed-lim",
+    search=fed_lim,
+    scores=tuple(CRITERIA),
+    settings=MISSINGNESS_SETTINGS,
+    requests=(Products, Derivatives),
+    kernels=(order_kernel,),
+    discrete=False,
+)

@@ -17,8 +17,9 @@ from fedcd.methods.lim.explore import Explorer, Space
 from fedcd.methods.lim.outcome import graph
 from fedcd.methods.lim.refine import Refiner
 from fedcd.methods.method import Method
+from fedcd.methods.orders import order_kernel
 from fedcd.model.outcome import Graph
-from fedcd.protocol.lim import answer_size
+from fedcd.protocol.lim import Derivatives, Products, answer_size
 from fedcd.regression.fits import LIKELIHOOD, Fits
 from fedcd.rounds.plan import Plan
 
@@ -79,15 +80,13 @@ def _rows_left_out(design: Design) -> list[str]:
     return [text]
 
 
-MODULES = ("fedcd.site.lim.kernel", "fedcd.site.answers.lim", "fedcd.methods.lim.orders")
-SCORES = ("bic", *sorted(CRITERIA.keys() - {"bic"}))
-
-METHODS = {
-    "lim": Method(
-        lim,
-        (*SCORES, LIKELIHOOD),
-        (*MODULES, "fedcd.methods.lim.phase_one"),
-        discrete=False,
-        local_only=True,
-    )
-}
+LIM = Method(
+    name="lim",
+    search=lim,
+    scores=(*CRITERIA, LIKELIHOOD),
+    settings=("lim_l1", "lim_threshold", "lim_tolerance", "lim_phases"),
+    requests=(Products, Derivatives),
+    kernels=(order_kernel,),
+    discrete=False,
+    local_only=True,
+)

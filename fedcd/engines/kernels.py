@@ -1,0 +1,30 @@
+"""Make a method's kernels ready before a run, so that no round waits for the compiler."""
+
+from typing import Any
+
+from fedcd.core.likelihood import gains_kernel
+from fedcd.core.native import Kernel
+from fedcd.methods.method import Method
+from fedcd.protocol.base import Request
+from fedcd.protocol.em import CompletedTables
+from fedcd.protocol.families import CountTables, ScoreGains
+from fedcd.protocol.lim import Derivatives, Products
+from fedcd.site.counting_kernel import count_batch, index_rows
+from fedcd.site.imputation_kernel import fill_rows
+from fedcd.site.lim.kernel import sum_derivatives, sum_products
+
+_COUNTING = (count_batch, index_rows, gains_kernel)
+SITE_KERNELS: dict[type[Request], tuple[Kernel[Any], ...]] = {
+    CountTables: _COUNTING,
+    ScoreGains: _COUNTING,
+    CompletedTables: (*_COUNTING, fill_rows),
+    Products: (sum_products,),
+    Derivatives: (sum_derivatives,),
+}
+"""What a site runs to answer each kind of request. Any other kernel loads when it is first used."""
+
+
+def load_kernels(method: Method) -> None:
+    at_sites = (kernel for kind in method.requests for kernel in SITE_KERNELS.get(kind, ()))
+    for kernel in (*method.kernels, *at_sites):
+        kernel.load()

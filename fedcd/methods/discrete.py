@@ -1,0 +1,35 @@
+"""What the methods that score tables of counts have in common."""
+
+import math
+
+from fedcd.agreement.variables import Agreement
+from fedcd.core.errors import InputError
+from fedcd.core.graph import Dag, arcs, members, settled_arcs
+from fedcd.core.knowledge import Rules
+from fedcd.core.limits import MAX_TABLE_CELLS
+from fedcd.core.schema import cardinalities
+from fedcd.core.settings import Settings
+from fedcd.core.study import Study
+from fedcd.core.text import listing
+from fedcd.model.edge import Edge
+
+
+def equivalence_edges(dag: Dag, names: list[str], rules: Rules) -> tuple[Edge, ...]:
+    """The edges of a graph that the data identify only up to Markov equivalence."""
+    settled = settled_arcs(dag, rules.fixes)
+    return tuple(sorted(Edge(names[a], names[b], (a, b) in settled) for a, b in arcs(dag)))
+
+
+def discrete_rules(agreement: Agreement, study: Study, settings: Settings) -> Rules:
+    """The study's knowledge over the agreed variables, if its tables are within the limit."""
+    names = agreement.names
+    levels = cardinalities(agreement.schema).tolist()
+    rules = study.knowledge.compile(names, settings.max_parents)
+    for child, parents in enumerate(map(members, rules.required)):
+        if (cells := math.prod(levels[v] for v in (child, *parents))) > MAX_TABLE_CELLS:
+            raise InputError(
+                f"The required parents of {names[child]!r} ({listing(names[v] for v in parents)}) "
+                f"give it a table of {cells:,} cells, and the limit is {MAX_TABLE_CELLS:,}. "
+                "Require fewer edges, or merge levels."
+            )
+    return rules
