@@ -14,23 +14,23 @@ from fedcd.core.settings import choose
 from simulations.bnlearn import BnlearnFailed
 from simulations.em.figure import draw
 from simulations.em.learners import ABLATIONS, LEARNERS, RIVALS
-from simulations.em.table import Key, Run, load_runs, markdown, save_runs
+from simulations.em.table import STOPPED, Key, Run, markdown
+from simulations.experiment import Experiment, save
 from simulations.federation import Federation
 from simulations.masks import MECHANISMS
 from simulations.metrics import compare
 from simulations.networks import PAPER_NETWORKS, network_files
-from simulations.studies.store import save
 
 command = make_app()
 
 
-def measure(key: Key) -> Run | None:
+def measure(key: Key) -> Run:
     federation = Federation(key.network, key.ratio, key.missingness, key.seed)
     try:
         learned = LEARNERS[key.learner](federation)
     except (subprocess.TimeoutExpired, BnlearnFailed) as error:
         print(error, file=sys.stderr)
-        return None
+        return STOPPED
     accuracy = compare(learned.edges, federation.true_edges)
     return Run(accuracy.f1, accuracy.precision, accuracy.recall, learned.rounds, learned.seconds)
 
@@ -53,11 +53,10 @@ def benchmark(
     networks = [choose("network", name, network_files()) for name in network or PAPER_NETWORKS]
     mechanism = choose("missingness", missingness, MECHANISMS)
     grid = product(learners, [mechanism], networks, ratio or (0.5, 2.0), range(seeds))
-    keys, runs = list(dict.fromkeys(Key(*each) for each in grid)), load_runs(out)
-    for key in sorted((key for key in keys if key not in runs), key=lambda each: each.seed):
-        print(*key, file=sys.stderr, flush=True)
-        runs[key] = measure(key)
-        save_runs(out, runs)
+    keys = list(dict.fromkeys(Key(*each) for each in grid))
+    # Seed by seed, so that an interrupted benchmark has whole replicates.
+    by_seed = sorted(keys, key=lambda key: key.seed)
+    runs = Experiment(out / "em-runs.csv", Key, Run).run(by_seed, measure)
     save(out, {f"em-{mechanism.lower()}.png": draw(runs, keys)})
     print(markdown(runs, keys))
 

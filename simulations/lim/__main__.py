@@ -9,10 +9,10 @@ from typer import Argument, Option
 
 from fedcd.cli.running import make_app, run
 from fedcd.core.settings import choose
+from simulations.experiment import save
 from simulations.lim import real, trials
 from simulations.lim.figures import figure
 from simulations.lim.methods import METHODS
-from simulations.studies.store import save
 
 Out = Annotated[Path, Option(help="The folder for tables, figures and results.")]
 Methods = Annotated[list[str] | None, Option(help=f"Repeatable: {', '.join(METHODS)}.")]

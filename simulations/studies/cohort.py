@@ -14,9 +14,9 @@ from scipy.special import expit
 
 from fedcd.core.native import Floats2
 from fedcd.core.schema import MISSING
+from simulations.experiment import as_csv
 from simulations.masks import draw_causes, mask
 from simulations.networks import Network
-from simulations.studies.store import as_csv
 
 CLINICS = tuple(f"synthetic-{number:02}" for number in range(1, 20))
 PATIENTS = 1_200

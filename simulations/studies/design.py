@@ -44,7 +44,19 @@ class Scores(NamedTuple):
     """Those of learning, set-up included."""
 
 
-Runs = dict[tuple[Cell, Learner], Scores]
+class Run(NamedTuple):
+    """The fields of a cell and of a learner, which together name one row of the grid's table."""
+
+    network: str
+    missingness: str
+    ratio: float
+    seed: int
+    strategy: str
+    score: str
+    method: str
+
+
+Runs = dict[Run, Scores]
 Job = tuple[Cell, list[Learner]]
 Finished = Generator[tuple[Job, list[Scores]], None, None]
 
@@ -76,7 +88,10 @@ class Design:
     def jobs(self, done: Runs) -> list[Job]:
         """The runs that are still to do, by cell."""
         learners = self.learners()
-        jobs = [(c, [each for each in learners if (c, each) not in done]) for c in self.cells()]
+        jobs = [
+            (cell, [learner for learner in learners if Run(*cell, *learner) not in done])
+            for cell in self.cells()
+        ]
         return [(cell, left) for cell, left in jobs if left]
 
 

@@ -8,9 +8,9 @@ from typer import Option
 import fedcd
 from fedcd.cli.running import make_app, run
 from fedcd.report.folder import check_folder
+from simulations.experiment import save
 from simulations.studies.cohort import STUDY, TARGET, TRUE_EDGES, clinic_files
 from simulations.studies.figures import figures, single_sources
-from simulations.studies.store import save
 
 LABEL = "SYNTHETIC COHORT: made-up patients, and no evidence about endometrial cancer"
 

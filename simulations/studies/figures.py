@@ -17,8 +17,8 @@ from fedcd import Edge, InputError, Result
 from fedcd.cli.running import make_app, run
 from fedcd.core.text import counted, printable
 from fedcd.report.picture import draw
+from simulations.experiment import as_markdown, save
 from simulations.studies.plotting import COLOURS, as_png, tidy_axes
-from simulations.studies.store import as_markdown, save
 
 Entry = Mapping[str, Any]
 

@@ -1,25 +1,23 @@
 """`python -m simulations.studies.grid`: the simulation study of Zanga et al. (2025)."""
 
-import sys
-import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Generator, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
-from fedcd.cli.running import make_app, run
+from fedcd.cli.running import make_app, run, say
 from fedcd.core.errors import InputError
 from fedcd.core.settings import choose
 from fedcd.core.text import counted
+from simulations.experiment import Experiment, save
 from simulations.networks import network_files
 from simulations.studies.cell import run_cell
-from simulations.studies.design import PRESETS, Design, Finished, Job, Runs
-from simulations.studies.store import RUNS_FILE, load_runs, save, save_runs
+from simulations.studies.design import PRESETS, Design, Finished, Job, Run, Runs, Scores
 from simulations.studies.tasks import on_ray
 
-_SECONDS_BETWEEN_SAVES = 5
+RUNS_FILE = "runs.csv"
 
 command = make_app()
 
@@ -59,21 +57,16 @@ def grid(
         scores=_chosen("score", score, paper.scores) or base.scores,
         mixtures=_chosen("mixture", mixture, paper.mixtures) or base.mixtures,
     )
-    runs = load_runs(out)
-    if jobs := design.jobs(runs):
-        _say(
-            f"{counted(len(jobs), 'cell')} to run, {len(design.cells()) - len(jobs):,} done before"
-        )
-        _complete(runs, jobs, on_ray(jobs, address) if use_ray else _here(jobs), out)
-    _report(runs, design, out)
+    experiment = Experiment(out / RUNS_FILE, Run, Scores)
+    if jobs := design.jobs(experiment.runs):
+        say(f"{counted(len(jobs), 'cell')} to run, {len(design.cells()) - len(jobs):,} done before")
+        finished = on_ray(jobs, address) if use_ray else _here(jobs)
+        experiment.record(_by_run(finished), sum(len(learners) for _, learners in jobs))
+    _report(experiment.runs, design, out)
 
 
 def _chosen(setting: str, values: list[str] | None, choices: Collection[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(choose(setting, value, choices) for value in values or ()))
-
-
-def _say(line: str) -> None:
-    print(line, file=sys.stderr, flush=True)
 
 
 def _here(jobs: Sequence[Job]) -> Finished:
@@ -81,23 +74,10 @@ def _here(jobs: Sequence[Job]) -> Finished:
         yield job, run_cell(*job)
 
 
-def _complete(runs: Runs, jobs: Sequence[Job], finished: Finished, out: Path) -> None:
-    """Add the jobs' scores to `runs`, saving on the way and however this ends."""
-    save_runs(out, runs)
-    start = saved = time.monotonic()
-    try:
-        with closing(finished):
-            for done, ((cell, learners), scores) in enumerate(finished, 1):
-                runs.update(zip(((cell, each) for each in learners), scores, strict=True))
-                if (now := time.monotonic()) - saved > _SECONDS_BETWEEN_SAVES or done == len(jobs):
-                    save_runs(out, runs)
-                    saved, left = now, (now - start) * (len(jobs) - done) / done
-                    _say(
-                        f"{done:,} of {counted(len(jobs), 'cell')} in {now - start:,.0f} s, "
-                        f"about {left / 60:,.0f} min to go"
-                    )
-    finally:
-        save_runs(out, runs)
+def _by_run(finished: Finished) -> Generator[tuple[Run, Scores], None, None]:
+    with closing(finished):
+        for (cell, learners), scores in finished:
+            yield from zip((Run(*cell, *learner) for learner in learners), scores, strict=True)
 
 
 def _report(runs: Runs, design: Design, out: Path) -> None:

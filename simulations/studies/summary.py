@@ -9,8 +9,8 @@ import numpy as np
 from scipy.stats import t
 
 from fedcd.core.native import Floats
-from simulations.studies.design import POOLED, Design, Learner, Runs
-from simulations.studies.store import as_csv, as_markdown
+from simulations.experiment import as_csv, as_markdown
+from simulations.studies.design import POOLED, Design, Learner, Run, Runs
 
 
 class Estimate(NamedTuple):
@@ -29,7 +29,7 @@ def estimate(values: Floats) -> Estimate:
 def f1_by_seed(runs: Runs, design: Design, method: str) -> Floats:
     """Each seed's mean over everything else in the design."""
     learners = [Learner(*each, method) for each in product(design.strategies, design.scores)]
-    f1 = [runs[cell, learner].f1 for cell in design.cells() for learner in learners]
+    f1 = [runs[Run(*cell, *learner)].f1 for cell in design.cells() for learner in learners]
     return np.asarray(np.reshape(f1, (design.seeds, -1)).mean(axis=1))
 
 

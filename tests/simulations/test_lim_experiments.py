@@ -36,7 +36,7 @@ def test_an_edge_counts_only_with_its_direction():
 
 
 def test_an_experiment_resumes_and_draws_its_figure(tmp_path, monkeypatch):
-    small = trials.Experiment([trials.Setting(3, 100), trials.Setting(3, 200)], ["laplace"], 1)
+    small = trials.Design([trials.Setting(3, 100), trials.Setting(3, 200)], ["laplace"], 1)
     monkeypatch.setitem(trials.EXPERIMENTS, "sizes", small)
     first = trials.run("sizes", ["logistic"], 1, tmp_path)
     monkeypatch.setitem(METHODS, "logistic", None)

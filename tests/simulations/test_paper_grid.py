@@ -1,6 +1,7 @@
 """The simulation grid: its design, its numbers, resuming, and Ray."""
 
 import csv
+import shutil
 import socket
 import subprocess
 import sys
@@ -15,18 +16,22 @@ from scipy import stats
 import fedcd
 from fedcd.engines.environment import QUIET, private_home, quiet_environment
 from fedcd.engines.supervisor import supervised
+from simulations.experiment import Experiment
 from simulations.federation import Federation
 from simulations.metrics import compare
 from simulations.studies import grid as command
 from simulations.studies.cell import run_cell
-from simulations.studies.design import PRESETS, Cell, Design, Learner, Scores
+from simulations.studies.design import PRESETS, Cell, Design, Learner, Run, Scores
 from simulations.studies.grid_figure import grid_figure
-from simulations.studies.store import load_runs, save_runs
 from simulations.studies.summary import summary_csv, verdicts
 from simulations.studies.tasks import driver_environment, on_ray
 
 SMALL = {"preset": "quick", "network": ["asia"], "ratio": [2.0], "mixture": ["LS"], "seeds": 2}
 FLAGS = ["--preset=quick", "--network=asia", "--ratio=2", "--mixture=LS", "--seeds=2"]
+
+
+def load_runs(out):
+    return Experiment(out / "runs.csv", Run, Scores).runs
 
 
 def test_the_default_is_the_papers_grid():
@@ -63,7 +68,7 @@ def test_intervals_are_over_seeds_and_gains_are_paired():
     pooled, gain = np.array([0.2, 0.8, 0.4, 0.6]), np.array([0.01, 0.02, 0.03, 0.02])
     f1 = {"pooled": pooled, "LS": pooled + gain, "complete": pooled}
     runs = {
-        (cell, learner): Scores(1, 1, 0, 0, f1[learner.method][cell.seed], 0, 1)
+        Run(*cell, *learner): Scores(1, 1, 0, 0, f1[learner.method][cell.seed], 0, 1)
         for cell in design.cells()
         for learner in design.learners()
     }
@@ -113,7 +118,7 @@ def test_an_interrupted_grid_resumes_to_the_same_files(finished, tmp_path, monke
 
 
 def test_another_grid_adds_to_the_table_and_reports_only_its_own_runs(finished, tmp_path):
-    save_runs(tmp_path, load_runs(finished))
+    shutil.copy(finished / "runs.csv", tmp_path)
     command.grid(tmp_path, engine="local", **SMALL | {"mixture": ["gs"], "seeds": 1})
     assert len(load_runs(tmp_path)) == 6 * 3 + 3
     summary = pd.read_csv(tmp_path / "summary.csv")

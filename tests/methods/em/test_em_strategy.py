@@ -25,7 +25,8 @@ from fedcd.site.gate import Site
 from fedcd.site.policy import Policy
 from fedcd.site.sources import FileSource, TableSource
 from simulations.em.__main__ import command
-from simulations.em.table import load_runs
+from simulations.em.table import Key, Run
+from simulations.experiment import Experiment
 from simulations.federation import Federation
 from simulations.masks import draw_causes, mask
 from simulations.metrics import compare
@@ -218,12 +219,12 @@ def test_flower_gives_the_local_graph(small):
 def test_the_benchmark_prints_the_means_of_its_runs_and_resumes(tmp_path):
     arguments = ["--out", str(tmp_path), "--network", "asia", "--ratio", "9", "--seeds", "1"]
     first = CliRunner().invoke(command, [*arguments, "--ablation"])
-    runs = load_runs(tmp_path)
+    runs = Experiment(tmp_path / "em-runs.csv", Key, Run).runs
     assert len(runs) == 7 and (tmp_path / "em-mnar.png").read_bytes().startswith(b"\x89PNG")
     for key, run in runs.items():
-        assert f"| {key.learner} | {run.f1:.2f} |" in first.stdout
+        assert f"| {key.learner} | {run.f1:.2f} |" in " ".join(first.stdout.split())
     federation = Federation("asia", 9, "MNAR", 0)
     direct = compare(pairs(learn(federation.frames())), federation.true_edges)
     assert [run.f1 for key, run in runs.items() if key.learner == "fed-em"] == [direct.f1]
     assert CliRunner().invoke(command, [*arguments, "--ablation"]).stdout == first.stdout
-    assert load_runs(tmp_path) == runs
+    assert Experiment(tmp_path / "em-runs.csv", Key, Run).runs == runs
