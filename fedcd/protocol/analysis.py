@@ -1,13 +1,13 @@
 """The requests that follow a search: tables of the learned families, and what describes a site.
 
-A run can do without any of them. So those that hold counts pass the gate as descriptions, and the
-site applies its policy item by item: it sends zeros for what it declines, and names the rule.
+A run can do without any of them. So a site applies its policy item by item, and sends zeros for
+what it declines. The sums start with a counter for each of `RULES`: the sites that applied it.
 """
 
 import math
 from functools import cached_property
 from graphlib import TopologicalSorter
-from typing import Annotated, Literal, Self, get_args
+from typing import Annotated, Literal, Self
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
@@ -16,13 +16,11 @@ from fedcd.core.exact_moments import DIGITS
 from fedcd.core.limits import MAX_BATCH_QUERIES, MAX_TABLE_CELLS, MAX_VARIABLES
 from fedcd.core.native import Floats
 from fedcd.core.schema import Schema, cardinalities
-from fedcd.protocol.base import Answer, Request, Reveals
+from fedcd.protocol.base import RULES, Answer, Request, Rule
 from fedcd.protocol.families import Correction
 from fedcd.protocol.wire import Vector
 
-Rule = Literal["release", "min_count", "max_family"]
-RULES: tuple[Rule, ...] = get_args(Rule)
-"""The sums of each request here start with one counter a rule: the sites that applied it."""
+__all__ = ["RULES", "Rule"]
 
 MAX_FAMILY_CELLS = 4_000_000
 """The most cells in the tables of one request."""
@@ -43,6 +41,8 @@ about that mean. Each is written by `to_digits`, so that any unit adds exactly."
 
 
 class AboutFamilies(Request):
+    optional = True
+
     variables: Schema
     families: tuple[Family, ...] = Field(min_length=1, max_length=MAX_BATCH_QUERIES)
 
@@ -64,9 +64,6 @@ class AboutFamilies(Request):
             raise ValueError("tables too large")
         return self
 
-    def reveals(self) -> Reveals:
-        return "description"
-
     def names(self) -> list[str]:
         return [self.variables[v].name for v in sorted({v for own in self.families for v in own})]
 
@@ -87,9 +84,6 @@ class Corrected(AboutFamilies):
 
 class EdgeTests(Corrected):
     """Then come chi-square and its degrees of freedom for each edge, in fixed point."""
-
-    def reveals(self) -> Reveals:
-        return "scores"
 
     def sums_size(self) -> int:
         edges = sum(len(family) - 1 for family in self.families)

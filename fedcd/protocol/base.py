@@ -1,6 +1,6 @@
 """What all requests and answers have in common."""
 
-from typing import ClassVar, Literal, Self
+from typing import ClassVar, Literal, Self, get_args
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -8,8 +8,9 @@ from pydantic import Field, model_validator
 from fedcd.core.study import Study
 from fedcd.protocol.wire import Message, Record, Vector
 
-Reveals = Literal["description", "scores", "tables"]
-"""What an answer shows in clear. "tables" covers any statistic from which counts can be had."""
+Rule = Literal["release", "min_count", "max_family"]
+RULES: tuple[Rule, ...] = get_args(Rule)
+"""The rules of a policy under which a site can decline a statistic."""
 
 
 class Reply(Message):
@@ -62,13 +63,15 @@ class Request(Message):
     """A question to every site. It is complete in itself, so a restarted site can answer it."""
 
     answer_type: ClassVar[type[Answer]] = Answer
+    optional: ClassVar[bool] = False
+    """Whether a run can do without the answer. A site then declines single items that its policy
+    does not allow, where it would otherwise refuse the whole request."""
+    fewer_counts: ClassVar[str] = "merge the rare levels"
+    """What a user can do when a site will not show the small counts in this answer."""
 
     study: Study
     sample: Sample = Sample()
     masking: Masking | None = None
-
-    def reveals(self) -> Reveals:
-        return "tables"
 
     def sums_size(self) -> int:
         """The length of `sums` in every answer."""

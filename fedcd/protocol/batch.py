@@ -3,14 +3,19 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
+from itertools import chain, groupby
+from operator import itemgetter
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from fedcd.core.batching import batches
 from fedcd.core.criteria import Criterion
 from fedcd.core.limits import MAX_BATCH_CELLS, MAX_BATCH_QUERIES, MAX_TABLE_CELLS
 from fedcd.core.native import Floats, Ints, Ints2
+
+_LARGEST_LOG = 21
+"""Over a billion configurations: far beyond the limit on a table, yet exact when rounded."""
 
 
 class Group(NamedTuple):
@@ -33,7 +38,7 @@ class Batch:
     levels: Ints
     """The number of levels of each variable."""
     groups: Ints2
-    """A row a group: the numbers of parents, of `also` and of candidates, then the rival."""
+    """A row for each group: its numbers of parents, `also` and candidates, then its `rival`."""
     variables: Ints
     """Group after group: the child, the parents, `also` and the candidates."""
 
@@ -59,9 +64,9 @@ class Batch:
         place = np.arange(len(self.variables)) - self.starts[group]
         levels = self.levels[self.variables]
         is_parent = (place > 0) & (place <= parents[group])
-        # Logarithms cannot overflow, and are exact enough up to far beyond the limit.
+        # A product of levels could overflow, so their logarithms are added instead.
         logs = np.bincount(group[is_parent], np.log(levels[is_parent]), len(self.groups))
-        configurations = np.rint(np.exp(np.minimum(logs, 21))).astype(np.int64)
+        configurations = np.rint(np.exp(np.minimum(logs, _LARGEST_LOG))).astype(np.int64)
         return np.column_stack(
             (
                 levels[place > (parents + also)[group]],
@@ -93,20 +98,12 @@ class Batch:
         if len(self) <= MAX_BATCH_QUERIES and self.cells.sum() <= most_cells:
             yield self
             return
-        piece: list[Group] = []
-        cells = queries = 0
-        sizes = iter(self.cells.tolist())
-        for group in self:
-            taken: list[int] = []
-            for candidate, size in zip(group.candidates, sizes, strict=False):
-                if queries and (cells + size > most_cells or queries == MAX_BATCH_QUERIES):
-                    last = [group._replace(candidates=taken)] if taken else []
-                    yield Batch.of(self.levels, piece + last)
-                    piece, taken, cells, queries = [], [], 0, 0
-                taken.append(candidate)
-                cells, queries = cells + size, queries + 1
-            piece.append(group._replace(candidates=taken))
-        yield Batch.of(self.levels, piece)
+        groups, cells = list(self), self.cells.tolist()
+        queries = [(place, v) for place, group in enumerate(groups) for v in group.candidates]
+        for piece in batches(range(len(self)), cells.__getitem__, most_cells, MAX_BATCH_QUERIES):
+            by_group = groupby((queries[query] for query in piece), key=itemgetter(0))
+            parts = [groups[g]._replace(candidates=[v for _, v in own]) for g, own in by_group]
+            yield Batch.of(self.levels, parts)
 
     def __iter__(self) -> Iterator[Group]:
         flat = self.variables.tolist()

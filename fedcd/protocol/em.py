@@ -35,6 +35,8 @@ class CompletedTables(Request):
     The draw depends on the request and the site's rows alone. The filled rows stay at the site.
     """
 
+    fewer_counts = "choose fed-hc-aipw with the mixture GS, GW or LW"
+
     variables: Schema
     correction: Correction
     """How the site learns its causes of missingness. With "pairwise" it assumes none."""

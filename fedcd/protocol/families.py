@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 from fedcd.core.criteria import CRITERIA
 from fedcd.core.limits import MAX_BATCH_CELLS
 from fedcd.core.schema import Schema, cardinalities
-from fedcd.protocol.base import Request, Reveals
+from fedcd.protocol.base import Request
 from fedcd.protocol.batch import Batch
 from fedcd.protocol.wire import Record, Vector
 
@@ -50,6 +50,8 @@ class FamilyRequest(Request):
 class CountTables(FamilyRequest):
     """Then come the weighted tables, end to end, in fixed point."""
 
+    fewer_counts = "choose the mixture GS, GW or LW"
+
     def sums_size(self) -> int:
         return len(self.batch) + int(self.batch.cells.sum())
 
@@ -70,9 +72,6 @@ class ScoreGains(FamilyRequest):
         if self.criterion not in CRITERIA:
             raise ValueError("unknown criterion")
         return self
-
-    def reveals(self) -> Reveals:
-        return "scores"
 
     def sums_size(self) -> int:
         return 2 * len(self.batch)

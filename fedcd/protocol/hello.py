@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from fedcd.protocol.base import Answer, Request, Reveals
+from fedcd.protocol.base import Answer, Request
 
 _HEX_32_BYTES = r"^[0-9a-f]{64}$"
 
@@ -17,9 +17,6 @@ class Greeting(Answer):
 
 class Hello(Request):
     answer_type = Greeting
-
-    def reveals(self) -> Reveals:
-        return "description"
 
     def summary(self) -> str:
         return "sites report in and exchange keys"

@@ -1,12 +1,18 @@
 """The set-up rounds, in which the sites agree on variables, levels and bins."""
 
-from typing import Annotated, Literal
+from itertools import pairwise
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeInt
+from pydantic import Field, NonNegativeInt, model_validator
 
 from fedcd.core.limits import MAX_COLUMNS, MAX_LEVELS, MAX_NUMERIC_LEVELS, MAX_VARIABLES
-from fedcd.protocol.base import Answer, Request, Reveals
+from fedcd.protocol.base import Answer, Request
 from fedcd.protocol.wire import Record
+
+MAX_SPELLINGS = 4 * MAX_LEVELS
+"""A level can be spelled in several ways, such as "Male", "male" and "MALE"."""
+MAX_CUTS = 100 * MAX_LEVELS
+"""The search for quantiles tries up to 100 round numbers near each cut."""
 
 Withheld = Literal["identifiers", "dates", "free text", "numbers with units"]
 
@@ -44,15 +50,12 @@ class Describe(Request):
 
     answer_type = Profile
 
-    def reveals(self) -> Reveals:
-        return "description"
-
     def summary(self) -> str:
         return "sites read and describe their tables"
 
 
 class Levels(Answer):
-    levels: dict[str, Annotated[tuple[str, ...], Field(max_length=4 * MAX_LEVELS)]]
+    levels: dict[str, Annotated[tuple[str, ...], Field(max_length=MAX_SPELLINGS)]]
     """The spellings that occur in each categorical variable, sorted."""
 
 
@@ -63,14 +66,18 @@ class Survey(Request):
     """
 
     answer_type = Levels
+    fewer_counts = "give cut points in the study file"
 
     levels_of: tuple[str, ...] = Field(max_length=MAX_VARIABLES)
-    cuts: dict[str, Annotated[tuple[float, ...], Field(max_length=100 * MAX_LEVELS)]] = Field(
+    cuts: dict[str, Annotated[tuple[float, ...], Field(max_length=MAX_CUTS)]] = Field(
         max_length=MAX_VARIABLES
     )
 
-    def reveals(self) -> Reveals:
-        return "tables" if self.cuts else "description"
+    @model_validator(mode="after")
+    def _check_cuts(self) -> Self:
+        if any(low >= high for own in self.cuts.values() for low, high in pairwise(own)):
+            raise ValueError("the cuts do not increase")
+        return self
 
     def names(self) -> list[str]:
         return [*self.levels_of, *self.cuts]

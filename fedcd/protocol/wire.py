@@ -3,7 +3,6 @@
 import hashlib
 import json
 from collections.abc import Sequence
-from importlib import import_module
 from typing import Annotated, Any, ClassVar, TypeVar
 
 import numpy as np
@@ -17,24 +16,24 @@ PROTOCOL_VERSION = 1
 MAX_HEADER_BYTES = 32 * 2**20
 MAX_PACKET_BYTES = 256 * 2**20
 
-TOPICS = ("base", "together", "hello", "setup", "families", "em", "lim", "analysis")
-"""The modules that define messages. A process imports only those that it meets."""
-
 Packet = list[NDArray[Any]]
 
-_SCALE = 2.0**30
+FIXED_POINT_UNIT = 2.0**30
+"""The integer that stands for 1. It leaves nine decimal digits on either side of the point."""
+LARGEST_FIXED = 2.0**62 / FIXED_POINT_UNIT
+"""Half of what 64 bits can hold."""
 
 
 def to_fixed(values: Floats) -> Ints:
     """Fixed point, in which sums over sites are exact and do not depend on their order."""
-    scaled = np.multiply(values, _SCALE, dtype=np.float64)
-    if not -(2.0**62) < scaled.min(initial=0) <= scaled.max(initial=0) < 2.0**62:
+    if not -LARGEST_FIXED < values.min(initial=0) <= values.max(initial=0) < LARGEST_FIXED:
         raise OverflowError("a statistic is not finite, or too large to send")
+    scaled = np.multiply(values, FIXED_POINT_UNIT, dtype=np.float64)
     return np.rint(scaled, out=scaled).astype(np.int64)
 
 
 def from_fixed(values: Ints) -> Floats:
-    return values / _SCALE
+    return values / FIXED_POINT_UNIT
 
 
 def _vector(value: object) -> Ints:
@@ -57,6 +56,7 @@ class Record(BaseModel):
 
 
 def _kind(cls: type) -> str:
+    """A message's name on the wire. Checkpoints are keyed on it, so a released one must stay."""
     return f"{cls.__module__.rpartition('.')[2]}.{cls.__name__}"
 
 
@@ -64,16 +64,13 @@ class Message(Record):
     """Something that travels. Its `Vector` fields go as arrays, and the rest as JSON."""
 
     kinds: ClassVar[dict[str, type["Message"]]] = {}
+    """Every kind that this process has imported, and so every kind that it can decode."""
 
     def __init_subclass__(cls) -> None:
         Message.kinds[_kind(cls)] = cls
 
 
 M = TypeVar("M", bound=Message)
-
-
-def topic(message: Message) -> str:
-    return _kind(type(message)).partition(".")[0]
 
 
 def packet_size(packet: Sequence[NDArray[Any]]) -> int:
@@ -112,8 +109,6 @@ def decode(packet: Sequence[NDArray[Any]], expected: type[M]) -> M:
                 f"The message is not in protocol version {PROTOCOL_VERSION}. "
                 "Run the same release of fedcd on both sides."
             )
-        if (module := str(header["kind"]).partition(".")[0]) in TOPICS:
-            import_module(f"fedcd.protocol.{module}")
         kind = Message.kinds[header["kind"]]
         if not issubclass(kind, expected):
             raise ProtocolError("The message is of an unexpected kind.")

@@ -1,8 +1,9 @@
 """Let several plans share their rounds, each on its own sample of the rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
+from fedcd.core.batching import batches
 from fedcd.core.limits import MAX_ROUND_PARTS, MAX_ROUND_SUMS
 from fedcd.protocol.base import Request, Sample
 from fedcd.protocol.together import Together
@@ -33,7 +34,7 @@ def together(plans: Sequence[Plan[T]]) -> Plan[list[T]]:
     for number in range(len(plans)):
         advance(number, None)
     while waiting:
-        asked = {number: waiting.pop(number) for number in list(_fitting(waiting))}
+        asked = {number: waiting.pop(number) for number in _longest_waiting(waiting)}
         answers = yield _joined([part for request in asked.values() for part in request.parts()])
         start = 0
         for number, request in asked.items():
@@ -47,12 +48,13 @@ def _joined(parts: Sequence[Request]) -> Request:
     return parts[0] if len(parts) == 1 else Together.of(parts)
 
 
-def _fitting(waiting: dict[int, Request]) -> Iterator[int]:
+def _longest_waiting(waiting: dict[int, Request]) -> list[int]:
     """The requests that have waited longest, as many as one round can carry."""
-    sums = parts = 0
-    for number, request in waiting.items():
-        size, count = request.sums_size(), len(request.parts())
-        if parts and (sums + size > MAX_ROUND_SUMS or parts + count > MAX_ROUND_PARTS):
-            return
-        sums, parts = sums + size, parts + count
-        yield number
+    rounds = batches(
+        waiting,
+        size=lambda number: waiting[number].sums_size(),
+        most_size=MAX_ROUND_SUMS,
+        count=lambda number: len(waiting[number].parts()),
+        most_count=MAX_ROUND_PARTS,
+    )
+    return next(rounds)

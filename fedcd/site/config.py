@@ -1,7 +1,5 @@
 """The site file: a deployed site's name, data and policy, which only the site can set."""
 
-import contextlib
-import os
 import secrets
 from pathlib import Path
 from typing import Literal, Self
@@ -10,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from fedcd.core.errors import InputError
 from fedcd.core.file_options import FileOptions
+from fedcd.core.files import write_atomically
 from fedcd.core.validation import load_toml
 from fedcd.reading.table import Table
 from fedcd.site.policy import Policy
@@ -62,9 +61,7 @@ class SiteConfig(BaseModel):
     def secret(self) -> bytes:
         """The key of the site's data fingerprints. It is made on first use, beside the log."""
         path = self.audit_log.with_name("fingerprint.key")
-        with (
-            contextlib.suppress(FileExistsError),
-            open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file,
-        ):
-            file.write(secrets.token_bytes(32))
+        # An empty file, which a full disk can leave behind, holds no key.
+        if not path.exists() or not path.stat().st_size:
+            write_atomically({path: secrets.token_bytes(32)}, mode=0o600)
         return path.read_bytes()

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Callable, MutableMapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
 from pydantic import BaseModel
@@ -26,6 +27,8 @@ Memory = MutableMapping[str, Packet]
 
 Key = Sequence[BaseModel | str | float]
 
+T = TypeVar("T")
+
 
 def digest(key: Key) -> bytes:
     texts = (part.model_dump_json() if isinstance(part, BaseModel) else repr(part) for part in key)
@@ -40,8 +43,7 @@ class SiteData:
     ) -> None:
         self.name, self.policy, self.study = name, policy, study
         self._source, self._memory = source, memory
-        self.objects: dict[str, object] = {}
-        """What is worth keeping for as long as this process lives."""
+        self._objects: dict[str, tuple[object, Any]] = {}
 
     @cached_property
     def table(self) -> Table:
@@ -51,7 +53,7 @@ class SiteData:
             raise refusal(
                 f"min_rows = {self.policy.min_rows}",
                 "any answer from a table this small",
-                "Options: leave the site out of the federation; or ask it to lower the limit.",
+                ["leave the site out of the federation", "ask it to lower the limit"],
             )
         columns = [column for column in table.columns if self.policy.allows(column.name)]
         notices = list(table.notices)
@@ -93,6 +95,13 @@ class SiteData:
             self._memory[slot] = kept = [stamp, *compute()]
         return kept[1:]
 
+    def keep(self, slot: str, key: object, make: Callable[[], T]) -> T:
+        """Like `recall`, for any object, but only for as long as this process lives."""
+        if slot not in self._objects or self._objects[slot][0] != key:
+            self._objects[slot] = key, make()
+        kept: T = self._objects[slot][1]
+        return kept
+
     def codes(self, schema: Schema) -> Bytes2:
         """A row of level codes for each agreed variable. A continuous one is all MISSING."""
         return self.recall("codes", schema, lambda: [self._encode(schema)])[0]
@@ -110,6 +119,6 @@ class SiteData:
                 raise refusal(
                     f"min_count = {self.policy.min_count}",
                     f"naming a rare level of {variable.name!r}, which no other site named",
-                    "Options: declare the levels in the study file; or ask the site to lower it.",
+                    ["declare the levels in the study file", "ask the site to lower it"],
                 ) from None
         return codes

@@ -1,87 +1,53 @@
-"""Count the tables of whole families, and decide which of them may leave the site."""
+"""Count the tables of whole families, for the requests that follow a search."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
 from fedcd.core.native import Floats, Ints
 from fedcd.core.schema import cardinalities
-from fedcd.protocol.analysis import RULES, Corrected, EdgeTests, Rule
+from fedcd.protocol.analysis import Corrected
 from fedcd.protocol.batch import Batch, Group
 from fedcd.protocol.families import Weighting
+from fedcd.site.blocks import Basis, smallest_counts
 from fedcd.site.counting import Counter
-from fedcd.site.policy import Guard
 from fedcd.site.view import View
 
 _ROWS_A_CELL = 10
 """With fewer complete rows than this for each cell, IPW gives way to aIPW, which deletes less."""
 
 
-def rule_against(guard: Guard, variables: int, counts: bool = True) -> Rule | None:
-    """The rule that keeps a statistic over this many variables, or its counts, out of the sums."""
-    release = guard.policy.release
-    if counts and "tables" not in release and not (guard.masked and "masked" in release):
-        return "release"
-    if variables > guard.policy.max_family:
-        return "max_family"
-    guard.check_family(variables)  # It cannot refuse now, and notes the size for the audit log.
-    return None
-
-
-def rule_counters(applied: Sequence[Rule | None]) -> Ints:
-    return np.array([rule in applied for rule in RULES], np.int64)
-
-
 def other_folds(view: View) -> View:
     """The training rows of a held-out fold, or the reverse."""
     kind = "train" if view.sample.kind == "test" else "test"
-    return View(view.data, view.sample.model_copy(update={"kind": kind}), view.guard)
+    return replace(view, sample=view.sample.model_copy(update={"kind": kind}))
 
 
-@dataclass(frozen=True)
-class Counted:
-    tables: list[Floats]
-    """Flat, and all zeros where the site declines or abstains."""
-    rules: list[Rule | None]
-    """The rule under which each family is declined."""
+def count_families(view: View, request: Corrected) -> tuple[list[Floats], Basis]:
+    """The flat weighted table of each family, and what the tables rest on."""
+    counter, families = _counter(view, request), request.families
+    weighting = request.correction.weighting
 
-    def declined(self) -> Ints:
-        """How an answer starts."""
-        each = [rule is not None for rule in self.rules]
-        return np.append(rule_counters(self.rules), each).astype(np.int64)
-
-
-def count_families(view: View, request: Corrected) -> Counted:
-    """The weighted tables. Those of `EdgeTests` stay at the site, so their cells may be small."""
-    guard, families = view.guard, request.families
-    leaving = not isinstance(request, EdgeTests)
-    rules = [rule_against(guard, len(family), leaving) for family in families]
-    tables = [np.zeros(cells) for cells in request.cells]
-    pending = [place for place, rule in enumerate(rules) if rule is None]
-    if not pending:
-        return Counted(tables, rules)
-    counter, weighting = _counter(view, request), request.correction.weighting
-    in_clear = leaving and not guard.masked and guard.policy.min_count > 1
-    while pending:
-        asked = [families[place] for place in pending]
-        weighted, rows = _count(counter, asked, weighting)
-        plain = _count(counter, asked, weighting, weigh=False)[0] if in_clear else weighted
-        scarce = []
-        for place, table, counts, kept in zip(pending, weighted, plain, rows, strict=True):
-            # The rows that were deleted are a count too, as the site's size is known.
-            deleted = counter.codes.shape[1] - kept
-            if weighting == "ipw" and kept < _ROWS_A_CELL * len(table):
-                scarce.append(place)
-            elif kept < guard.policy.min_rows and guard.too_few(np.array([kept])).any():
-                continue
-            elif in_clear and guard.hides_cells(partial(np.append, counts, deleted)):
-                rules[place] = "min_count"
-            else:
+    def count(weigh: bool) -> tuple[list[Floats], Ints]:
+        tables, rows = _count(counter, families, weighting, weigh)
+        enough = np.maximum(_ROWS_A_CELL * np.array(request.cells), view.data.policy.min_rows)
+        if weighting == "ipw" and (scarce := np.flatnonzero(rows < enough).tolist()):
+            again, rows[scarce] = _count(counter, [families[f] for f in scarce], "aipw", weigh)
+            for place, table in zip(scarce, again, strict=True):
                 tables[place] = table
-        pending, weighting = scarce, "aipw"
-    return Counted(tables, rules)
+        return tables, rows
+
+    @cache
+    def smallest() -> Ints:
+        plain, kept = count(weigh=False)
+        # The rows that were deleted are a count too, as the site's size is known.
+        deleted = smallest_counts(counter.codes.shape[1] - kept, 1)
+        return np.minimum(smallest_counts(np.concatenate(plain), request.cells), deleted)
+
+    tables, rows = count(weigh=True)
+    return tables, Basis(rows, np.array(list(map(len, families))), smallest=smallest)
 
 
 def _counter(view: View, request: Corrected) -> Counter:
@@ -96,8 +62,8 @@ def _counter(view: View, request: Corrected) -> Counter:
 
 
 def _count(
-    counter: Counter, families: Sequence[Sequence[int]], weighting: Weighting, weigh: bool = True
-) -> tuple[list[Floats], list[int]]:
+    counter: Counter, families: Sequence[Sequence[int]], weighting: Weighting, weigh: bool
+) -> tuple[list[Floats], Ints]:
     """Each family's table, with the child varying fastest, and the rows that it rests on."""
     # The first parent is the query's candidate. A variable alone is counted against itself.
     groups = [Group(family[-1], family[-2:0:-1], family[:1]) for family in families]
@@ -110,4 +76,4 @@ def _count(
     return [
         table if len(family) > 1 else table[:: counter.levels[family[0]] + 1]
         for family, table in zip(families, tables, strict=True)
-    ], rows
+    ], np.array(rows)

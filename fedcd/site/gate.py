@@ -1,9 +1,9 @@
-"""The one door of a site. Each request is validated, authorised, computed, masked and logged."""
+"""The one door of a site. Each request is validated, computed, released and logged."""
 
 import hmac
 import logging
 import secrets
-from importlib import import_module
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,18 +11,20 @@ import numpy as np
 from fedcd.core.errors import FedcdError, InputError, ProtocolError, RoundFailed
 from fedcd.core.version import VERSION
 from fedcd.protocol.base import Answer, Refusal, Reply, Request
-from fedcd.protocol.hello import Greeting, Hello
-from fedcd.protocol.wire import Packet, decode, encode, packet_digest, packet_size, topic
+from fedcd.protocol.hello import Hello
+from fedcd.protocol.together import Together
+from fedcd.protocol.wire import Packet, decode, encode, packet_digest, packet_size
+from fedcd.site.answers import ANSWERS
 from fedcd.site.audit import AuditLog
+from fedcd.site.blocks import Block, Fact
 from fedcd.site.data import Memory, SiteData, digest
 from fedcd.site.masking import Masks, new_key
-from fedcd.site.policy import LEAST_MASKED_SITES, OPEN, Guard, Policy, releasable
+from fedcd.site.policy import LEAST_MASKED_SITES, OPEN, Policy, releasable
+from fedcd.site.release import Disclosure, Part, Released, release
 from fedcd.site.sources import Source
 from fedcd.site.view import View
 
 _LOG = logging.getLogger("fedcd.site")
-_FORMS = ("description", "masked sums", "scores", "tables")
-"""From the least that an answer can show to the most."""
 
 
 class Site:
@@ -45,17 +47,16 @@ class Site:
     def handle(self, packet: Packet) -> Packet:
         """The reply to a request. It never raises, as an exception's text may quote a cell."""
         request: Request | None = None
-        guards: list[Guard] = []
         reply: Reply
         try:
             request = decode(packet, Request)
-            reply = self._answer(request, packet, guards)
+            reply, encoded, disclosure = self._answer(request, packet)
         except Exception as error:
-            reply = self._refusal(error)
-        try:
+            reply, disclosure = self._refusal(error), Disclosure()
             encoded = encode(reply)
+        try:
             if self._audit:
-                self._audit.append(_entry(request, packet, reply, encoded, guards))
+                self._audit.append(_entry(request, packet, reply, encoded, disclosure))
         except Exception:
             _LOG.exception("Site %s could not log an answer.", self.name)
             reason = "It cannot write its audit log, and releases nothing until it can."
@@ -70,51 +71,39 @@ class Site:
         bad_input, retry = isinstance(error, InputError), isinstance(error, RoundFailed)
         return Refusal(site=self.name, reason=reason, bad_input=bad_input, retry=retry)
 
-    def _answer(self, request: Request, packet: Packet, guards: list[Guard]) -> Answer:
+    def _answer(self, request: Request, packet: Packet) -> Released:
         if self._file_may_change:
             self._check_unchanged()
-        if isinstance(request, Hello):
-            return self._greeting()
         masking = request.masking
-        masks = masking and Masks(self.name, masking, packet_digest(packet), self._memory)
+        masks = Masks(self.name, masking, packet_digest(packet), self._memory) if masking else None
         # A table by site, or a sum to which only one site adds, is that site's table in clear.
         hidden = masking is not None and len(masking.keys) >= LEAST_MASKED_SITES
         hidden = hidden and not request.study.site_variable
-        answers = []
-        for part in request.parts():
-            if part.sample.site not in (None, self.name):
-                answers.append(Answer(site=self.name, sums=np.zeros(part.sums_size(), np.int64)))
-                continue
-            guards.append(Guard(self._policy, masked=hidden and part.sample.site is None))
-            answers.append(self._compute(part, guards[-1]))
-        if len(answers) == 1 and not masks:
-            return answers[0]
-        sums = np.concatenate([answer.sums for answer in answers])
-        return answers[0].model_copy(update={"sums": masks.apply(sums) if masks else sums})
+        parts = []
+        for part in request.parts() if isinstance(request, Together) else [request]:
+            masked = hidden and part.sample.site is None
+            asked = part.sample.site in (None, self.name)
+            parts.append(Part(part, self._compute(part, masked) if asked else None, masked))
+        return release(self.name, self._policy, parts, masks)
 
-    def _compute(self, request: Request, guard: Guard) -> Answer:
-        guard.authorise(request.reveals())
+    def _compute(self, request: Request, masked: bool) -> Sequence[Block]:
+        if isinstance(request, Hello):
+            return self._greeting()
+        if type(request) not in ANSWERS:
+            raise ProtocolError("The request is of no kind that this site answers.")
         if self._data is None or self._data.study != request.study:
             self._data = SiteData(
                 self.name, self._source, self._policy, request.study, self._memory
             )
-        try:
-            compute = import_module(f"fedcd.site.answers.{topic(request)}").ANSWERS[type(request)]
-        except (ModuleNotFoundError, KeyError):
-            raise ProtocolError("The request is of no kind that this site answers.") from None
-        answer: Answer = compute(View(self._data, request.sample, guard), request)
-        if len(answer.sums) != request.sums_size():
-            raise FedcdError("Its answer was not of the size that the request allows.")
-        return answer
+        return ANSWERS[type(request)](View(self._data, request.sample, masked), request)
 
-    def _greeting(self) -> Greeting:
+    def _greeting(self) -> list[Block]:
         state = self._source.fingerprint() + digest([self._policy])
-        return Greeting(
-            site=self.name,
-            version=VERSION,
-            public_key=new_key(self._memory),
-            fingerprint=hmac.digest(self._secret, state, "sha256").hex(),
-        )
+        return [
+            Fact("version", VERSION),
+            Fact("public_key", new_key(self._memory)),
+            Fact("fingerprint", hmac.digest(self._secret, state, "sha256").hex()),
+        ]
 
     def _check_unchanged(self) -> None:
         state = np.frombuffer(self._source.fingerprint() + digest([self._policy]), np.uint8)
@@ -128,25 +117,22 @@ class Site:
 
 
 def _entry(
-    request: Request | None, packet: Packet, reply: Reply, encoded: Packet, guards: list[Guard]
+    request: Request | None, packet: Packet, reply: Reply, encoded: Packet, shown: Disclosure
 ) -> dict[str, Any]:
     """An audit entry. It holds all that went in clear beside the sums, and a digest of those."""
-    forms = [guard.form for guard in guards if isinstance(reply, Answer) and len(reply.sums)]
     return {
         "request": type(request).__name__ if request else "malformed",
         "asked": request.summary() if request else "",
         "variables": sorted(
             {v for part in request.parts() for v in part.names()} if request else ()
         ),
-        "largest_family": max((guard.largest_family for guard in guards), default=0),
+        "largest_family": shown.largest_family,
         "masked_with": sorted(request.masking.keys) if request and request.masking else [],
         "request_sha256": packet_digest(packet).hex(),
-        "released": "refusal"
-        if isinstance(reply, Refusal)
-        else max(forms, key=_FORMS.index, default="description"),
+        "released": "refusal" if isinstance(reply, Refusal) else shown.form,
         "in_clear": reply.model_dump(mode="json", exclude={"sums"}),
         "numbers": len(reply.sums) if isinstance(reply, Answer) else 0,
-        "abstentions": sum(guard.abstentions for guard in guards),
+        "abstentions": shown.abstentions,
         "bytes": packet_size(encoded),
         "reply_sha256": packet_digest(encoded).hex(),
     }

@@ -1,7 +1,8 @@
-"""What the code that answers a request may see: one sample of the rows, under the site's policy."""
+"""What the code that answers a request may see: one sample of the site's rows."""
 
 import json
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,20 +10,19 @@ from numpy.typing import NDArray
 
 from fedcd.core.native import Bytes2
 from fedcd.core.schema import Schema, cardinalities
-from fedcd.protocol.base import Answer, Sample
+from fedcd.protocol.base import Sample
 from fedcd.protocol.families import Correction
 from fedcd.protocol.wire import Packet
 from fedcd.site.counting import Causes, Counter
 from fedcd.site.data import Key, SiteData, digest
-from fedcd.site.policy import Guard
 
 
+@dataclass(frozen=True)
 class View:
-    def __init__(self, data: SiteData, sample: Sample, guard: Guard) -> None:
-        self.data, self.sample, self.guard = data, sample, guard
-
-    def answer(self, *sums: NDArray[np.int64]) -> Answer:
-        return Answer(site=self.data.name, sums=np.concatenate([each.ravel() for each in sums]))
+    data: SiteData
+    sample: Sample
+    masked: bool
+    """Whether the coordinator will see the answer's sums only within a sum over enough sites."""
 
     def rng(self, *key: str | int) -> np.random.Generator:
         """A generator that depends on the key and the site's name, and on nothing else."""
@@ -67,11 +67,8 @@ class View:
         return dict(json.loads(stored.tobytes()))
 
     def counter(self, schema: Schema, correction: Correction) -> Counter:
-        key = (self.sample, schema, correction)
-        kept: Any = self.data.objects.get("counter")
-        if kept is None or kept[0] != key:
+        def make() -> Counter:
             causes = self.causes(schema, correction)
-            kept = key, Counter(self.codes(schema), cardinalities(schema), causes)
-            self.data.objects["counter"] = kept
-        counter: Counter = kept[1]
-        return counter
+            return Counter(self.codes(schema), cardinalities(schema), causes)
+
+        return self.data.keep("counter", (self.sample, schema, correction), make)

@@ -1,9 +1,11 @@
-"""Answers after a search. Each holds what the policy allows, and zeros for the rest."""
+"""Answers to the requests that follow a search."""
+
+from functools import partial
 
 import numpy as np
 
 from fedcd.core.errors import InputError
-from fedcd.core.exact_moments import to_digits
+from fedcd.core.exact_moments import DIGITS, to_digits
 from fedcd.core.independence import edge_statistics
 from fedcd.core.native import Bytes2, Floats, Ints
 from fedcd.core.network import BayesNet
@@ -17,42 +19,63 @@ from fedcd.protocol.analysis import (
     FamilyCounts,
     Overview,
     RiskCounts,
-    SiteFacts,
 )
-from fedcd.protocol.base import Answer
 from fedcd.protocol.wire import to_fixed
-from fedcd.site.fitting import count_families, other_folds, rule_against, rule_counters
+from fedcd.site.blocks import (
+    Basis,
+    Block,
+    Causes,
+    CountTable,
+    DeclinedItems,
+    Fact,
+    OwnFigures,
+    RegressionSums,
+    RulesApplied,
+    Score,
+    smallest_counts,
+)
+from fedcd.site.fitting import count_families, other_folds
 from fedcd.site.view import View
 
 _WIDEST_LOG_ODDS = 12.5
-_LARGEST = 1e40
+"""The bins of risk reach from about 4 in a million to as near to certainty."""
+_LEAST_RISK = 1e-12
+"""Keeps the log-odds finite."""
+_LARGEST_VALUE = 1e40
 """Keeps a sum of squares within what `to_digits` can write."""
 
 
-def family_counts(view: View, request: FamilyCounts) -> Answer:
-    counted = count_families(view, request)
-    return view.answer(counted.declined(), to_fixed(np.concatenate(counted.tables)))
+def _table_blocks(request: FamilyCounts, tables: list[Floats], basis: Basis) -> list[Block]:
+    counts = CountTable(basis, to_fixed(np.concatenate(tables)), request.cells)
+    return [RulesApplied(), DeclinedItems(counts), counts]
 
 
-def edge_tests(view: View, request: EdgeTests) -> Answer:
-    counted = count_families(view, request)
-    statistics = [edge_statistics(t) for t in request.tables(np.concatenate(counted.tables))]
-    return view.answer(counted.declined(), to_fixed(np.concatenate(statistics).ravel()))
+def family_counts(view: View, request: FamilyCounts) -> list[Block]:
+    return _table_blocks(request, *count_families(view, request))
 
 
-def risk_counts(view: View, request: RiskCounts) -> Answer:
-    guard = view.guard
+def edge_tests(view: View, request: EdgeTests) -> list[Block]:
+    tables, basis = count_families(view, request)
+    statistics = [edge_statistics(t).ravel() for t in request.tables(np.concatenate(tables))]
+    values = to_fixed(np.concatenate(statistics))
+    tests = Score(basis, lambda _rows: values, list(map(len, statistics)))
+    return [RulesApplied(), DeclinedItems(tests), tests]
+
+
+def risk_counts(view: View, request: RiskCounts) -> list[Block]:
     counts = np.zeros((2, len(request.scored_levels), 2, RISK_BINS), np.int64)
-    rule, too_dense = rule_against(guard, max(map(len, request.families))), False
-    if rule is None:
-        codes = view.data.codes(request.variables)
-        try:
-            _count_risks(view, request, codes, counts)
-        except InputError:  # The only one that inference raises.
-            too_dense = True
-        if guard.hides_cells(counts.ravel):
-            rule, counts[:] = "min_count", 0
-    return view.answer(rule_counters([rule]), np.array([too_dense], np.int64), counts)
+    codes, too_dense = view.data.codes(request.variables), 0
+    try:
+        _count_risks(view, request, codes, counts)
+    except InputError:  # The only one that inference raises.
+        too_dense = 1
+    rows, variables = counts[:, 0].sum(axis=(1, 2)), max(map(len, request.families))
+    basis = Basis(rows, variables, smallest=partial(smallest_counts, counts))
+    return [
+        RulesApplied(),
+        CountTable(Basis(rows.sum(keepdims=True), variables), np.array([too_dense])),
+        CountTable(basis, counts.ravel(), counts[0].size),
+    ]
 
 
 def _count_risks(view: View, request: RiskCounts, codes: Bytes2, counts: Ints) -> None:
@@ -67,60 +90,54 @@ def _count_risks(view: View, request: RiskCounts, codes: Bytes2, counts: Ints) -
     known = truth != MISSING
     risks = np.zeros((len(truth), network.sizes[request.target]))
     risks[known] = network.posterior(request.target, codes[:, known])
-    risks = risks.clip(1e-12, 1 - 1e-12)
+    risks = risks.clip(_LEAST_RISK, 1 - _LEAST_RISK)
     # A bin is centred on even odds, so that rounding cannot split the many rows that land there.
     steps = np.rint(np.log(risks / (1 - risks)) * (RISK_BINS / 2 / _WIDEST_LOG_ODDS))
     bins = (steps + RISK_BINS // 2).clip(0, RISK_BINS - 1).astype(np.int64)
     for side, own in zip((view, other_folds(view)), counts, strict=True):
         rows = side.take(np.arange(len(truth)))
         rows = rows[known[rows]]
-        if view.guard.too_few(np.array([len(rows)])).any():
-            continue
         for level, table in zip(request.scored_levels, own, strict=True):
             cells = (truth[rows] == level) * RISK_BINS + bins[rows, level]
             table[:] = np.bincount(cells, minlength=table.size).reshape(table.shape)
 
 
-def overview(view: View, request: Overview) -> SiteFacts:
-    schema, guard, policy = request.variables, view.guard, view.guard.policy
-    counted, codes = count_families(view, request), view.codes(schema)
-    in_clear = "tables" in policy.release
-    spread = np.zeros((len(schema), len(SPREAD)), np.int64)
-    moments: list[Ints] = []
-    missing: list[int | None] = []
-    for place, variable in enumerate(schema):
-        numbers = view.data.cells(variable.name) if variable.continuous else None
-        held = numbers.observed if numbers else int(np.count_nonzero(codes[place] != MISSING))
-        lacking, counts = codes.shape[1] - held, counted.tables[place]
-        small = any(0 < count < policy.min_count for count in (held, lacking))
-        missing.append(lacking if in_clear and not small else None)
-        if small and not guard.masked and not counted.rules[place]:
-            counted.rules[place], counts[:] = "min_count", 0
-        declined = counted.rules[place] is not None
-        spread[place] = (1, 0, 0, 0) if declined else (0, held > 0, held, _own_fit(counts))
-        if variable.continuous:
-            own = _moments(numbers) if numbers and not declined else np.zeros(len(MOMENTS))
-            moments += map(to_digits, own[:, None])
+def overview(view: View, request: Overview) -> list[Block]:
+    schema, policy, codes = request.variables, view.data.policy, view.codes(request.variables)
+    tables, of_tables = count_families(view, request)
+    margins = tables[: len(schema)]
+    numbers = {v: view.data.cells(each.name) for v, each in enumerate(schema) if each.continuous}
+    held = np.count_nonzero(codes != MISSING, axis=1)
+    held[list(numbers)] = [cells.observed if cells else 0 for cells in numbers.values()]
+    lacking = codes.shape[1] - held
+    least_lacking = smallest_counts(lacking, 1)
 
-    causes = None
-    if in_clear and request.correction.weighting != "pairwise":
-        causes = {v: tuple(own) for v, own in view.causes(schema, request.correction).items()}
-    tables = to_fixed(np.concatenate(counted.tables))
-    return SiteFacts(
-        site=view.data.name,
-        sums=np.concatenate([counted.declined(), tables, spread.ravel(), *moments]),
-        release=policy.release,
-        min_rows=policy.min_rows,
-        min_count=policy.min_count,
-        masked=guard.masked,
-        missing=tuple(missing),
-        # Beside a masked sum, one site's counts would help to tell those of the others.
-        counts=tuple(
-            tuple(own.round(6).tolist()) if own.any() and not guard.masked else ()
-            for own in counted.tables[: len(schema)]
+    def smallest() -> Ints:
+        return least_lacking.clip(max=np.asarray(of_tables.smallest())[: len(schema)])
+
+    of_variables = Basis(held, variables=1, smallest=smallest)
+    spread = np.column_stack((np.zeros_like(held), held > 0, held, list(map(_own_fit, margins))))
+    declined = np.tile([name == "declined" for name in SPREAD], len(schema)).astype(np.int64)
+    moments = [to_digits(m[None]) for cells in numbers.values() for m in _moments(cells)]
+    # Beside a masked sum, one site's counts would help to tell those of the others.
+    counts = [own.round(6).tolist() if own.any() and not view.masked else () for own in margins]
+    weighted = request.correction.weighting != "pairwise"
+    return [
+        *_table_blocks(request, tables, of_tables),
+        CountTable(of_variables, spread.ravel(), len(SPREAD), if_declined=declined),
+        RegressionSums(
+            Basis(held[list(numbers)], variables=1, smallest=lambda: least_lacking[list(numbers)]),
+            np.array(moments, np.int64).ravel(),
+            len(MOMENTS) * DIGITS,
         ),
-        causes=causes,
-    )
+        Fact("release", policy.release),
+        Fact("min_rows", policy.min_rows),
+        Fact("min_count", policy.min_count),
+        Fact("masked", view.masked),
+        OwnFigures("missing", Basis(held, 1, smallest=lambda: least_lacking), lacking.tolist()),
+        OwnFigures("counts", of_variables, counts, if_withheld=()),
+        Causes("causes", lambda: view.causes(schema, request.correction) if weighted else None),
+    ]
 
 
 def _own_fit(counts: Floats) -> int:
@@ -129,9 +146,11 @@ def _own_fit(counts: Floats) -> int:
     return round(float(seen @ np.log(seen / counts.sum())))
 
 
-def _moments(cells: Cells) -> Floats:
+def _moments(cells: Cells | None) -> Floats:
+    if cells is None:
+        return np.zeros(len(MOMENTS))
     held = ~np.isnan(cells.numbers())
-    values, counts = cells.numbers()[held].clip(-_LARGEST, _LARGEST), cells.counts[held]
+    values, counts = cells.numbers()[held].clip(-_LARGEST_VALUE, _LARGEST_VALUE), cells.counts[held]
     mean = np.average(values, weights=counts)
     return np.array([counts.sum() * mean, counts.sum() * mean**2, counts @ (values - mean) ** 2])
 

@@ -4,40 +4,45 @@ import numpy as np
 
 from fedcd.core.criteria import CRITERIA
 from fedcd.core.likelihood import likelihood_gains
-from fedcd.core.native import Floats, Ints
-from fedcd.protocol.base import Answer
+from fedcd.core.native import Floats, Ints, Ints2
 from fedcd.protocol.families import CountTables, FamilyRequest, ScoreGains
 from fedcd.protocol.wire import to_fixed
+from fedcd.site.blocks import Basis, Block, CountTable, Score, smallest_counts
 from fedcd.site.view import View
 
 
-def _count(view: View, request: FamilyRequest, weigh: bool = True) -> tuple[Floats, Ints]:
-    batch, correction = request.batch, request.correction
-    view.guard.check_family(int(batch.groups[:, 0].max()) + 2)
-    counter = view.counter(request.variables, correction)
-    tables, rows = counter.count(batch, correction.weighting, weigh)
-    if (few := view.guard.too_few(rows)).any():
-        rows[few], tables[np.repeat(few, batch.cells)] = 0, 0
-    return tables, rows
+def _count(view: View, request: FamilyRequest) -> tuple[Floats, Basis]:
+    """The weighted table of each query, and what it rests on."""
+    batch, weighting = request.batch, request.correction.weighting
+    counter = view.counter(request.variables, request.correction)
+    tables, rows = counter.count(batch, weighting)
+    parents, also, candidates = batch.groups[:, :3].T
+
+    def smallest() -> Ints:
+        return smallest_counts(counter.count(batch, weighting, weigh=False)[0], batch.cells)
+
+    variables = np.repeat(parents, candidates) + 2  # The child and the candidate.
+    return tables, Basis(rows, variables, np.repeat(also, candidates), smallest)
 
 
-def count_tables(view: View, request: CountTables) -> Answer:
-    view.guard.check_cells(
-        lambda: _count(view, request, weigh=False)[0], "choose the mixture GS, GW or LW"
-    )
-    tables, rows = _count(view, request)
-    return view.answer(rows, to_fixed(tables))
+def count_tables(view: View, request: CountTables) -> list[Block]:
+    tables, basis = _count(view, request)
+    return [CountTable(basis, basis.rows), CountTable(basis, to_fixed(tables), request.batch.cells)]
 
 
-def score_gains(view: View, request: ScoreGains) -> Answer:
-    batch, (tables, rows) = request.batch, _count(view, request)
-    gains = batch.scored(
-        likelihood_gains(tables, batch.shapes)[0], rows, CRITERIA[request.criterion]
-    )
-    rows[np.isnan(gains)] = 0
+def score_gains(view: View, request: ScoreGains) -> list[Block]:
+    batch, (tables, basis) = request.batch, _count(view, request)
+    likelihood, _ = likelihood_gains(tables, batch.shapes)
     site_rows = view.counter(request.variables, request.correction).codes.shape[1]
-    own = {"whole": request.total_rows, "site rows": site_rows, "kept rows": rows}[request.share]
-    return view.answer(rows, to_fixed(np.nan_to_num(gains) * (own / request.total_rows)))
+
+    def rows_and_gains(rows: Ints) -> Ints2:
+        gains = batch.scored(likelihood, rows, CRITERIA[request.criterion])
+        rows = np.where(np.isnan(gains), 0, rows)
+        shares = {"whole": request.total_rows, "site rows": site_rows, "kept rows": rows}
+        share = shares[request.share] / request.total_rows
+        return np.stack((rows, to_fixed(np.nan_to_num(gains) * share)))
+
+    return [Score(basis, rows_and_gains)]
 
 
 ANSWERS = {CountTables: count_tables, ScoreGains: score_gains}

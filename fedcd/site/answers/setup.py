@@ -6,11 +6,20 @@ import numpy as np
 
 from fedcd.core.errors import InputError
 from fedcd.core.limits import MAX_LEVELS
-from fedcd.core.native import Ints
 from fedcd.core.text import label_key, toml_key
 from fedcd.prepare.cells import Cells
 from fedcd.prepare.screening import sentinel_notice
-from fedcd.protocol.setup import ColumnProfile, Describe, Levels, Profile, Survey
+from fedcd.protocol.setup import MAX_SPELLINGS, Describe, Survey
+from fedcd.site.blocks import (
+    Basis,
+    Block,
+    CountTable,
+    Fact,
+    Labels,
+    Notices,
+    Profiles,
+    smallest_counts,
+)
 from fedcd.site.data import SiteData
 from fedcd.site.policy import releasable
 from fedcd.site.review import is_measurement
@@ -35,72 +44,58 @@ def problems(data: SiteData) -> list[InputError]:
     return found
 
 
-def _coarse(profile: ColumnProfile, step: int) -> ColumnProfile:
-    """The profile, such that it shows no count of present or missing cells below `step`."""
-    observed = profile.observed - profile.observed % step
-    numbers = min(profile.numbers, observed)
-    counts = {
-        "observed": observed,
-        "numbers": numbers,
-        "words": min(profile.words, observed - numbers),
-    }
-    return profile.model_copy(update=counts)
-
-
-def describe(view: View, request: Describe) -> Profile:
-    data, least = view.data, view.guard.policy.min_count
+def describe(view: View, request: Describe) -> list[Block]:
+    data = view.data
     if found := problems(data):
         lines = [releasable(error, data.policy) for error in found]
         lines.append("`fedcd check` at the site shows the rows and their values.")
         raise InputError("\n".join(lines))
     variables, unused = data.selection
     usable = [cells for key, cells in variables.items() if not data.profiles[key].withheld]
-    return Profile(
-        site=data.name,
-        rows=data.table.rows,
-        columns=tuple(_coarse(data.profiles[key], least) for key in sorted(variables)),
-        unused=tuple(sorted(unused)),
-        notices=(
-            *data.table.notices,
-            *sorted(n for c in usable for n in sentinel_notice(c, least)),
-        ),
-    )
+
+    def notices(least_rows: int) -> list[str]:
+        on_values = (notice for cells in usable for notice in sentinel_notice(cells, least_rows))
+        return [*data.table.notices, *sorted(on_values)]
+
+    return [
+        Fact("rows", data.table.rows),
+        Profiles("columns", [data.profiles[key] for key in sorted(variables)]),
+        Fact("unused", sorted(unused)),
+        Notices("notices", notices),
+    ]
 
 
-def _spellings(data: SiteData, cells: Cells) -> tuple[str, ...]:
+def _spellings(data: SiteData, cells: Cells) -> dict[str, int]:
+    """The number of rows with each spelling, for a column that has few enough to be levels."""
     levels = len(set(map(label_key, cells.frequencies)))
-    if levels > MAX_LEVELS or len(cells.frequencies) > 4 * MAX_LEVELS:
+    if levels > MAX_LEVELS or len(cells.frequencies) > MAX_SPELLINGS:
         raise InputError(
             f"{data.table.origin}, column {cells.column.name!r}: {levels:,} levels, and the limit "
             f"is {MAX_LEVELS}. Exclude it in the study file, or group its levels with recode in "
             f"[variables.{toml_key(cells.name)}]."
         )
-    return tuple(
-        sorted(s for s, rows in cells.frequencies.items() if rows >= data.policy.min_count)
-    )
+    return cells.frequencies
 
 
-def _count_up_to(cells: Cells | None, cuts: tuple[float, ...]) -> Ints:
-    if cells is None:
-        return np.zeros(len(cuts), np.int64)
-    order = np.argsort(cells.numbers())  # Missing values sort last.
-    running = np.concatenate(([0], np.cumsum(cells.counts[order])))
-    return running[np.searchsorted(cells.numbers()[order], cuts, cells.spec.closed)]
+def _counts_up_to(cells: Cells | None, cuts: tuple[float, ...]) -> CountTable:
+    """The number of values up to each cut. Its cells are the gaps between cuts, and both tails."""
+    counts, rows = np.zeros(len(cuts), np.int64), 0
+    if cells is not None:
+        order = np.argsort(cells.numbers())  # Missing values sort last.
+        running = np.concatenate(([0], np.cumsum(cells.counts[order])))
+        counts = running[np.searchsorted(cells.numbers()[order], cuts, cells.spec.closed)]
+        rows = cells.observed
+    smallest = partial(smallest_counts, np.diff(counts, prepend=0, append=rows))
+    return CountTable(Basis(np.array([rows]), variables=1, smallest=smallest), counts, len(cuts))
 
 
-def survey(view: View, request: Survey) -> Levels:
+def survey(view: View, request: Survey) -> list[Block]:
     data = view.data
     listed = {name: cells for name in request.levels_of if (cells := data.cells(name))}
-    counts = [_count_up_to(data.cells(name), cuts) for name, cuts in request.cuts.items()]
-    for own in counts:
-        view.guard.check_cells(
-            partial(np.diff, own, prepend=0), "give cut points in the study file"
-        )
-    return Levels(
-        site=data.name,
-        levels={name: _spellings(data, cells) for name, cells in listed.items()},
-        sums=np.concatenate([np.zeros(0, np.int64), *counts]),
-    )
+    return [
+        Labels("levels", {name: _spellings(data, cells) for name, cells in listed.items()}),
+        *(_counts_up_to(data.cells(name), cuts) for name, cuts in request.cuts.items()),
+    ]
 
 
 ANSWERS = {Describe: describe, Survey: survey}

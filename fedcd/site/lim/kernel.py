@@ -10,22 +10,24 @@ import numpy as np
 
 from fedcd.core.native import Floats, Floats2, Ints, Ints2, Kernel
 from fedcd.protocol.lim import ABSOLUTE, GRADIENT, LOSS, ROWS, WEIGHT
+from fedcd.protocol.wire import FIXED_POINT_UNIT
 
 SMOOTHING = 0.25
 """The Laplace loss |u| is taken as sqrt(u² + SMOOTHING²), so that Newton's method applies."""
 BLOCK = 256
 """The rows that are worked on at a time."""
 SPARE = 5
+"""The rows of scratch space that every family needs. A logistic one has one more a level."""
 _WEIGHTS, _LOSSES, _FACTORS, _TERMS, _ONES = range(SPARE)
 
-_UNIT = 2.0**30
 _LARGEST_LOSS = 1e6
+"""A row's loss is cut off here, so that a wild Newton step still gets a finite answer."""
 
 
 def _dot(a: Floats, b: Floats, count: int) -> np.int64:
     total = np.int64(0)
     for row in range(count):
-        total += np.int64(np.rint(a[row] * b[row] * _UNIT))
+        total += np.int64(np.rint(a[row] * b[row] * FIXED_POINT_UNIT))
     return total
 
 
@@ -106,9 +108,10 @@ def _laplace(x: Floats2, theta: Floats, count: int, spare: Floats2, out: Ints) -
     place = GRADIENT + len(theta)
     for a in range(len(theta)):
         out[GRADIENT + a] += _dot(terms, x[a], count)
-        _multiply(factors, x[a], count, losses)
+    for a in range(len(theta)):
+        _multiply(factors, x[a], count, terms)
         for b in range(a + 1):
-            out[place] += _dot(losses, x[b], count)
+            out[place] += _dot(terms, x[b], count)
             place += 1
 
 
@@ -185,9 +188,15 @@ def sum_derivatives(
     kept: Ints,
     x: Floats2,
     spare: Floats2,
+    largest_squares: Floats,
+    bounds: Floats,
     out: Ints,
 ) -> None:
-    """A row's weight is the product of the `factors` of the query's `partial` variables."""
+    """A row's weight is the product of the `factors` of the query's `partial` variables.
+
+    `largest_squares` holds each row's largest squared value, or 1 if that is more. No sum of a
+    family passes its entry in `bounds`, so the caller can tell whether one has wrapped around.
+    """
     for row in range(BLOCK):
         x[0, row] = spare[_ONES, row] = 1.0
     first = taken = written = 0
@@ -211,6 +220,9 @@ def sum_derivatives(
                 _laplace(x, theta, len(rows), spare, own)
             else:
                 _logistic(x, theta, starts[child + 1] - starts[child], len(rows), spare, own)
+            for row in range(len(rows)):
+                largest = spare[_LOSSES, row] + largest_squares[np.uint64(rows[row])] / SMOOTHING
+                bounds[family] += spare[_WEIGHTS, row] * largest
         first += len(variables)
         taken += size
         written += GRADIENT + size * (size + 3) // 2

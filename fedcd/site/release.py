@@ -1,0 +1,275 @@
+"""The one place where a site's policy is applied to an answer, and where the answer becomes bytes.
+
+Each disclosure rule is one method of `_Rules`, named after its key in the site file. docs/site.md
+describes the same rules for the owner of the data.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple, assert_never, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedcd.core.errors import FedcdError
+from fedcd.core.native import Ints
+from fedcd.protocol.base import RULES, Answer, Request, Rule
+from fedcd.protocol.setup import ColumnProfile
+from fedcd.protocol.wire import Packet, encode
+from fedcd.site import blocks
+from fedcd.site.blocks import Basis, Block, Score, Statistics
+from fedcd.site.masking import Masks
+from fedcd.site.policy import LEAST_MASKED_SITES, Policy, refusal
+
+Form = Literal["description", "masked sums", "scores", "tables"]
+"""What the audit log calls an answer, from the least that one can show to the most."""
+
+Flags = NDArray[np.bool_]
+
+
+class Part(NamedTuple):
+    """One of the requests that share a round, with what the site computed for it."""
+
+    request: Request
+    blocks: Sequence[Block] | None
+    """None where the request is for another site alone. This one then adds zeros."""
+    masked: bool
+    """Whether the coordinator will see the sums only within a sum over enough sites."""
+
+
+@dataclass
+class Disclosure:
+    """What an answer showed, for the audit log."""
+
+    forms: set[Form] = field(default_factory=lambda: {"description"})
+    largest_family: int = 0
+    abstentions: int = 0
+
+    @property
+    def form(self) -> Form:
+        return max(self.forms, key=get_args(Form).index)
+
+
+class Released(NamedTuple):
+    answer: Answer
+    packet: Packet
+    disclosure: Disclosure
+
+
+def release(site: str, policy: Policy, parts: Sequence[Part], masks: Masks | None) -> Released:
+    """Apply the policy to every block, add the masks, and encode the answer.
+
+    Raises:
+        InputError: The policy does not allow a request that the run cannot do without.
+    """
+    disclosure, sums = Disclosure(), []
+    fields: dict[str, Any] = {}
+    for request, computed, masked in parts:
+        if computed is None:
+            sums.append(np.zeros(request.sums_size(), np.int64))
+            continue
+        rules, own = _Rules(policy, request, masked, disclosure), []
+        for block in computed:
+            if isinstance(block, blocks.InClear):
+                fields[block.field] = rules.in_clear(block)
+            else:
+                own.append(rules.summed(block, computed).ravel())
+        if sum(map(len, own)) != request.sums_size():
+            raise FedcdError("Its answer was not of the size that the request allows.")
+        if request.sums_size():
+            disclosure.forms.add("masked sums" if masked else "scores")
+        sums += own
+    joined = np.concatenate([np.zeros(0, np.int64), *sums])
+    answer_type = parts[0].request.answer_type
+    answer = answer_type(site=site, sums=masks.apply(joined) if masks else joined, **fields)
+    return Released(answer, encode(answer), disclosure)
+
+
+class _Verdict(NamedTuple):
+    """What becomes of each item of a block."""
+
+    abstains: Flags
+    """The site takes no part, and sends zeros. The other sites' answers still count."""
+    declines: dict[Rule, Flags]
+    """The site says that it gives no answer, so that the coordinator does without the item."""
+
+    @property
+    def declined(self) -> Flags:
+        return np.asarray(np.logical_or.reduce(list(self.declines.values())))
+
+
+class _Rules:
+    """A policy, applied to the answer to one request."""
+
+    def __init__(
+        self, policy: Policy, request: Request, masked: bool, disclosure: Disclosure
+    ) -> None:
+        self._policy, self._request, self._masked = policy, request, masked
+        self._disclosure = disclosure
+        self._verdicts: dict[tuple[Basis, str], _Verdict] = {}
+
+    # The four rules. Each gives the items that it keeps at the site.
+
+    def _release(self, kind: str) -> bool:
+        """Only the kinds of statistic that the policy lists may leave. "tables" allows all."""
+        allowed = self._policy.release
+        return not (
+            "tables" in allowed or kind in allowed or (self._masked and "masked" in allowed)
+        )
+
+    def _max_family(self, variables: Ints | int) -> Flags:
+        """No statistic may depend on more than this many variables."""
+        return np.asarray(variables) > self._policy.max_family
+
+    def _min_rows(self, rows: Ints) -> Flags:
+        """No statistic may rest on fewer rows than this."""
+        return (rows > 0) & (rows < self._policy.min_rows)
+
+    def _min_count(self, counts: Ints | int) -> Flags:
+        """No count below this may be shown in clear, and no label named that fewer rows hold."""
+        return (np.asarray(counts) > 0) & (np.asarray(counts) < self._policy.min_count)
+
+    def _rounded(self, counts: Any) -> Any:
+        """Counts that go in clear without their table are rounded down to a multiple of min_count.
+
+        A study can declare any level missing, so a count of present values can be a single cell.
+        """
+        return counts - counts % self._policy.min_count
+
+    def _small_cells(self, basis: Basis) -> Flags:
+        if self._policy.min_count == 1:  # This spares a recount.
+            return np.zeros(len(basis.rows), bool)
+        return self._min_count(basis.rows) | self._min_count(basis.smallest())
+
+    def _verdict(self, block: Statistics | Score) -> _Verdict:
+        key = block.basis, "scores" if isinstance(block, Score) else "tables"
+        if key not in self._verdicts:
+            self._verdicts[key] = self._judge(*key)
+        return self._verdicts[key]
+
+    def _judge(self, basis: Basis, kind: str) -> _Verdict:
+        unlisted = np.full(len(basis.rows), self._release(kind))
+        too_wide = ~unlisted & self._max_family(basis.variables)
+        allowed, involved = ~(unlisted | too_wide), basis.variables + basis.filters
+        # A search can do without the few queries that only their filters take beyond the limit.
+        abstains = self._min_rows(basis.rows) | self._max_family(involved)
+        small = np.zeros_like(allowed)
+        if not self._masked and kind == "scores":
+            abstains |= self._min_count(basis.rows)
+        elif not self._masked and allowed.any():
+            small = allowed & ~abstains & self._small_cells(basis)
+        abstains &= allowed
+        declines: dict[Rule, Flags] = {
+            "release": unlisted,
+            "max_family": too_wide,
+            "min_count": small,
+        }
+        for rule, items in declines.items():
+            if items.any() and not self._request.optional:
+                raise self._refusal(rule, kind, basis)
+
+        shown, noted = allowed & ~abstains & ~small, self._disclosure
+        noted.abstentions += int(abstains.sum())
+        noted.largest_family = int(np.max(involved * shown, initial=noted.largest_family))
+        if kind == "tables" and not self._masked and shown.any():
+            noted.forms.add("tables")
+        return _Verdict(abstains, declines)
+
+    def summed(self, block: blocks.Summed, answer: Sequence[Block]) -> NDArray[np.int64]:
+        """The numbers that a block adds to the sums."""
+        match block:
+            case blocks.RulesApplied():
+                verdicts = [self._verdict(b) for b in answer if isinstance(b, Statistics | Score)]
+                applied = [any(v.declines[rule].any() for v in verdicts) for rule in RULES]
+                return np.array(applied, np.int64)
+            case blocks.DeclinedItems():
+                return self._verdict(block.of).declined.astype(np.int64)
+            case Score():
+                rows = block.basis.rows
+                values = block.values(rows if self._masked else self._rounded(rows))
+                return self._blanked(block, values, 0)
+            case blocks.CompletedTable() if self._policy.min_rows > 1 or self._policy.min_count > 1:
+                return self.summed(self._without_rare_observed(block), answer)
+            case Statistics():
+                return self._blanked(block, block.values, block.if_declined)
+        assert_never(block)
+
+    def _blanked(self, block: Statistics | Score, values: Ints, if_declined: Ints | int) -> Ints:
+        verdict = self._verdict(block)
+        for items, blank in ((verdict.abstains, 0), (verdict.declined, if_declined)):
+            if items.any():
+                values = np.where(np.repeat(items, block.lengths), blank, values)
+        return values
+
+    def _without_rare_observed(self, block: blocks.CompletedTable) -> blocks.CountTable:
+        """The rules hold for the rows that really have a table's variables, and then for the whole.
+
+        The coordinator chooses the network, and so could steer the filled cells out of the way.
+        """
+        observed = block.observed()
+        values = block.values - observed.values + self._blanked(observed, observed.values, 0)
+        basis = replace(
+            block.basis,
+            rows=block.basis.rows - observed.basis.rows * self._verdict(observed).abstains,
+            smallest=lambda: blocks.smallest_counts(values, block.lengths),
+        )
+        return blocks.CountTable(basis, values, block.lengths)
+
+    def in_clear(self, block: blocks.InClear) -> object:
+        """The value of the field that a block fills."""
+        own_tables = "tables" in self._policy.release
+        match block:
+            case blocks.Fact():
+                return block.value
+            case blocks.Labels():
+                return {
+                    name: sorted(label for label, rows in own.items() if not self._min_count(rows))
+                    for name, own in block.rows.items()
+                }
+            case blocks.Profiles():
+                return [self._rounded_profile(column) for column in block.columns]
+            case blocks.Notices():
+                return block.texts(self._policy.min_count)
+            case blocks.Causes():
+                return block.learn() if own_tables else None
+            case blocks.OwnFigures() if not own_tables:
+                return [block.if_withheld] * len(block.values)
+            case blocks.OwnFigures():
+                withheld = self._min_rows(block.basis.rows) | self._small_cells(block.basis)
+                figures = zip(block.values, withheld, strict=True)
+                return [block.if_withheld if hidden else value for value, hidden in figures]
+        assert_never(block)
+
+    def _rounded_profile(self, column: ColumnProfile) -> ColumnProfile:
+        observed = self._rounded(column.observed)
+        numbers = min(column.numbers, observed)
+        words = min(column.words, observed - numbers)
+        return column.model_copy(update={"observed": observed, "numbers": numbers, "words": words})
+
+    def _refusal(self, rule: Rule, kind: str, basis: Basis) -> FedcdError:
+        policy = self._policy
+        if rule == "max_family":
+            return refusal(
+                f"max_family = {policy.max_family}",
+                f"a query over {np.max(basis.variables)} variables",
+                [f"set max-parents to {policy.max_family - 1}", "ask the site to raise the limit"],
+            )
+        if rule == "min_count":
+            return refusal(
+                f"min_count = {policy.min_count}",
+                "a table in clear with a smaller count in it",
+                ["use secure aggregation", self._request.fewer_counts, "ask the site to lower it"],
+            )
+        ways = {
+            "masked": f"use secure aggregation over {LEAST_MASKED_SITES} or more sites, with no "
+            "site variable",
+            "scores": "use a hill climb with the mixture GS, GW or LW and declared bins",
+        }
+        return refusal(
+            f"release = {list(policy.release)}",
+            "masked sums" if self._masked else f"{kind} in clear",
+            [
+                *(way for needs, way in ways.items() if needs in policy.release),
+                f'ask the site to add "{"masked" if self._masked else kind}" to `release`',
+            ],
+        )
