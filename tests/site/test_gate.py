@@ -243,3 +243,9 @@ def test_a_site_with_a_policy_does_not_say_which_rows_hold_another_value():
         reply, _ = ask(site_of("a", clinic(0), policy=Policy(release=["tables"])), encode(request))
         assert "column 'sex': a value is not" in reply.reason
         assert not any(map(str.isdigit, reply.reason))
+
+
+def test_an_empty_fingerprint_key_is_replaced_once(tmp_path):
+    own = SiteConfig(name="a", data=tmp_path / "a.csv", audit_log=tmp_path / "audit.jsonl")
+    (tmp_path / "fingerprint.key").touch()
+    assert len(own.secret()) == 32 and own.secret() == own.secret()

@@ -1,0 +1,156 @@
+"""The disclosure rules, held against counts that pandas makes of the same rows."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import site_of
+
+from fedcd.core.schema import Variable
+from fedcd.core.study import Study
+from fedcd.engines.local import ask
+from fedcd.protocol.analysis import FamilyCounts
+from fedcd.protocol.base import RULES, Refusal
+from fedcd.protocol.batch import Batch, Group
+from fedcd.protocol.families import Correction, CountTables, ScoreGains
+from fedcd.protocol.lim import Coding, Derivatives, Products
+from fedcd.protocol.setup import Survey
+from fedcd.protocol.wire import encode, from_fixed, to_fixed
+from fedcd.site.policy import Policy
+
+NAMES = "abcd"
+SCHEMA = tuple(Variable(name=name, levels=("n", "y")) for name in NAMES)
+PLAIN = Correction(weighting="pairwise", alpha=0.01, max_conditioning=3)
+DECLARED = Study(variables={name: {"levels": ["n", "y"]} for name in NAMES})
+
+
+def rows_of(seed, rows=60):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame({name: rng.choice(["n", "y"], rows, p=[0.7, 0.3]) for name in NAMES})
+    return frame.mask(rng.random(frame.shape) < 0.3).assign(x=rng.permutation(rows) / 7)
+
+
+def reply(frame, policy, request):
+    return ask(site_of("here", frame, policy=policy), encode(request))[0]
+
+
+def query(kind, group, study=DECLARED, **fields):
+    batch = Batch.of(np.full(len(NAMES), 2), [group])
+    arrays = {"groups": batch.groups.ravel(), "members": batch.variables}
+    return kind(study=study, variables=SCHEMA, correction=PLAIN, **arrays, **fields)
+
+
+def scores(group, study=DECLARED, criterion="bic", share="whole"):
+    return query(ScoreGains, group, study, criterion=criterion, share=share, total_rows=1000)
+
+
+policies = st.builds(
+    Policy,
+    min_rows=st.integers(1, 25),
+    min_count=st.integers(1, 8),
+    max_family=st.integers(1, 4),
+    release=st.sampled_from([(), ("scores",), ("masked",), ("tables",), ("tables",)]),
+)
+
+
+@settings(derandomize=True, max_examples=300, deadline=None, database=None)
+@given(
+    st.integers(0, 20),
+    policies,
+    st.permutations(range(4)),
+    st.integers(0, 2),
+    st.integers(0, 2),
+    st.sampled_from(["tables", "scores", "families"]),
+)
+def test_no_answer_in_clear_breaks_a_rule(seed, policy, order, parents, also, kind):
+    child, candidate, *others = order
+    group = Group(child, others[:parents], [candidate], others[parents:][:also])
+    family = [child, candidate, *group.parents]
+    involved = [NAMES[v] for v in (*family, *(() if kind == "families" else group.also))]
+    frame = rows_of(seed)
+    kept = frame.dropna(subset=involved)
+    cells = kept.groupby([NAMES[v] for v in family]).size()
+    allowed = (
+        len(involved) <= policy.max_family
+        and len(kept) >= max(policy.min_rows, policy.min_count)
+        and bool({"tables", kind} & set(policy.release))
+        and (kind == "scores" or cells.min() >= policy.min_count)
+    )
+    if kind == "families":
+        request = FamilyCounts(
+            study=DECLARED, variables=SCHEMA, correction=PLAIN, families=[family]
+        )
+        shown = reply(frame, policy, request).sums[len(RULES) + 1 :]
+        allowed &= not 0 < len(frame) - len(kept) < policy.min_count
+    else:
+        request = scores(group) if kind == "scores" else query(CountTables, group)
+        answer = reply(frame, policy, request)
+        shown = np.zeros(1) if isinstance(answer, Refusal) else answer.sums
+    assert shown.any() == allowed
+    if allowed and kind == "scores":
+        assert shown[0] == len(kept) - len(kept) % policy.min_count
+    elif allowed:
+        counts = from_fixed(shown[kind == "tables" :])
+        assert sorted(counts[counts > 0]) == sorted(cells)
+
+
+@settings(derandomize=True, max_examples=150, deadline=None, database=None)
+@given(st.lists(st.floats(-1, 10), min_size=1, max_size=3), st.integers(1, 10))
+def test_no_gap_between_cuts_and_no_tail_shows_a_small_count(cuts, least):
+    frame, policy = rows_of(0), Policy(min_count=least, release=["tables"])
+    request = Survey.model_construct(study=Study(), levels_of=(), cuts={"x": tuple(cuts)})
+    answer = reply(frame, policy, request)
+    if sorted(set(cuts)) != cuts:
+        assert "malformed" in answer.reason
+        return
+    counts = [int((frame.x <= cut).sum()) for cut in cuts]
+    if any(0 < gap < least for gap in np.diff([0, *counts, len(frame)])):
+        assert f"min_count = {least}" in answer.reason
+    else:
+        assert answer.sums.tolist() == counts
+
+
+@pytest.mark.parametrize("share", ["whole", "kept rows"])
+def test_neither_the_row_count_nor_the_penalty_of_a_score_gives_a_cell(share):
+    """With "n" declared missing, the rows of a query are the one cell where both say "y"."""
+    study = Study(variables={name: {"missing": ["n"]} for name in NAMES})
+    request, policy = scores(Group(0, [], [1]), study, share=share), Policy(min_count=50)
+
+    def answer(both):
+        b = ["y"] * both + ["n"] * (200 - both) + ["y"] * 100
+        frame = pd.DataFrame({"a": ["y"] * 200 + ["n"] * 100, "b": b})
+        return reply(frame, policy, request).sums.tolist()
+
+    assert answer(4) == answer(0) == [0, 0]
+    assert answer(54) == answer(99) != answer(100)
+
+
+@pytest.mark.parametrize("kind", [Products, Derivatives])
+def test_a_sum_that_would_wrap_around_is_refused(kind):
+    frame = pd.DataFrame({"x": np.linspace(1, 2, 20_000)})
+    fields = {
+        "study": Study(),
+        "variables": [Variable(name="x", levels=(), continuous=True)],
+        "rows": "complete",
+        "seed": 0,
+        "shared": np.zeros(0, np.int64),
+    }
+
+    def answer(scale):
+        if kind is Products:
+            request = Products(**fields, codings=[Coding(deviation=1 / scale)])
+        else:
+            request = Derivatives(
+                **fields,
+                codings=[Coding(deviation=1)],
+                families=np.array([0, 0]),
+                members=np.array([0]),
+                parameters=to_fixed(np.array([0.0, scale**2])),
+                alpha=0.01,
+                max_conditioning=0,
+            )
+        return ask(site_of("here", frame), encode(request))[0]
+
+    assert answer(10).sums.min() < answer(10).sums.max() < 2**60
+    assert "too large to send" in answer(1000).reason
