@@ -19,6 +19,7 @@ from fedcd.core.errors import InputError
 from fedcd.core.files import write_atomically
 
 VALID_DAYS = 825
+"""The longest life that macOS accepts in a server's certificate."""
 
 
 def _address(host: str) -> x509.GeneralName:

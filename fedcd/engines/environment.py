@@ -21,13 +21,14 @@ QUIET = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     "RAY_ADDRESS": "local",
 }
+_LONGEST_PARENT = 16
+"""Ray puts sockets deep inside its folder, and their paths may not pass about 100 characters."""
 
 
 @contextlib.contextmanager
 def private_home() -> Iterator[Path]:
     """A temporary folder that only this user can read."""
-    # Ray puts sockets deep inside, and their paths may not pass about 100 characters.
-    parent = None if len(tempfile.gettempdir()) <= 16 else "/tmp"
+    parent = None if len(tempfile.gettempdir()) <= _LONGEST_PARENT else "/tmp"
     with tempfile.TemporaryDirectory(
         prefix="fedcd-", dir=parent, ignore_cleanup_errors=True
     ) as name:

@@ -25,6 +25,7 @@ SERVER_APP = "strategies.server_app:app"
 CLIENT_APP = "fedcd.client_app:app"
 
 _START_SECONDS = 120
+"""A SuperLink starts in seconds, but takes far longer on a busy machine with no bytecode."""
 
 
 def write_app(

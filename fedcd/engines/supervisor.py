@@ -18,6 +18,7 @@ from pathlib import Path
 import psutil
 
 _SET_CHILD_SUBREAPER = 36
+"""PR_SET_CHILD_SUBREAPER, from Linux's prctl.h."""
 
 
 @contextlib.contextmanager

@@ -25,9 +25,11 @@ __all__ = ["RULES", "Rule"]
 MAX_FAMILY_CELLS = 4_000_000
 """The most cells in the tables of one request."""
 RISK_BINS = 1_000
+"""Predicted risks are counted in bins of log-odds, so that no single prediction leaves a site."""
 
-Family = Annotated[tuple[NonNegativeInt, ...], Field(min_length=1, max_length=MAX_VARIABLES)]
-"""The parents, then the child. A family's table has its axes in that order."""
+TableAxes = Annotated[tuple[NonNegativeInt, ...], Field(min_length=1, max_length=MAX_VARIABLES)]
+"""The variables of a family, in the order of its table's axes: the parents, then the child."""
+Family = TableAxes
 
 SPREAD = ("declined", "sites", "observed", "fit")
 """What a site says of each variable in an `Overview`.
@@ -36,15 +38,15 @@ SPREAD = ("declined", "sites", "observed", "fit")
 whole nats.
 """
 MOMENTS = ("total", "between", "within")
-"""And of a continuous one: n times its mean, n times its squared mean, and its sum of squares
-about that mean. Each is written by `to_digits`, so that any unit adds exactly."""
+"""What a site adds about a continuous variable: n times its mean, n times its squared mean, and
+its sum of squares about that mean. Each is written by `to_digits`, so any unit adds exactly."""
 
 
 class AboutFamilies(Request):
     optional = True
 
     variables: Schema
-    families: tuple[Family, ...] = Field(min_length=1, max_length=MAX_BATCH_QUERIES)
+    families: tuple[TableAxes, ...] = Field(min_length=1, max_length=MAX_BATCH_QUERIES)
 
     @cached_property
     def shapes(self) -> list[tuple[int, ...]]:
@@ -74,7 +76,7 @@ class AboutFamilies(Request):
 
 
 class Corrected(AboutFamilies):
-    """After the rules comes a 1 for each family that the site declines.
+    """After the counters of the rules, the sums hold a 1 for each family that the site declines.
 
     On a held-out fold, the causes of missingness are those learned on the other folds.
     """
@@ -83,7 +85,7 @@ class Corrected(AboutFamilies):
 
 
 class EdgeTests(Corrected):
-    """Then come chi-square and its degrees of freedom for each edge, in fixed point."""
+    """The sums end with each edge's chi-square and its degrees of freedom, in fixed point."""
 
     def sums_size(self) -> int:
         edges = sum(len(family) - 1 for family in self.families)
@@ -94,7 +96,7 @@ class EdgeTests(Corrected):
 
 
 class FamilyCounts(Corrected):
-    """Then come the weighted tables, end to end, in fixed point."""
+    """The sums end with the weighted tables, end to end, in fixed point."""
 
     def counts_size(self) -> int:
         return len(RULES) + len(self.families) + sum(self.cells)

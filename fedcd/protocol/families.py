@@ -14,6 +14,7 @@ from fedcd.protocol.wire import Record, Vector
 
 Weighting = Literal["pairwise", "ipw", "aipw"]
 Share = Literal["whole", "site rows", "kept rows"]
+"""How much a site's gain counts: in full, by its share of all rows, or by the rows that it kept."""
 
 
 class Correction(Record):
@@ -48,7 +49,7 @@ class FamilyRequest(Request):
 
 
 class CountTables(FamilyRequest):
-    """Then come the weighted tables, end to end, in fixed point."""
+    """After the numbers of rows, the sums hold the weighted tables end to end, in fixed point."""
 
     fewer_counts = "choose the mixture GS, GW or LW"
 
@@ -57,9 +58,9 @@ class CountTables(FamilyRequest):
 
 
 class ScoreGains(FamilyRequest):
-    """Then come the gains in score, times the site's share, in fixed point.
+    """After the numbers of rows, the sums hold each gain in score times the site's share.
 
-    A site that abstains from a query reports no rows and no gain.
+    A site that abstains from a query reports no rows and no gain. The gains are in fixed point.
     """
 
     criterion: str

@@ -14,6 +14,7 @@ from fedcd.rounds.checkpoint import Checkpoint
 from fedcd.rounds.plan import Answers, Plan, T, relay
 
 ATTEMPTS = 3
+"""How often a round is tried. A fault that comes three times running needs a person."""
 
 
 class Resilience:

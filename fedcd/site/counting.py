@@ -1,39 +1,25 @@
 """Count tables from a site's encoded rows, with deletion and inverse probability weights."""
 
+import math
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
 from fedcd.core.native import Bytes2, Floats, Ints, cores
-from fedcd.core.schema import MISSING
 from fedcd.protocol.batch import Batch
 from fedcd.protocol.families import Weighting
 from fedcd.site import counting_kernel as kernel
+from fedcd.site.weighting import WEIGHTING_RULES, weight_factor
 
 Causes = Mapping[int, Sequence[int]]
 """The causes of missingness of partly observed variables."""
 
-_WEIGHTINGS = {"pairwise": kernel.PAIRWISE, "ipw": kernel.IPW, "aipw": kernel.AIPW}
-_SHARE = 50_000_000
-"""The rows times queries that are worth handing to a thread."""
+_WORK_A_THREAD = 50_000_000
+"""Handing queries to a thread pays from about this many rows times queries."""
 _MOST_THREADS = 8
-
-
-def weight_factor(codes: Bytes2, variable: int, causes: Sequence[int]) -> Floats:
-    """For each row, the rows that share its values of the causes, over those that hold `variable`.
-
-    It is meaningless in rows that miss the variable or a cause, which are never weighted.
-    """
-    stratum, strata = np.zeros(codes.shape[1], np.int64), 1
-    for cause in causes:
-        stratum, strata = stratum * 256 + codes[cause], strata * 256
-        if strata > 2**16:
-            found, stratum = np.unique(stratum, return_inverse=True)
-            strata = len(found)
-    sizes = np.bincount(stratum)
-    holding = np.bincount(stratum[codes[variable] != MISSING], minlength=len(sizes))
-    return np.asarray((sizes / np.maximum(holding, 1))[stratum])
+"""Each thread has scratch arrays as long as the table, so more would cost much memory."""
+_ROWS_A_WORD = 64
 
 
 class Counter:
@@ -41,7 +27,7 @@ class Counter:
 
     def __init__(self, codes: Bytes2, levels: Ints, causes: Causes | None = None) -> None:
         self.codes, self.levels = codes, levels
-        self._words = -(-codes.shape[1] // 64)
+        self._words = math.ceil(codes.shape[1] / _ROWS_A_WORD)
         first = np.cumsum(levels) - levels
         self._level_bits = np.zeros((levels.sum(), self._words), np.uint64)
         self._observed = np.zeros((len(levels), self._words), np.uint64)
@@ -49,7 +35,7 @@ class Counter:
         self.observed_rows: Ints = np.bitwise_count(self._observed).sum(axis=1, dtype=np.int64)
 
         causes = {variable: own for variable, own in (causes or {}).items() if own}
-        self._about = np.zeros((len(levels), 6), np.int64)
+        self._about = np.zeros((len(levels), kernel.LAST_CAUSE + 1), np.int64)
         self._about[:, kernel.LEVELS] = levels
         self._about[:, kernel.FIRST_LEVEL] = first
         self._about[:, kernel.PARTIAL] = self.observed_rows < codes.shape[1]
@@ -69,6 +55,7 @@ class Counter:
 
         Without `weigh`, the same rows are kept and each counts once.
         """
+        rule = WEIGHTING_RULES[weighting]
         tables, rows = np.zeros(batch.cells.sum()), np.zeros(len(batch), np.int64)
         queries = np.concatenate(([0], np.cumsum(batch.groups[:, 2])))
         cells = np.concatenate(([0], np.cumsum(batch.cells)))[queries]
@@ -81,8 +68,8 @@ class Counter:
                 self._about,
                 self._causes,
                 self._factors,
-                _WEIGHTINGS[weighting],
-                weigh,
+                rule.deletes_for_causes,
+                rule.weighs and weigh,
                 batch.groups[first:last],
                 batch.variables[batch.starts[first] :],
                 np.empty((kernel.BIT_FAMILY_CELLS, self._words), np.uint64),
@@ -93,7 +80,7 @@ class Counter:
                 rows[queries[first] :],
             )
 
-        if (shares := len(batch) * self.codes.shape[1] // _SHARE) < 2 or cores() == 1:
+        if (shares := len(batch) * self.codes.shape[1] // _WORK_A_THREAD) < 2 or cores() == 1:
             fill(0, len(batch.groups))
         else:
             # One thread counts a whole table, so the sums do not depend on the cores.

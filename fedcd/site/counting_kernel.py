@@ -19,32 +19,32 @@ from fedcd.core.native import (
     popcount,
 )
 
-PAIRWISE, IPW, AIPW = 0, 1, 2
 # Beyond these sizes, a pass over the rows is faster than a bit set for each cell.
 BIT_FAMILY_CELLS = 96
 BIT_TABLE_CELLS = 320
-# The columns of `about`, which has a row for each variable.
+# The columns of `about`, which has a row for each variable: its number of levels, its first row in
+# `level_bits`, whether it has holes, its row in `factors` or -1, and its span of `causes`.
 LEVELS, FIRST_LEVEL, PARTIAL, FACTOR, FIRST_CAUSE, LAST_CAUSE = range(6)
 
 
-def _enlist(variable: int, about: Ints2, listed: Ints, size: int) -> int:
-    """Add a variable to the deletion set, unless it is there already or has no holes."""
+def _require(variable: int, about: Ints2, required: Ints, size: int) -> int:
+    """Add a variable to those that a row must hold, unless it is among them or has no holes."""
     if not about[variable, PARTIAL]:
         return size
     for place in range(size):
-        if listed[place] == variable:
+        if required[place] == variable:
             return size
-    listed[size] = variable
+    required[size] = variable
     return size + 1
 
 
-def _close(about: Ints2, causes: Ints, listed: Ints, size: int) -> int:
-    """Close the deletion set under partly observed causes of missingness."""
+def _add_causes(about: Ints2, causes: Ints, required: Ints, size: int) -> int:
+    """Require the causes of missingness of the required variables too, and their causes in turn."""
     place = 0
     while place < size:
-        variable = listed[place]
+        variable = required[place]
         for cause in range(about[variable, FIRST_CAUSE], about[variable, LAST_CAUSE]):
-            size = _enlist(causes[cause], about, listed, size)
+            size = _require(causes[cause], about, required, size)
         place += 1
     return size
 
@@ -100,8 +100,8 @@ def count_batch(
     about: Ints2,
     causes: Ints,
     factors: Floats2,
-    weighting: int,
-    weigh: int,
+    deletes_for_causes: int,
+    weighs: int,
     groups: Ints2,
     variables: Ints,
     cell_bits: Bits2,
@@ -111,8 +111,12 @@ def count_batch(
     tables: Floats,
     rows: Ints,
 ) -> None:
-    """Fill `tables` and `rows`, which start at zero. The four arrays before them are scratch."""
-    kept, both, listed, weighted = row_sets[0], row_sets[1], lists[0], lists[1]
+    """Fill `tables` and `rows`, which start at zero. The four arrays before them are scratch.
+
+    `deletes_for_causes` and `weighs` are those of a `WeightingRule`. Each weighted table is scaled
+    so that it adds up to the number of rows that were kept.
+    """
+    kept, both, required, weighted = row_sets[0], row_sets[1], lists[0], lists[1]
     start = query = offset = 0
     for group in range(len(groups)):
         family_end = start + 1 + groups[group, 0]
@@ -122,7 +126,7 @@ def count_batch(
         for place in range(len(family)):
             cells *= about[family[place], LEVELS]
         for place in range(start, also_end):
-            shared = _enlist(variables[place], about, listed, shared)
+            shared = _require(variables[place], about, required, shared)
         start = also_end + groups[group, 2]
         has_bits = has_cells = False
 
@@ -130,22 +134,24 @@ def count_batch(
             candidate = variables[place]
             levels, first = about[candidate, LEVELS], about[candidate, FIRST_LEVEL]
             table = tables[offset : offset + levels * cells]
-            size = _enlist(candidate, about, listed, shared)
-            closed = size if weighting == PAIRWISE else _close(about, causes, listed, size)
-            if weighting == IPW:
-                size = closed
+            size = _require(candidate, about, required, shared)
+            with_causes = size
+            if deletes_for_causes or weighs:
+                with_causes = _add_causes(about, causes, required, size)
+            if deletes_for_causes:
+                size = with_causes
             weights = 0
-            if weigh and weighting != PAIRWISE and closed == size:
+            if weighs and with_causes == size:  # Every row that is kept holds all the causes.
                 for item in range(size):
-                    if about[listed[item], FACTOR] >= 0:
-                        weighted[weights] = about[listed[item], FACTOR]
+                    if about[required[item], FACTOR] >= 0:
+                        weighted[weights] = about[required[item], FACTOR]
                         weights += 1
 
             own = observed[candidate]
             for word in range(len(kept)):
                 kept[word] = own[word]
             for item in range(size):
-                own = observed[listed[item]]
+                own = observed[required[item]]
                 for word in range(len(kept)):
                     kept[word] &= own[word]
             count = 0

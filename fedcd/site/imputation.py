@@ -13,6 +13,9 @@ from fedcd.site.counting import Causes
 Scopes = Sequence[Sequence[int]]
 """The variables of each table. The first varies fastest."""
 
+_PRIOR_ROWS = 2
+"""So many imagined rows at the overall rate keep a rare configuration from saying too much."""
+
 
 class Imputer:
     """Holds a site's rows, each with an indicator for the holes whose causes have holes too.
@@ -26,12 +29,12 @@ class Imputer:
         holes = self.codes == MISSING
         self._partial = holes.any(axis=1)
         self._variables = len(levels)
-        telling = {v: own for v, own in causes.items() if self._partial[list(own)].any()}
-        self._rows = np.concatenate((self.codes, holes[list(telling)].view(np.uint8))).T.copy()
-        self._levels = np.concatenate((levels, np.full(len(telling), 2)))
+        informative = {v: own for v, own in causes.items() if self._partial[list(own)].any()}
+        self._rows = np.concatenate((self.codes, holes[list(informative)].view(np.uint8))).T.copy()
+        self._levels = np.concatenate((levels, np.full(len(informative), 2)))
         self._scopes: list[list[int]] = []
         self._tables: list[Floats] = []
-        for place, own in enumerate(telling.values()):
+        for place, own in enumerate(informative.values()):
             scope = [len(levels) + place, *own]
             if math.prod(levels[own].tolist()) <= len(self._rows):
                 self._scopes.append(scope)
@@ -50,14 +53,11 @@ class Imputer:
 
 
 def _indicator_table(rows: Bytes2, levels: Ints) -> Floats:
-    """The chance of a hole given its causes, from the rows that hold them all.
-
-    Two imagined rows at the overall rate keep a rare configuration from saying too much.
-    """
+    """The chance of a hole given its causes, from the rows that hold them all."""
     seen = rows[(rows != MISSING).all(axis=1)]
     cells = seen @ (np.cumprod(levels) // levels)
     counts = np.bincount(cells, minlength=levels.prod()).reshape(-1, 2)
-    smoothed = counts + 2 * (counts.sum(axis=0) + 1) / (len(seen) + 2)
+    smoothed = counts + _PRIOR_ROWS * (counts.sum(axis=0) + 1) / (len(seen) + 2)
     return np.ravel(smoothed / smoothed.sum(axis=1, keepdims=True))
 
 

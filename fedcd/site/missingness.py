@@ -14,9 +14,10 @@ from fedcd.core.schema import MISSING
 from fedcd.protocol.batch import Batch, Group
 from fedcd.site.counting import Counter
 
-_LARGEST_WAVE = 256
+_WAVE_GROWTH, _LARGEST_WAVE = 4, 256
+"""Subsets are tested in growing waves, as the first few usually remove most candidates."""
 _MOST_SUBSETS = 1_000
-"""Of one size. Where a hidden factor ties everything together, there would be millions."""
+"""The most subsets of one size that are tried. With a hidden common cause there are millions."""
 
 
 def learn_causes(
@@ -79,7 +80,7 @@ def _eliminate(counter: Counter, candidates: dict[int, list[int]], size: int, al
             pairs = ((group.child, v) for group in groups for v in group.candidates)
             for indicator, v in set(compress(pairs, (_test(counter, groups)[1] > alpha).tolist())):
                 candidates[indicator].remove(v)
-        wave = min(4 * wave, _LARGEST_WAVE)
+        wave = min(_WAVE_GROWTH * wave, _LARGEST_WAVE)
 
 
 def _test(counter: Counter, groups: list[Group]) -> tuple[Floats, Floats]:

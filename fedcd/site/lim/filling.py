@@ -10,13 +10,17 @@ from fedcd.core.linear import Layout, discriminant, least_squares
 from fedcd.core.native import Floats2
 
 _SWEEPS = 30
+"""Passes of chained regressions, after which the draws have forgotten where they started."""
 _BORROWED_SWEEPS = 4
+"""Fewer passes do where the regressions are fixed by the moments of all sites."""
+_ROWS_A_COLUMN, _SPARE_ROWS = 2, 10
+"""A site fills a variable by itself only if it has enough values to regress it on all columns."""
 
 
 def fill(columns: Floats2, layout: Layout, rng: np.random.Generator) -> Floats2:
     """Chained regressions on the site's own rows. A variable with too few values keeps its NaN."""
     filled, holes = columns.copy(), np.isnan(columns)
-    least = min(2 * len(columns) + 10, columns.shape[1])
+    least = min(_ROWS_A_COLUMN * len(columns) + _SPARE_ROWS, columns.shape[1])
     usable = [v for v, own in enumerate(layout.own) if own and (~holes[own[0]]).sum() >= least]
     partial = [v for v in usable if holes[layout.starts[v]].any()]
     for v in partial:

@@ -16,7 +16,11 @@ from fedcd.core.native import Floats, Floats2
 LEAST_PROPENSITY = 0.05
 """So no row counts for more than 20, for any one of its variables."""
 _KNOTS = np.linspace(0, 1, 5)
+"""The broken line bends at the quartiles."""
 _RIDGE = 0.05
+"""A weak prior keeps the logits finite where a cause predicts the holes perfectly."""
+_MOST_STEPS, _LONGEST_STEP, _LEAST_GAIN = 30, 3, 1e-6
+"""Newton's method moves no logit further than this in a step, and stops when it gains less."""
 
 
 def inverse_propensities(
@@ -93,11 +97,11 @@ class _Model:
 
     def _fit(self, x: Floats2, y: NDArray[np.bool_]) -> Floats:
         beta = np.zeros(len(x))
-        for _ in range(30):
+        for _ in range(_MOST_STEPS):
             gradient, curvature = self._derivatives(x, y, beta)
             step = np.linalg.solve(curvature, gradient)
-            beta += step / max(1, np.abs(step).max() / 3)
-            if gradient @ step < 1e-6:
+            beta += step / max(1, np.abs(step).max() / _LONGEST_STEP)
+            if gradient @ step < _LEAST_GAIN:
                 break
         return beta
 
