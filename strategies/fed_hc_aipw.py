@@ -4,8 +4,8 @@ To read it beside the paper, follow these names:
 
 - `fed_hc` has the four stages of Algorithm 3, and `hill_climb` its search over neighbours.
 - `MIXTURES` has GS, GW, LW and LS of Table 3, and `CRITERIA` the scores of Table 2.
-- At a site, fedcd/site/missingness.py has Algorithm 1, and fedcd/site/counting.py has the deletion
-  of rows, the weights of Equation 3, and the aIPW rule that chooses between them.
+- `AIPW` is the aIPW rule. Beside it are the two other rules, and the weights of Equation 3.
+- Algorithm 1 runs at each site, as `learn_causes` in fedcd/site/missingness.py.
 """
 
 from typing import ClassVar
@@ -17,8 +17,9 @@ from fedcd.core.study import Study
 from fedcd.methods.hc.mixtures import MIXTURES, Queries
 from fedcd.methods.hc.plan import FED_HC_AIPW, fed_hc
 from fedcd.model.outcome import Graph
-from fedcd.protocol.families import FamilyRequest, Weighting
+from fedcd.protocol.families import FamilyRequest
 from fedcd.rounds.plan import Plan
+from fedcd.site.weighting import AIPW, WeightingRule
 from strategies.learning import LearningStrategy
 
 
@@ -31,10 +32,10 @@ class FedHcAipw(LearningStrategy):
     """
 
     method = FED_HC_AIPW
-    weighting: ClassVar[Weighting] = "aipw"
+    weighting: ClassVar[WeightingRule] = AIPW
 
     def search(self, agreement: Agreement, study: Study, settings: Settings) -> Plan[Graph]:
-        return fed_hc(self.weighting, agreement, study, settings, mixture=self)
+        return fed_hc(self.weighting.name, agreement, study, settings, mixture=self)
 
     def request(self, queries: Queries) -> FamilyRequest:
         """Turn a round's (node, parent set) queries into the request that goes to the sites.

@@ -1,6 +1,7 @@
 """The hill climb of Zanga et al. (2025), with pair-wise deletion and no weights."""
 
 from fedcd.methods.hc.plan import FED_HC_PW
+from fedcd.site.weighting import PAIRWISE
 from strategies.fed_hc_aipw import FedHcAipw
 
 
@@ -12,4 +13,4 @@ class FedHcPw(FedHcAipw):
     """
 
     method = FED_HC_PW
-    weighting = "pairwise"
+    weighting = PAIRWISE
