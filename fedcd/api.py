@@ -20,7 +20,7 @@ from fedcd.model.edge import Edge
 from fedcd.prepare.splitting import split
 from fedcd.reading import read_table
 from fedcd.report.folder import check_folder
-from fedcd.report.inference import predict, query
+from fedcd.report.questions import predict, query
 from fedcd.report.result import Result
 from fedcd.site.sources import FileSource, Source, TableSource
 

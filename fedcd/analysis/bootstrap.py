@@ -1,9 +1,8 @@
 """How often each edge comes back when every site resamples its rows (Friedman et al. 1999)."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
 
 from fedcd.agreement.variables import Agreement
 from fedcd.analysis.resampling import search, side_by_side
@@ -14,6 +13,7 @@ from fedcd.core.study import Study
 from fedcd.methods.method import Search
 from fedcd.model.edge import Edge
 from fedcd.model.outcome import Graph
+from fedcd.model.sections import Bootstrap, Candidate
 from fedcd.protocol.base import Sample
 from fedcd.rounds.plan import Plan
 
@@ -23,7 +23,7 @@ THRESHOLD = 0.5
 
 def bootstrap(
     agreement: Agreement, study: Study, settings: Settings, learner: Search
-) -> Plan[tuple[Graph, Mapping[str, Any]]]:
+) -> Plan[tuple[Graph, Bootstrap]]:
     """The graph of all rows, with strengths, and the `bootstrap` of result.json."""
     resamples = [
         Sample(kind="bootstrap", seed=settings.seed, index=index)
@@ -35,14 +35,12 @@ def bootstrap(
     )
     votes, names = Votes(replicates), agreement.names
     averaged = votes.averaged(names, study.knowledge.compile(names, settings.max_parents))
-    section: dict[str, Any] = {
-        "replicates": settings.bootstrap,
-        "threshold": THRESHOLD,
-        "averaged": [edge.to_dict() for edge in averaged],
-        "candidates": [votes.rated(Edge(*pair)).to_dict() for pair in votes.pairs()],
-    }
-    for candidate in section["candidates"]:
-        del candidate["settled"]
+    section = Bootstrap(
+        replicates=settings.bootstrap,
+        threshold=THRESHOLD,
+        averaged=averaged,
+        candidates=[Candidate(**votes.rated(Edge(*pair)).to_dict()) for pair in votes.pairs()],
+    )
     return replace(graph, edges=tuple(map(votes.rated, graph.edges))), section
 
 
@@ -59,6 +57,7 @@ class Votes:
         return self._drawn[a, b] + self._drawn[b, a]
 
     def _lead(self, a: str, b: str) -> int:
+        """How many more replicates settle the edge from `a` to `b` than the other way."""
         return self._settled[a, b] - self._settled[b, a]
 
     def rated(self, edge: Edge) -> Edge:

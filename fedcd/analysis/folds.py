@@ -1,4 +1,4 @@
-"""Judge the graphs that were learned on the training rows of one fold, in and out of sample."""
+"""Assess the graphs that were learned on the training rows of one fold, in and out of sample."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -38,7 +38,7 @@ Model = tuple[tuple[Family, ...], Correction]
 
 
 @dataclass(frozen=True)
-class Asking:
+class Assessment:
     """What every request of a validation shares, and what the sites have declined so far."""
 
     study: Study
@@ -51,24 +51,24 @@ class Asking:
     def common(self, sample: Sample) -> dict[str, Any]:
         return {"study": self.study, "variables": self.schema, "sample": sample}
 
-    def pieces(self, families: Sequence[Family]) -> Iterator[tuple[Family, ...]]:
-        """The families, each once, in lots that one request can hold."""
+    def batches(self, families: Sequence[Family]) -> Iterator[tuple[Family, ...]]:
+        """The families, each once, in batches that one request can hold."""
         levels = cardinalities(self.schema)
-        piece: list[Family] = []
+        batch: list[Family] = []
         cells = 0
         for family in dict.fromkeys(families):
             size = int(levels[list(family)].prod())
-            if cells + size > MAX_FAMILY_CELLS or len(piece) == MAX_BATCH_QUERIES:
-                yield tuple(piece)
-                piece, cells = [], 0
-            piece.append(family)
+            if cells + size > MAX_FAMILY_CELLS or len(batch) == MAX_BATCH_QUERIES:
+                yield tuple(batch)
+                batch, cells = [], 0
+            batch.append(family)
             cells += size
-        if piece:
-            yield tuple(piece)
+        if batch:
+            yield tuple(batch)
 
 
 @dataclass
-class Marks:
+class Performance:
     """How one model does on one side of a fold."""
 
     likelihoods: list[float | None] = field(default_factory=list)
@@ -87,29 +87,29 @@ class Marks:
 
 
 def count(
-    asking: Asking, sample: Sample, correction: Correction, families: Sequence[Family]
+    assessment: Assessment, sample: Sample, correction: Correction, families: Sequence[Family]
 ) -> Plan[Counts]:
     counts = Counts()
-    for piece in asking.pieces(families):
-        request = FamilyCounts(**asking.common(sample), correction=correction, families=piece)
+    for batch in assessment.batches(families):
+        request = FamilyCounts(**assessment.common(sample), correction=correction, families=batch)
         answered = Counts.of(request, (yield request).sums)
         counts.tables |= answered.tables
-        asking.rules.update(answered.rules)
+        assessment.rules.update(answered.rules)
     return counts
 
 
 def tests_at_sites(
-    asking: Asking, sample: Sample, correction: Correction, families: Sequence[Family]
+    assessment: Assessment, sample: Sample, correction: Correction, families: Sequence[Family]
 ) -> Plan[dict[Family, Floats]]:
     """The p-values of each family's edges, from the sum of the sites' own statistics."""
     found = {}
-    for piece in asking.pieces([family for family in families if len(family) > 1]):
-        request = EdgeTests(**asking.common(sample), correction=correction, families=piece)
+    for batch in assessment.batches([family for family in families if len(family) > 1]):
+        request = EdgeTests(**assessment.common(sample), correction=correction, families=batch)
         sums = (yield request).sums
-        asking.rules.update(applied_rules(sums))
-        start = len(RULES) + len(piece)
+        assessment.rules.update(applied_rules(sums))
+        start = len(RULES) + len(batch)
         p_values = iter(measures.p_values(from_fixed(sums[start:]).reshape(-1, 2)))
-        for family, declined in zip(piece, sums[len(RULES) : start], strict=True):
+        for family, declined in zip(batch, sums[len(RULES) : start], strict=True):
             own = np.array(list(islice(p_values, len(family) - 1)))
             if not declined:
                 found[family] = own
@@ -138,22 +138,22 @@ def by_edge(
     }
 
 
-def judge(
-    asking: Asking, train: Sample, models: Sequence[Model]
-) -> Plan[dict[Model, dict[str, Marks]]]:
-    """Each model's marks on each of `SIDES`, in two rounds: one to count, and one to predict."""
-    marks = {model: {side: Marks() for side in SIDES} for model in models}
+def assess(
+    assessment: Assessment, train: Sample, models: Sequence[Model]
+) -> Plan[dict[Model, dict[str, Performance]]]:
+    """How each model does in and out of sample. One round counts, and a second predicts."""
+    performance = {model: {side: Performance() for side in SIDES} for model in models}
     wanted: dict[tuple[str, Correction], list[Family]] = {}
     for side in SIDES:
-        for families, correction in marks:
+        for families, correction in performance:
             wanted.setdefault((side, correction), []).extend(families)
-            if asking.tables:
+            if assessment.tables:
                 wanted.setdefault((side, _plain(correction)), []).extend(families)
     asked = [
-        (asking, train.model_copy(update={"kind": SIDES[side]}), correction, families)
+        (assessment, train.model_copy(update={"kind": SIDES[side]}), correction, families)
         for (side, correction), families in wanted.items()
     ]
-    if asking.tables:
+    if assessment.tables:
         counted = yield from together([count(*each) for each in asked])
         tested = list(map(tests_of, counted))
     else:
@@ -162,7 +162,7 @@ def judge(
     counts, tests = dict(zip(wanted, counted, strict=True)), dict(zip(wanted, tested, strict=True))
 
     fitted: dict[Model, list[Floats]] = {}
-    for (families, correction), sides in marks.items():
+    for (families, correction), sides in performance.items():
         if (training := counts["in", correction]).holds(families):
             fitted[families, correction] = [probabilities(training.tables[f]) for f in families]
         for side, own in sides.items():
@@ -172,9 +172,9 @@ def judge(
                 observed = (rows.tables[family] for family in families)
                 own.likelihoods = list(map(measures.node_likelihood, observed, tables))
     yield from together(
-        [_predict(asking, train, m[0], tables, marks[m]) for m, tables in fitted.items()]
+        [_predict(assessment, train, m[0], tables, performance[m]) for m, tables in fitted.items()]
     )
-    return marks
+    return performance
 
 
 def _plain(correction: Correction) -> Correction:
@@ -183,23 +183,23 @@ def _plain(correction: Correction) -> Correction:
 
 
 def _predict(
-    asking: Asking,
+    assessment: Assessment,
     train: Sample,
     families: tuple[Family, ...],
     tables: Sequence[Floats],
-    marks: Mapping[str, Marks],
+    performance: Mapping[str, Performance],
 ) -> Plan[None]:
-    if asking.target is None:
+    if assessment.target is None:
         return
     request = RiskCounts(
-        **asking.common(train),
+        **assessment.common(train),
         families=families,
-        target=asking.target,
+        target=assessment.target,
         probabilities=np.concatenate([table.ravel() for table in tables]).view(np.int64),
     )
     sums = (yield request).sums
-    asking.rules.update(applied_rules(sums))
+    assessment.rules.update(applied_rules(sums))
     if not sums[: len(RULES) + 1].any():
         risks = sums[len(RULES) + 1 :].reshape(len(SIDES), -1, 2, RISK_BINS)
         for side, own in zip(SIDES, risks, strict=True):
-            marks[side].risks = own.copy()
+            performance[side].risks = own.copy()

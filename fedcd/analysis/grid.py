@@ -1,7 +1,6 @@
 """The combinations of strategy, score and mixture that a validation compares."""
 
 from collections.abc import Collection, Iterable
-from typing import Any
 
 from fedcd.core.errors import InputError
 from fedcd.core.settings import Settings, choose
@@ -9,11 +8,6 @@ from fedcd.methods.hc.mixtures import MIXTURES
 from fedcd.methods.registry import STRATEGIES, method
 
 PAPER_STRATEGIES = ("fed-hc-aipw", "fed-hc-ipw")
-
-
-def mixes(strategy: str) -> bool:
-    """Whether the strategy has a use for the mixture."""
-    return method(strategy).mixes
 
 
 def named(setting: str, text: str, choices: Collection[str]) -> list[str]:
@@ -64,8 +58,4 @@ def grid(settings: Settings) -> list[Settings]:
 
 
 def label(cell: Settings) -> tuple[str, str, str | None]:
-    return cell.strategy, cell.score, cell.mixture if mixes(cell.strategy) else None
-
-
-def stored_label(cell: Settings) -> dict[str, Any]:
-    return dict(zip(("strategy", "score", "mixture"), label(cell), strict=True))
+    return cell.strategy, cell.score, cell.mixture if method(cell.strategy).mixes else None

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -26,17 +25,19 @@ from fedcd.core.study import Study
 from fedcd.core.text import at_sites, listing, name_key
 from fedcd.methods.registry import method
 from fedcd.model.outcome import Graph
+from fedcd.model.sections import ConditionalTable, Missingness, Shift
 from fedcd.protocol.analysis import MOMENTS, SPREAD, Overview, SiteFacts
 from fedcd.rounds.plan import Plan
 
 Spread = list[dict[str, float]]
+"""For each variable, the sums over sites that compare them, by the names in SPREAD and MOMENTS."""
 
 
 @dataclass(frozen=True)
 class Findings:
-    tables: Mapping[str, Any] | None
-    missingness: Mapping[str, Any]
-    shifts: tuple[Mapping[str, Any], ...] | None
+    tables: dict[str, ConditionalTable] | None
+    missingness: Missingness
+    shifts: tuple[Shift, ...] | None
     facts: Mapping[str, SiteFacts]
     notices: tuple[str, ...]
 
@@ -62,7 +63,7 @@ def overview(
     tables, notices = None, []
     if families and counts.holds(families):
         tables = stored_tables(agreement.names, families, counts)
-        if empty := [repr(name) for name, table in tables.items() if not table["rows"]]:
+        if empty := [repr(name) for name, table in tables.items() if not table.rows]:
             notices.append(
                 f"No site has enough rows that hold {listing(empty)} with all parents, so the "
                 "table gives every level the same probability."
@@ -108,7 +109,7 @@ def _check(agreement: Agreement, facts: Mapping[str, SiteFacts]) -> None:
 
 def _missingness(
     agreement: Agreement, spread: Spread, facts: Mapping[str, SiteFacts], notices: list[str]
-) -> Mapping[str, Any]:
+) -> Missingness:
     """The `missingness` of result.json. None stands for what a policy withholds."""
     names, rows = agreement.names, sum(agreement.sites.values())
     closed = [site for site, own in facts.items() if "tables" not in own.release]
@@ -123,18 +124,18 @@ def _missingness(
             f"{at_sites(small)}: the policy (min_count) keeps some numbers of missing values out "
             "of the report."
         )
-    return {
-        "overall": {
+    return Missingness(
+        overall={
             name: None if own["declined"] else rows - round(own["observed"])
             for name, own in zip(names, spread, strict=True)
         },
-        "sites": {site: dict(zip(names, own.missing, strict=True)) for site, own in shown.items()},
-        "causes": {
+        sites={site: dict(zip(names, own.missing, strict=True)) for site, own in shown.items()},
+        causes={
             site: {names[v]: [names[c] for c in found] for v, found in sorted(own.causes.items())}
             for site, own in shown.items()
             if own.causes is not None
         },
-    }
+    )
 
 
 def _shifts(
@@ -144,7 +145,7 @@ def _shifts(
     spread: Spread,
     facts: Mapping[str, SiteFacts],
     notices: list[str],
-) -> tuple[Mapping[str, Any], ...] | None:
+) -> tuple[Shift, ...] | None:
     """The variables that differ sharply, strongest first. None if none could be compared."""
     if len(facts) < 2:
         return ()
@@ -160,7 +161,7 @@ def _shifts(
         by_site = {site: np.array(own.counts[v]) for site, own in facts.items()}
         if entry := shift(variable, counts.tables[v,], spread[v], by_site, len(schema)):
             found.append(entry)
-    found.sort(key=lambda entry: -entry["effect"])
+    found.sort(key=lambda entry: -entry.effect)
     if found:
         notices.append(shift_notice(found, study.site_variable))
     if declined:

@@ -1,9 +1,9 @@
 """The conditional tables of a graph, from counts that are added over the sites."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from fedcd.core.schema import Schema, cardinalities
 from fedcd.core.settings import Settings
 from fedcd.methods.registry import method
 from fedcd.model.edge import Edge
+from fedcd.model.sections import ConditionalTable
 from fedcd.protocol.analysis import MAX_FAMILY_CELLS, RULES, Family, FamilyCounts, Rule
 from fedcd.protocol.families import Correction
 from fedcd.protocol.wire import from_fixed
@@ -21,9 +22,10 @@ MAX_NETWORK_CELLS = MAX_FAMILY_CELLS - MAX_VARIABLES * MAX_LEVELS
 """Leaves room for each variable's own table in the same request."""
 
 
-def correction(settings: Settings, weighted: bool = True) -> Correction:
-    """IPW, except for the strategies that learn no causes of missingness."""
-    weighted &= settings.strategy != "fed-hc-pw" and method(settings.strategy).discrete
+def correction(settings: Settings) -> Correction:
+    """Tables are fitted with inverse probability weights, if the method has learned any."""
+    chosen = method(settings.strategy)
+    weighted = chosen.learns_missingness and chosen.discrete
     return Correction(
         weighting="ipw" if weighted else "pairwise",
         alpha=settings.alpha,
@@ -80,13 +82,13 @@ def probabilities(counts: Floats) -> Floats:
 
 def stored_tables(
     names: Sequence[str], families: Iterable[Family], counts: Counts
-) -> Mapping[str, Any]:
+) -> dict[str, ConditionalTable]:
     """The `tables` of result.json."""
     return {
-        names[family[-1]]: {
-            "parents": [names[parent] for parent in family[:-1]],
-            "rows": round(float((table := counts.tables[family]).sum())),
-            "probabilities": probabilities(table).reshape(-1, table.shape[-1]).tolist(),
-        }
+        names[family[-1]]: ConditionalTable(
+            parents=[names[parent] for parent in family[:-1]],
+            rows=round(float((table := counts.tables[family]).sum())),
+            probabilities=probabilities(table).reshape(-1, table.shape[-1]).tolist(),
+        )
         for family in families
     }

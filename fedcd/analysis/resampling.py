@@ -16,6 +16,7 @@ from fedcd.rounds.sharing import on_sample, together
 _PAIRS_AT_ONCE = 1_000_000
 """A search remembers a few gains for each pair of variables, so this bounds the memory."""
 _LEAST_AT_ONCE = 21
+"""The graph of all rows and 20 resamples always share their rounds, however wide the table."""
 
 
 def search(

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
-from fedcd.analysis.grid import mixes
 from fedcd.core.settings import Settings
 from fedcd.core.study import Study
 from fedcd.core.text import listing, name_key
 from fedcd.methods.hc.mixtures import MIXTURES
+from fedcd.methods.registry import method
 
 
 def declare_site_variable(study: Study) -> Study:
@@ -23,7 +23,7 @@ def declare_site_variable(study: Study) -> Study:
 
 
 def site_variable_notices(study: Study, cells: Iterable[Settings]) -> list[str]:
-    mixtures = dict.fromkeys(cell.mixture for cell in cells if mixes(cell.strategy))
+    mixtures = dict.fromkeys(cell.mixture for cell in cells if method(cell.strategy).mixes)
     scored = [name for name in mixtures if not MIXTURES[name].needs_tables]
     if not study.site_variable or not scored:
         return []

@@ -26,9 +26,10 @@ def query(
     as_json: Annotated[bool, Option("--json", help="Print {level: probability}.")] = False,
 ) -> None:
     """Give the probabilities of a variable, after observations or interventions."""
-    from fedcd.report.inference import Model
+    from fedcd.model.inference import Model
+    from fedcd.model.record import Record
 
-    model = Model(result)
+    model = Model(Record.load(result))
     names = model.network.names
     answer = model.answer(target, _findings(given or (), names), _findings(do or (), names))
     _note(answer.notices)
@@ -68,12 +69,13 @@ def predict(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier file.")] = False,
 ) -> None:
     """Score a site's own rows, on this machine alone."""
-    from fedcd.report.inference import Model
+    from fedcd.model.inference import Model
+    from fedcd.model.record import Record
     from fedcd.report.predictions import check_destination, write_predictions
 
     check_destination(out, overwrite, (file, result, result / "result.json"))
     try:
-        scored = Model(result).score(file, target, site)
+        scored = Model(Record.load(result)).score(file, target, site)
     except InputError as error:
         raise InputError("\n    ".join([str(error), *error.private.splitlines()])) from None
     write_predictions(out, scored, keep or ())

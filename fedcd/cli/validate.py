@@ -33,6 +33,7 @@ def validate(
     The graph is that of the first strategy, score and mixture that are named.
     """
     from fedcd.report.grid_text import grid_text
+    from fedcd.report.result import record_of
 
     result = fedcd.validate(
         site_names(files),
@@ -50,4 +51,5 @@ def validate(
         overwrite=overwrite,
         **settings,
     )
-    print(f"{grid_text(result.validation or {})}{result.summary()}\nSaved in {out}")
+    validation = record_of(result).validation
+    print(f"{grid_text(validation) if validation else ''}{result.summary()}\nSaved in {out}")

@@ -24,6 +24,8 @@ MISSINGNESS_SETTINGS = ("alpha", "max_conditioning")
 class Method:
     name: str
     """The value of the setting `strategy` that chooses it."""
+    description: str = ""
+    """For a report, the words that complete "We learned a graph by"."""
     search: Search
     """It uses only sums over sites, so it can be masked, resampled and run beside others."""
     scores: tuple[str, ...]
@@ -36,6 +38,8 @@ class Method:
     """The kernels that it runs at the coordinator."""
     discrete: bool = True
     """Whether measurements are cut into bins."""
+    imputes: bool = False
+    """Whether the sites fill in missing values by sampling, and do not weight their rows."""
     local_only: bool = False
     """Whether it needs more rounds than a Flower run can afford."""
 

@@ -1,7 +1,7 @@
 """One arrow of a learned graph."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, Self
 
 
@@ -18,12 +18,10 @@ class Edge:
 
     def to_dict(self) -> dict[str, Any]:
         """The edge as result.json holds it."""
-        stored = {"from": self.source, "to": self.target, "settled": self.settled}
-        if self.strength is None:
-            return stored
-        return {**stored, "strength": self.strength, "direction": self.direction}
+        measures = {key: value for key, value in vars(self).items() if value is not None}
+        return {"from": measures.pop("source"), "to": measures.pop("target"), **measures}
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> Self:
-        rating = stored.get("strength"), stored.get("direction")
-        return cls(stored["from"], stored["to"], stored["settled"], *rating)
+        known = {each.name: stored[each.name] for each in fields(cls)[2:] if each.name in stored}
+        return cls(stored["from"], stored["to"], **known)

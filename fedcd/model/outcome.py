@@ -6,6 +6,7 @@ from typing import Any
 
 from fedcd.core.schema import Variable
 from fedcd.model.edge import Edge
+from fedcd.model.sections import Bootstrap, ConditionalTable, CrossValidation, Missingness, Shift
 
 
 @dataclass(frozen=True)
@@ -14,8 +15,8 @@ class Graph:
 
     edges: tuple[Edge, ...]
     notices: tuple[str, ...] = ()
-    equations: Mapping[str, Any] | None = None
-    """From the linear strategies, each variable's fitted equation, ready for JSON."""
+    equations: dict[str, Any] | None = None
+    """From the linear strategies, each variable's `Equation`, or a mapping with the same keys."""
 
 
 @dataclass(frozen=True)
@@ -26,9 +27,9 @@ class Outcome:
     sites: Mapping[str, int]
     """The number of rows at each site."""
     notices: tuple[str, ...]
-    # The rest are sections of result.json, ready for JSON. None stands for one that was left out.
-    tables: Mapping[str, Any] | None = None
-    missingness: Mapping[str, Any] | None = None
-    shifts: tuple[Mapping[str, Any], ...] | None = None
-    bootstrap: Mapping[str, Any] | None = None
-    validation: Mapping[str, Any] | None = None
+    # The rest are sections of result.json. None stands for one that was left out.
+    tables: dict[str, ConditionalTable] | None = None
+    missingness: Missingness | None = None
+    shifts: tuple[Shift, ...] | None = None
+    bootstrap: Bootstrap | None = None
+    validation: CrossValidation | None = None

@@ -10,9 +10,9 @@ from pathlib import Path
 from fedcd.core.errors import FedcdError, InputError
 from fedcd.core.files import write_atomically
 from fedcd.model.edge import Edge
+from fedcd.model.record import RESULT_FILE
 from fedcd.report.exports import EXPORT_FILES
 
-RESULT_FILE = "result.json"
 AVERAGED_FILE = "averaged-edges.csv"
 VALIDATION_FILE = "cross-validation.csv"
 _OPTIONAL = {

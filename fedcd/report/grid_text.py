@@ -1,17 +1,15 @@
 """The grid of a validation, as a table for the terminal and as a tidy CSV file."""
 
-from collections.abc import Mapping
-from typing import Any
-
+from fedcd.model.sections import CrossValidation
 from fedcd.report.folder import csv_bytes
 
 _SETTINGS = ("strategy", "score", "mixture")
 _MEASURES = ("nal_in", "nal_out", "confidence_in", "confidence_out", "auc_in", "auc_out")
 
 
-def grid_text(validation: Mapping[str, Any]) -> str:
+def grid_text(validation: CrossValidation) -> str:
     """A line for each combination, with its means over the folds."""
-    cells = validation.get("grid", ())
+    cells = [cell.model_dump() for cell in validation.grid]
     measured = [key for key in _MEASURES if any(cell[key] is not None for cell in cells)]
     lines = [[*_SETTINGS, "edges", *measured]] * bool(cells)
     for cell in cells:
@@ -26,14 +24,18 @@ def grid_text(validation: Mapping[str, Any]) -> str:
     )
 
 
-def grid_csv(validation: Mapping[str, Any]) -> bytes:
+def grid_csv(validation: CrossValidation) -> bytes:
     """A row for each combination and fold."""
     columns = ("edges", *_MEASURES)
     return csv_bytes(
         (*_SETTINGS, "fold", *columns),
         (
-            (*(cell[key] for key in _SETTINGS), number, *(fold[key] for key in columns))
-            for cell in validation["grid"]
-            for number, fold in enumerate(cell["by_fold"], 1)
+            (
+                *(getattr(cell, key) for key in _SETTINGS),
+                number,
+                *(getattr(fold, key) for key in columns),
+            )
+            for cell in validation.grid
+            for number, fold in enumerate(cell.by_fold, 1)
         ),
     )

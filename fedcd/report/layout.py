@@ -2,6 +2,9 @@
 
 Boxes stand in rows. A link that skips a row gets a narrow dummy node in it, and runs straight
 down through that slot. Lines bend only in the gaps between rows, so none can meet a box.
+
+This is the method of Sugiyama et al. (1981). The rows and the horizontal positions each come from
+a linear program, as in Gansner et al. (1993).
 """
 
 import math
@@ -21,15 +24,21 @@ Link = tuple[str, str]
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
 
-BOX_GAP = 14.0
-LINE_GAP = 8.0
-ROW_GAP = 30.0
-PART_GAP = 32.0
-PORT_GAP = 11.0
+BOX_GAP, LINE_GAP, ROW_GAP, PART_GAP = 14.0, 8.0, 30.0, 32.0
+"""The least room between boxes, beside a line, between rows, and between unconnected parts."""
+PORT_GAP, MOST_PORTS = 11.0, 16
+"""A box widens to keep its lines this far apart, up to this many of them."""
+GAP_PER_SHIFT = 0.18
+"""The gap between two rows grows with how far a line moves sideways in it, so none lies flat."""
 BAND_PAD = 10.0
 PAGE_WIDTH = 480.0
-# Beyond this many nodes, dummies included, quick heuristics replace the careful steps.
-CAREFUL_NODES = 3000
+"""The text width of an A4 page, at which a picture prints without shrinking."""
+MOST_STARTS = 24
+"""The most random starts of the search for an order with few crossings."""
+MOST_OPTIMISED_NODES = 3000
+"""Beyond this many nodes, dummies included, quick heuristics replace the optimisation."""
+STRAIGHTNESS = np.array([1.0, 1.5, 6.0])
+"""The cost of a slanted segment, by its number of dummy ends. Long links are kept straightest."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +66,7 @@ class Layout:
     """Source to target. Each leg may be any curve within the rectangle that its ends span."""
     bands: dict[int, tuple[float, float]] = field(default_factory=dict)
     """The top and bottom of each tier that has a linked variable."""
-    loose_top: float | None = None
+    unlinked_top: float | None = None
     """Where the block of variables without a link begins, if there is one."""
 
     def add(self, part: "Layout", dx: float, dy: float) -> None:
@@ -79,12 +88,12 @@ def arrange(sizes: Mapping[str, Point], links: Iterable[Link], tier: Mapping[str
     else:
         parts = [_layered(sizes, part, {}) for part in _components(linked, ordered)]
         parts.sort(key=lambda part: (-part.height, -part.width))
-        layout = _shelve(parts, PART_GAP, PAGE_WIDTH)
-    loose = sorted(sizes.keys() - linked, key=lambda n: (tier.get(n, math.inf), n.casefold(), n))
-    if loose:
-        singles = [Layout(*sizes[name], {name: Box(0, 0, *sizes[name])}) for name in loose]
-        layout.loose_top = layout.height + 1.5 * PART_GAP if linked else 0.0
-        layout.add(_shelve(singles, LINE_GAP, layout.width or PAGE_WIDTH), 0, layout.loose_top)
+        layout = _pack(parts, PART_GAP, PAGE_WIDTH)
+    unlinked = sorted(sizes.keys() - linked, key=lambda n: (tier.get(n, math.inf), n.casefold(), n))
+    if unlinked:
+        singles = [Layout(*sizes[name], {name: Box(0, 0, *sizes[name])}) for name in unlinked]
+        layout.unlinked_top = layout.height + 1.5 * PART_GAP if linked else 0.0
+        layout.add(_pack(singles, LINE_GAP, layout.width or PAGE_WIDTH), 0, layout.unlinked_top)
     return layout
 
 
@@ -115,7 +124,7 @@ def _differences(pairs: Ints, count: int) -> sparse.csr_array:
     return sparse.csr_array((signs, (rows, pairs.ravel())), (len(pairs), count))
 
 
-def _shelve(parts: list[Layout], gap: float, width: float) -> Layout:
+def _pack(parts: list[Layout], gap: float, width: float) -> Layout:
     """Pack parts left to right, wrapping at `width` or, if they are many, to about a square."""
     area = sum((part.width + gap) * (part.height + gap) for part in parts)
     width = max(width, 1.2 * math.sqrt(area), *(part.width for part in parts))
@@ -133,18 +142,18 @@ def _layered(sizes: Mapping[str, Point], links: list[Link], tier: Mapping[str, i
     ends = np.sort(_numbered(names, links), axis=1)
     widths, heights = np.array([sizes[name] for name in names], dtype=float).T
     ports = np.maximum(*(np.bincount(end, minlength=len(names)) for end in ends.T))
-    widths = np.maximum(widths, PORT_GAP * np.minimum(ports + 1, 16))
+    widths = np.maximum(widths, PORT_GAP * np.minimum(ports + 1, MOST_PORTS))
     tiers = np.array([tier.get(name, -1) for name in names])
     rank = _split_wide_rows(_ranks(ends, tiers), ends, widths)
     grid = _Grid(rank, ends, widths)
-    grid.untangle()
+    grid.reduce_crossings()
     x = grid.place()
 
     reach = np.array([np.abs(x[gap[:, 0]] - x[gap[:, 1]]).max(initial=0) for gap in grid.gaps])
     tall = np.zeros(len(grid.rows))
     np.maximum.at(tall, rank, heights)
     pad = BAND_PAD if tier else 0.0
-    gaps = np.clip(ROW_GAP / 1.5 + 0.18 * reach, ROW_GAP, 4 * ROW_GAP) + pad / 2
+    gaps = np.clip(ROW_GAP / 1.5 + GAP_PER_SHIFT * reach, ROW_GAP, 4 * ROW_GAP) + pad / 2
     top = pad + np.r_[0, np.cumsum(tall[:-1] + gaps)]
     bottom = top + tall
     corners = np.c_[x[: len(names)] - widths / 2, top[rank] + (tall[rank] - heights) / 2]
@@ -263,13 +272,13 @@ class _Grid:
         if k < len(self.gaps):
             yield k + 1, self.gaps[k]
 
-    def untangle(self) -> None:
+    def reduce_crossings(self) -> None:
         """Order the rows for few crossings: the best of several seeded starts."""
         rng = np.random.default_rng(0)
         graph = _adjacency(self.segments, self.count)
         part = connected_components(graph, directed=False)[1]
         best, fewest = list(self.rows), math.inf
-        for _ in range(min(24, max(1, CAREFUL_NODES // self.count))):
+        for _ in range(min(MOST_STARTS, max(1, MOST_OPTIMISED_NODES // self.count))):
             # A depth-first walk from an extra node that is joined to each connected part.
             label = rng.permutation(self.count) + 1
             roots = label[np.unique(part, return_index=True)[1]]
@@ -279,7 +288,7 @@ class _Grid:
             self._set_rows(enumerate(nodes[at] for at in self._by_row(nodes)))
             for step in (1, -1) * 3:
                 self._sort_by_neighbours(step)
-            if self.count > CAREFUL_NODES:
+            if self.count > MOST_OPTIMISED_NODES:
                 return
             before = math.inf
             while 0 < (crossings := self._crossings()) < before:
@@ -328,11 +337,11 @@ class _Grid:
 
     def place(self) -> Floats:
         """The centre of each node, from a left margin of zero."""
-        careful = self.count <= CAREFUL_NODES
-        x: Floats = self._straightest() if careful else np.zeros(self.count)
+        optimise = self.count <= MOST_OPTIMISED_NODES
+        x: Floats = self._straightest() if optimise else np.zeros(self.count)
         for step in (1, -1) * 2:
             for k in range(len(self.rows))[::step]:
-                (self._centre if careful else self._relax)(k, x)
+                (self._centre if optimise else self._relax)(k, x)
         x -= (x - self.widths / 2).min()
         return x
 
@@ -341,7 +350,7 @@ class _Grid:
         n, m = self.count, len(self.segments)
         beside = np.vstack([np.c_[row[:-1], row[1:]] for row in self.rows])
         margins = np.array([(row[-1], n) for row in self.rows])
-        weight = np.array([1.0, 1.5, 6.0])[(self.segments >= self.real).sum(axis=1)]
+        weight = STRAIGHTNESS[(self.segments >= self.real).sum(axis=1)]
         floor = np.zeros((n + 1 + 2 * m, 2))
         floor[:n, 0], floor[:, 1] = self.widths / 2, np.inf
         result = linprog(

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from fedcd.core.errors import FedcdError, InputError
 from fedcd.core.files import write_atomically
 from fedcd.core.text import as_number, name_key, suggestion
+from fedcd.model.inference import Scored
 from fedcd.reading.table import Column, Table
 from fedcd.report.folder import spreadsheet_text
-from fedcd.report.inference import Scored
 
 
 def check_destination(out: Path, overwrite: bool, inputs: Iterable[Path]) -> None:

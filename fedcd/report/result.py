@@ -1,15 +1,13 @@
-"""A finished run, and its stored form."""
+"""A finished run as users see it, in plain values. Inside fedcd, its typed `Record` is used."""
 
 import json
 import os
 import platform
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from importlib import metadata
 from pathlib import Path
 from typing import Any, Self
-
-import numpy as np
 
 from fedcd.core.cost import Cost
 from fedcd.core.errors import InputError
@@ -20,11 +18,11 @@ from fedcd.core.text import counted
 from fedcd.core.version import VERSION
 from fedcd.model.edge import Edge
 from fedcd.model.outcome import Outcome
+from fedcd.model.record import RESULT_FILE, RESULT_FORMAT, Record
+from fedcd.model.sections import Bins, SiteSize
 from fedcd.report.exports import export_files
-from fedcd.report.folder import AVERAGED_FILE, RESULT_FILE, VALIDATION_FILE, edges_csv, write_folder
+from fedcd.report.folder import AVERAGED_FILE, VALIDATION_FILE, edges_csv, write_folder
 from fedcd.report.grid_text import grid_csv
-
-RESULT_FORMAT = 1
 
 _PACKAGES = ("flwr", "ray", "numpy", "scipy", "pandas", "numba")
 
@@ -76,16 +74,7 @@ class Result:
         Raises:
             InputError: The result has no tables.
         """
-        if self.tables is None:
-            why = [notice for notice in self.notices if notice.startswith("The conditional tables")]
-            linear = "Its strategy fits equations. Learn with a hill climb or fed-em."
-            raise InputError(f"The result has no conditional tables. {why[0] if why else linear}")
-        try:
-            return _network(self, self.tables)
-        except (ValueError, KeyError, TypeError):
-            raise InputError(
-                "The tables in the result do not fit its graph. Use result.json as fedcd wrote it."
-            ) from None
+        return record_of(self).network()
 
     def to_dict(self) -> dict[str, Any]:
         """The content of result.json."""
@@ -105,81 +94,58 @@ class Result:
         from fedcd.report.page import page
         from fedcd.report.picture import draw
 
+        record = record_of(self)
         pictures = draw(self.variables, self.edges, self.tiers)
         files = {f"graph.{kind}": content for kind, content in pictures.items()}
-        files["edges.csv"] = edges_csv(self.edges, rated=self.bootstrap is not None)
-        if self.bootstrap is not None:
-            averaged = [Edge.from_dict(edge) for edge in self.bootstrap["averaged"]]
-            files[AVERAGED_FILE] = edges_csv(averaged, rated=True)
-        if self.validation is not None:
-            files[VALIDATION_FILE] = grid_csv(self.validation)
-        files |= export_files(self)
-        files["report.html"] = page(self, pictures["svg"])
+        files["edges.csv"] = edges_csv(self.edges, rated=record.bootstrap is not None)
+        if record.bootstrap is not None:
+            files[AVERAGED_FILE] = edges_csv(record.bootstrap.averaged, rated=True)
+        if record.validation is not None:
+            files[VALIDATION_FILE] = grid_csv(record.validation)
+        files |= export_files(record)
+        files["report.html"] = page(record, pictures["svg"])
         files[RESULT_FILE] = self.to_json().encode()
-        write_folder(Path(out), files, overwrite)
+        write_folder(Path(out).expanduser(), files, overwrite)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Read a result folder, or its result.json."""
-        file = Path(path) / RESULT_FILE if Path(path).is_dir() else Path(path)
-        try:
-            content = json.loads(file.read_bytes())
-            if (version := content.pop("format_version")) == RESULT_FORMAT:
-                return cls(**{**content, **_typed(content)})
-        except OSError as error:
-            raise InputError(f"Cannot read {file}: {error.strerror}. Check the path.") from None
-        except (ValueError, KeyError, TypeError, AttributeError):
-            raise InputError(f"{file} is not a result. Name a folder that fedcd wrote.") from None
-        raise InputError(
-            f"{file} has format_version {version!r}, and this fedcd reads {RESULT_FORMAT}. "
-            "Upgrade fedcd."
-        )
+        return cls(**_plain_values(Record.load(path)))
 
 
-def _network(result: Result, stored: Mapping[str, Any]) -> BayesNet:
-    names = result.variables
-    place = {name: number for number, name in enumerate(names)}
-    levels = tuple(result.levels[name] for name in names)
-    parents = tuple(tuple(place[parent] for parent in stored[name]["parents"]) for name in names)
-    tables = tuple(
-        np.array(stored[name]["probabilities"], float).reshape(
-            [max(len(levels[v]), 1) for v in (*parents[child], child)]
-        )
-        for name, child in place.items()
-    )
-    return BayesNet(names, levels, parents, tables)
+def _plain_values(record: Record) -> dict[str, Any]:
+    values = record.model_dump(by_alias=True, include={each.name for each in fields(Result)})
+    return values | {"edges": record.edges, "sites": record.site_rows}
 
 
-def _typed(content: Mapping[str, Any]) -> dict[str, Any]:
-    return {
-        "variables": tuple(content["variables"]),
-        "edges": tuple(map(Edge.from_dict, content["edges"])),
-        "levels": {name: tuple(levels) for name, levels in content["levels"].items()},
-        "tiers": tuple(map(tuple, content["tiers"])),
-        "sites": {site["name"]: site["rows"] for site in content["sites"]},
-        "notices": tuple(content["notices"]),
-        "shifts": None if content.get("shifts") is None else tuple(content["shifts"]),
-    }
+def record_of(source: Result | str | os.PathLike[str]) -> Record:
+    """The typed form of a result, or of the folder that one was saved in."""
+    if not isinstance(source, Result):
+        return Record.load(source)
+    try:
+        return Record.model_validate(source.to_dict())
+    except ValueError:
+        raise InputError("The result is damaged. Use it as fedcd made it.") from None
 
 
 def make_result(
     outcome: Outcome, cost: Cost, study: Study, settings: Settings, engine: str
 ) -> Result:
     versions = {"fedcd": VERSION, "python": platform.python_version()}
-    return Result(
+    record = Record(
         variables=tuple(variable.name for variable in outcome.schema),
         edges=outcome.graph.edges,
         equations=outcome.graph.equations,
         levels={variable.name: variable.levels for variable in outcome.schema},
         tiers=outcome.tiers,
-        sites=dict(outcome.sites),
+        sites=[SiteSize(name=name, rows=rows) for name, rows in outcome.sites.items()],
         **asdict(cost),
         settings={**settings.model_dump(), "engine": engine},
         study=study.model_dump(mode="json", exclude_defaults=True),
         versions=versions | {package: metadata.version(package) for package in _PACKAGES},
         notices=outcome.notices,
         bins={
-            variable.name: {"cuts": list(variable.cuts), "closed": variable.closed}
+            variable.name: Bins(cuts=list(variable.cuts), closed=variable.closed)
             for variable in outcome.schema
             if variable.cuts is not None
         },
@@ -189,3 +155,4 @@ def make_result(
         bootstrap=outcome.bootstrap,
         validation=outcome.validation,
     )
+    return Result(**_plain_values(record))

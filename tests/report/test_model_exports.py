@@ -14,8 +14,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fedcd.report.exports import EXPORT_FILES, export_files
+from fedcd.report import exports
+from fedcd.report.exports import EXPORT_FILES
 from fedcd.report.exports.identifiers import identifiers, level_identifiers
+from fedcd.report.result import record_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
@@ -38,6 +40,12 @@ AWKWARD = {
     "alone": ["true", "false"],
 }
 NAMES = list(AWKWARD)
+
+
+def export_files(result):
+    return exports.export_files(record_of(result))
+
+
 ARCS = [(0, 3), (2, 3), (1, 3), (3, 4), (5, 4), (6, 5), (7, 8), (9, 7), (6, 9), (10, 11), (11, 12)]
 ARCS += [(13, 12), (14, 8), (1, 0)]
 
@@ -114,7 +122,9 @@ def test_graphml_keeps_names_and_marks(result, folder, meaning):
     graph = nx.read_graphml(folder / "graph.graphml")
     name = {node: node if node in NAMES else meaning[node]["name"] for node in graph}
     assert list(name.values()) == NAMES
-    assert [name[node] for node in graph if node not in NAMES] == ["性别\x01"]
+    assert all(re.fullmatch(r"[\w.:-]+", node) for node in graph), "ids are XML name tokens"
+    assert {"lymph_node", "年龄"} <= set(graph)
+    assert graph.nodes["age_annees_2"]["label"] == "âge (années)"
     marks = {(name[a], name[b]): settled for a, b, settled in graph.edges(data="settled")}
     assert marks == {(edge.source, edge.target): edge.settled for edge in result.edges}
 

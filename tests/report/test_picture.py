@@ -4,7 +4,6 @@ import warnings
 import xml.etree.ElementTree as ET
 from itertools import combinations, pairwise, permutations
 
-import matplotlib
 import pytest
 from PIL import Image
 
@@ -56,7 +55,7 @@ def texts(svg):
 @pytest.mark.parametrize("careful", [0, 300])
 @pytest.mark.parametrize("seed", range(15))
 def test_nothing_collides_and_parents_lie_above_children(seed, careful, monkeypatch):
-    monkeypatch.setattr(geometry, "CAREFUL_NODES", careful)
+    monkeypatch.setattr(geometry, "MOST_OPTIMISED_NODES", careful)
     sizes, links = random_dag(seed)
     layout = arrange(sizes, links, {})
     check_geometry(layout, sizes, links)
@@ -150,14 +149,11 @@ def test_a_graph_without_edges(names):
     assert darkest < 80 and lightest == 255
 
 
-def test_bytes_depend_on_neither_input_order_nor_matplotlib_settings():
+def test_bytes_do_not_depend_on_the_order_of_the_input():
     sizes, links = random_dag(7)
     names, edges = list(sizes), [Edge(a, b, i % 3 > 0) for i, (a, b) in enumerate(links)]
     first = draw(names, edges, [names[:3], names[-3:]])
-    settings = {"text.usetex": True, "savefig.bbox": "tight", "figure.facecolor": "black"}
-    with matplotlib.rc_context(settings):
-        assert draw(names[::-1], edges[::-1], [names[2::-1], names[-3:]]) == first
-        assert {key: matplotlib.rcParams[key] for key in settings} == settings
+    assert draw(names[::-1], edges[::-1], [names[2::-1], names[-3:]]) == first
 
 
 def test_the_png_is_bounded(monkeypatch):

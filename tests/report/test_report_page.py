@@ -14,9 +14,11 @@ import pytest
 from analysis_cases import clinic, clinics
 
 import fedcd
+from fedcd.methods.hc.mixtures import MIXTURES, MixedScores
 from fedcd.report.page import page
-from fedcd.report.page.wording import percent
 from fedcd.report.picture import svg
+from fedcd.report.result import record_of
+from fedcd.report.wording import percent
 from simulations.federation import Federation
 
 ODD = [
@@ -62,7 +64,7 @@ class Parsed(HTMLParser):
 
 
 def report(result):
-    return page(result, svg(result.variables, result.edges, result.tiers)).decode()
+    return page(record_of(result), svg(result.variables, result.edges, result.tiers)).decode()
 
 
 def validated(frames, **options):
@@ -135,6 +137,19 @@ def test_a_result_with_no_optional_section():
     bare = replace(result, tables=None, missingness=None, shifts=None, notices=("a\x00\ud800b",))
     sections = Parsed(report(bare)).sections
     assert "no fitted model" in sections["model"] and "a\ufffd\ufffdb" in sections["warnings"]
+
+
+def test_a_mixture_that_a_user_added_is_described_by_its_own_words(monkeypatch, tmp_path):
+    with monkeypatch.context() as patch:
+        patch.setitem(MIXTURES, "MINE", MixedScores("whole", "The scores met in my own way"))
+        fedcd.learn(clinics(100), mixture="MINE", out=tmp_path, progress=False)
+    assert "The scores met in my own way (mixture MINE)" in (tmp_path / "report.html").read_text()
+    assert "(mixture MINE)" in report(fedcd.Result.load(tmp_path))
+
+
+def test_fed_em_is_said_to_fill_in_values_and_not_to_weight():
+    text = Parsed(report(fedcd.learn(clinics(300), strategy="fed-em", progress=False))).sections
+    assert "filled in" in text["missingness"] and "weighted" not in text["missingness"]
 
 
 def test_sites_come_in_the_order_of_their_numbers():

@@ -248,6 +248,9 @@ def _batch(space: FamilySpace, families: Ints2, probes: Ints2) -> Batch:
 
 FED_EM = Method(
     name="fed-em",
+    description="a federated search over variable orders, on records that each site completed by "
+    "sampling from the current model and from its own model of the missingness",
+    imputes=True,
     search=fed_em,
     scores=SCORES,
     settings=MISSINGNESS_SETTINGS,

@@ -67,9 +67,10 @@ def fed_hc(
     return Graph(equivalence_edges(dag, agreement.names, rules), tuple(notices))
 
 
-def _method(name: str, weighting: Weighting) -> Method:
+def _method(name: str, weighting: Weighting, correction: str) -> Method:
     return Method(
         name=name,
+        description=f"federated hill climbing (Zanga et al. 2025) with {correction}",
         search=partial(fed_hc, weighting),
         scores=tuple(CRITERIA),
         settings=("mixture", *(() if weighting == "pairwise" else MISSINGNESS_SETTINGS)),
@@ -77,6 +78,10 @@ def _method(name: str, weighting: Weighting) -> Method:
     )
 
 
-FED_HC_AIPW = _method("fed-hc-aipw", "aipw")
-FED_HC_IPW = _method("fed-hc-ipw", "ipw")
-FED_HC_PW = _method("fed-hc-pw", "pairwise")
+FED_HC_AIPW = _method(
+    "fed-hc-aipw", "aipw", "adaptive inverse probability weighting (Liu and Constantinou 2022)"
+)
+FED_HC_IPW = _method(
+    "fed-hc-ipw", "ipw", "inverse probability weighting (Liu and Constantinou 2022)"
+)
+FED_HC_PW = _method("fed-hc-pw", "pairwise", "pair-wise deletion")

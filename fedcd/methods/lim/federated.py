@@ -56,6 +56,7 @@ def fed_lim(agreement: Agreement, study: Study, settings: Settings) -> Plan[Grap
 
 FED_LIM = Method(
     name="fed-lim",
+    description="a federated search under the linear mixed (LiM) model of Zeng et al. (2022)",
     search=fed_lim,
     scores=tuple(CRITERIA),
     settings=MISSINGNESS_SETTINGS,

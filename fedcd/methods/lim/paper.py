@@ -82,6 +82,7 @@ def _rows_left_out(design: Design) -> list[str]:
 
 LIM = Method(
     name="lim",
+    description="the linear mixed (LiM) model of Zeng et al. (2022)",
     search=lim,
     scores=(*CRITERIA, LIKELIHOOD),
     settings=("lim_l1", "lim_threshold", "lim_tolerance", "lim_phases"),

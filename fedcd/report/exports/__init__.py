@@ -1,14 +1,10 @@
 """A result in the formats of other tools."""
 
-from typing import TYPE_CHECKING
-
 from fedcd.core.errors import InputError
+from fedcd.model.record import Record
 from fedcd.report.exports.graphs import dagitty, dot, graphml
 from fedcd.report.exports.identifiers import identifiers, names_json, with_identifiers
 from fedcd.report.exports.networks import bif, net, xdsl
-
-if TYPE_CHECKING:
-    from fedcd.report.result import Result
 
 _GRAPHS = {"graph.dot": dot, "graph.graphml": graphml, "graph.dagitty": dagitty}
 _NETWORKS = {"model.bif": bif, "model.net": net, "model.xdsl": xdsl}
@@ -17,7 +13,7 @@ _NAMES = "names.json"
 EXPORT_FILES = (*_GRAPHS, *_NETWORKS, _NAMES)
 
 
-def export_files(result: "Result") -> dict[str, bytes]:
+def export_files(result: Record) -> dict[str, bytes]:
     """The content of each file. A result without conditional tables gets the graphs alone."""
     ids = dict(zip(result.variables, identifiers(result.variables), strict=True))
     texts = {file: write(ids, result.edges) for file, write in _GRAPHS.items()}

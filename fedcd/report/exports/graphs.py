@@ -8,6 +8,8 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from fedcd.model.edge import Edge
 
 _UNPRINTABLE = r"\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff"
+_NMTOKEN = r"[A-Za-z0-9._:\-\u00c0-\u00d6\u00d8-\u00f6\u00f8-\u00ff\u4e00-\u9fa5]+"
+"""The ids that GraphML allows, limited to the letters on which all editions of XML agree."""
 
 
 def _node_ids(ids: Mapping[str, str], holds: str) -> dict[str, str]:
@@ -43,7 +45,7 @@ def dot(ids: Mapping[str, str], edges: Sequence[Edge]) -> str:
 
 
 def graphml(ids: Mapping[str, str], edges: Sequence[Edge]) -> str:
-    nodes = _node_ids(ids, f"[^{_UNPRINTABLE}]+")
+    nodes = _node_ids(ids, _NMTOKEN)
     root = Element("graphml", xmlns="http://graphml.graphdrawing.org/xmlns")
     keys = {"label": ("node", "string")} | {
         key: ("edge", "boolean" if isinstance(value, bool) else "double")

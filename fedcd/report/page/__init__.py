@@ -1,43 +1,17 @@
 """report.html: one page with no script and no reference to anything outside it."""
 
-import re
-from functools import cache
-from typing import TYPE_CHECKING
-
-from jinja2 import DictLoader, Environment, StrictUndefined, Template
-from markupsafe import Markup
-
-from fedcd.core.text import counted
+from fedcd.methods.registry import method
+from fedcd.model.record import Record
 from fedcd.report.page import content, methods, validation
-from fedcd.report.page.style import STYLE
-from fedcd.report.page.template import TEMPLATES
-from fedcd.report.page.wording import by_site, percent
-from fedcd.report.picture import UNSAFE
-
-if TYPE_CHECKING:
-    from fedcd.report.result import Result
+from fedcd.report.rendering import render
 
 
-@cache
-def _template() -> Template:
-    environment = Environment(
-        loader=DictLoader(TEMPLATES),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {"counted": counted, "percent": percent, "number": "{:,}".format}
-    return environment.get_template("page")
-
-
-def page(result: "Result", picture: bytes) -> bytes:
+def page(result: Record, picture: bytes) -> bytes:
     """The report of `result`, around the SVG of its graph."""
-    text = _template().render(
+    return render(
+        "page.html",
         result=result,
-        style=Markup(STYLE),
-        by_site=by_site,
-        rows=sum(result.sites.values()),
+        method=method(result.settings["strategy"]),
         picture=content.Picture.of(picture),
         levels=content.readable_levels(result),
         links=content.links(result),
@@ -55,5 +29,4 @@ def page(result: "Result", picture: bytes) -> bytes:
         knowledge=methods.knowledge(result),
         glossary=methods.glossary(result),
         references=methods.references(result),
-    )
-    return "\n".join(re.sub(UNSAFE, "\ufffd", line) for line in text.split("\n")).encode()
+    ).encode()

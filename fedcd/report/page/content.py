@@ -4,25 +4,24 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise, product
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from markupsafe import Markup
 
-from fedcd.core.knowledge import Knowledge
 from fedcd.core.text import number_text
 from fedcd.model.edge import Edge
-from fedcd.report.page.wording import MINUS, by_site, p_value
+from fedcd.model.record import Record
+from fedcd.model.sections import Line, LinearEquation, NoEquation
 from fedcd.report.picture import svg
-
-if TYPE_CHECKING:
-    from fedcd.report.result import Result
+from fedcd.report.wording import MINUS, by_site
 
 MOST_CELLS = 12_000
 """The most cells in one section of the page. result.json always has the rest."""
 MOST_DRAWN_EDGES = 400
 """The most edges in the further pictures of one section, as each takes time to lay out."""
 _LONGEST_TABLE = 100
-_COLUMN_POINTS = 760
+_WIDEST_PICTURE = 836
+"""In points. A wider picture shrinks by over a tenth to fit the page."""
 _BINS = {
     "left": ("{} to under {}", "under {}", "{} or more"),
     "right": ("over {} to {}", "up to {}", "over {}"),
@@ -40,10 +39,10 @@ class Picture:
         # The drawing has escaped every name. Inside HTML it needs no namespace.
         text = re.sub(r' xmlns="[^"]*"', ' role="img"', drawn.decode(), count=1)
         width = re.findall(r'width="(\d+)pt"', text[:200])[0]
-        return cls(Markup(text), int(width) > 1.1 * _COLUMN_POINTS)
+        return cls(Markup(text), int(width) > _WIDEST_PICTURE)
 
     @classmethod
-    def drawn(cls, result: "Result", edges: Sequence[Edge]) -> Self:
+    def drawn(cls, result: Record, edges: Sequence[Edge]) -> Self:
         return cls.of(svg(result.variables, edges, result.tiers))
 
 
@@ -51,26 +50,27 @@ def pair(edge: Edge) -> frozenset[str]:
     return frozenset((edge.source, edge.target))
 
 
-def readable_levels(result: "Result") -> dict[str, tuple[str, ...]]:
+def readable_levels(result: Record) -> dict[str, tuple[str, ...]]:
     """Each variable's levels, with bins in words and not in brackets."""
     levels = dict(result.levels)
     for name, bins in result.bins.items():
-        if cuts := list(map(number_text, bins["cuts"])):
-            inner, first, last = _BINS[bins["closed"]]
+        if cuts := list(map(number_text, bins.cuts)):
+            inner, first, last = _BINS[bins.closed]
             middle = (inner.format(*ends) for ends in pairwise(cuts))
             levels[name] = (first.format(cuts[0]), *middle, last.format(cuts[-1]))
     return levels
 
 
-def links(result: "Result") -> list[dict[str, Any]]:
+def links(result: Record) -> list[dict[str, Any]]:
     """A row for each edge: the strongest first, or without a bootstrap by tier and name."""
     place = {name: number for number, name in enumerate(result.variables)}
-    knowledge = Knowledge.model_validate(result.study.get("knowledge", {}))
-    rules = knowledge.compile(result.variables, None)
+    rules = result.declared.knowledge.compile(result.variables, None)
     tier = {name: number for number, names in enumerate(result.tiers) for name in names}
-    tested = {(e["from"], e["to"]): e for e in (result.validation or {}).get("edges", ())}
-    shifted = {shift["variable"] for shift in result.shifts or ()}
-    if "site_variable" in result.study:
+    tested = {
+        (e.source, e.target): e for e in (result.validation.edges if result.validation else ())
+    }
+    shifted = {shift.variable for shift in result.shifts or ()}
+    if result.declared.site_variable:
         shifted.clear()
     rows = []
     for edge in sorted(
@@ -78,24 +78,23 @@ def links(result: "Result") -> list[dict[str, Any]]:
     ):
         a, b = place[edge.source], place[edge.target]
         basis = "prior knowledge" if rules.fixes(a, b) else "data"
-        test = tested.get((edge.source, edge.target))
         rows.append(
             {
                 "edge": edge,
                 "basis": basis if edge.settled else None,
                 "required": bool(rules.required[b] >> a & 1),
                 "shifted": pair(edge) <= shifted,
-                "test": test and {**test, "p_value": p_value(test["p_value"])},
+                "test": tested.get((edge.source, edge.target)),
             }
         )
     return rows
 
 
-def averaged(result: "Result") -> dict[str, Any] | None:
+def averaged(result: Record) -> dict[str, Any] | None:
     """The averaged graph, and how it differs from the graph of all rows."""
     if result.bootstrap is None:
         return None
-    edges = [Edge.from_dict(edge) for edge in result.bootstrap["averaged"]]
+    edges = result.bootstrap.averaged
     own, others = set(map(pair, result.edges)), set(map(pair, edges))
     return {
         "edges": edges,
@@ -105,15 +104,15 @@ def averaged(result: "Result") -> dict[str, Any] | None:
     }
 
 
-def holes(result: "Result") -> dict[str, Any] | None:
+def holes(result: Record) -> dict[str, Any] | None:
     """The share missing of each variable, overall and by site. None stands for withheld."""
     if result.missingness is None:
         return None
-    overall, sites = result.missingness["overall"], by_site(result.missingness["sites"])
-    columns = [(overall, sum(result.sites.values()))]
-    columns += [(own, result.sites[site]) for site, own in sites.items()]
+    overall, sites = result.missingness.overall, by_site(result.missingness.sites)
+    columns = [(overall, result.rows)]
+    columns += [(own, result.site_rows[site]) for site, own in sites.items()]
     rows = [
-        (name, [None if own[name] is None else own[name] / size for own, size in columns])
+        (name, [None if (count := own[name]) is None else count / size for own, size in columns])
         for name in result.variables
     ]
     if all(share is None for _, shares in rows for share in shares):
@@ -130,9 +129,9 @@ def holes(result: "Result") -> dict[str, Any] | None:
     }
 
 
-def causes(result: "Result") -> dict[str, Any] | None:
+def causes(result: Record) -> dict[str, Any] | None:
     """For each variable, each set of causes of its missingness and the sites that found it."""
-    sites = by_site((result.missingness or {}).get("causes", {}))
+    sites = by_site(result.missingness.causes if result.missingness else {})
     if not sites:
         return None
     found: dict[str, dict[tuple[str, ...], list[str]]] = {}
@@ -148,43 +147,42 @@ def causes(result: "Result") -> dict[str, Any] | None:
     return {"rows": rows, "lines": sum(map(len, found.values())), "sites": len(sites)}
 
 
-def tables(result: "Result") -> list[dict[str, Any]]:
+def tables(result: Record) -> list[dict[str, Any]]:
     """Each conditional table. `lines` is empty in one that is too long to read."""
     shown, room, readable = [], MOST_CELLS, readable_levels(result)
     for name, table in (result.tables or {}).items():
         if not (levels := readable[name]):
             continue
-        rows, lines = table["probabilities"], []
+        rows, lines = table.probabilities, []
         if len(rows) <= _LONGEST_TABLE and (cells := len(rows) * len(levels)) <= room:
-            given = product(*(readable[parent] or ("",) for parent in table["parents"]))
+            given = product(*(readable[parent] or ("",) for parent in table.parents))
             lines, room = list(zip(given, rows, strict=True)), room - cells
-        shown.append({"name": name, "levels": levels, "lines": lines, **table})
+        shown.append({"name": name, "levels": levels, "lines": lines, **dict(table)})
     return shown
 
 
-def equations(result: "Result") -> list[tuple[str, str]]:
+def equations(result: Record) -> list[tuple[str, str]]:
     """The two sides of each equation of a linear strategy."""
     lines = []
     for name, equation in (result.equations or {}).items():
-        if equation["kind"] == "linear":
-            lines.append((name, f"{_line(equation)} + noise of scale {equation['scale']:.3g}"))
-        elif "reference" in equation:
-            logits = equation.get("logits") or {equation["level"]: equation}
+        if isinstance(equation, LinearEquation):
+            lines.append((name, f"{_line(equation)} + noise of scale {equation.scale:.3g}"))
+        elif not isinstance(equation, NoEquation):
             lines += [
-                (f"log-odds of {name} = {level} against {equation['reference']}", _line(line))
-                for level, line in logits.items()
+                (f"log-odds of {name} = {level} against {equation.reference}", _line(line))
+                for level, line in equation.logits.items()
             ]
     return lines
 
 
-def _line(line: Mapping[str, Any]) -> str:
+def _line(line: Line) -> str:
     terms = []
-    for parent, slope in line["coefficients"].items():
+    for parent, slope in line.coefficients.items():
         if isinstance(slope, Mapping):
             terms += [(own, f"[{parent} = {level}]") for level, own in slope.items() if own]
         else:
             terms.append((slope, parent))
-    text = f"{MINUS * (line['intercept'] < 0)}{abs(line['intercept']):.3g}"
+    text = f"{MINUS * (line.intercept < 0)}{abs(line.intercept):.3g}"
     return text + "".join(
         f" {MINUS if slope < 0 else '+'} {abs(slope):.3g} \N{MULTIPLICATION SIGN} {term}"
         for slope, term in terms

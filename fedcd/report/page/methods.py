@@ -1,25 +1,13 @@
 """The text from which a methods section can be written."""
 
-from typing import TYPE_CHECKING
-
-from fedcd.analysis.grid import mixes
+from fedcd.core.settings import flag_name
 from fedcd.core.text import counted
-from fedcd.report.page.wording import in_words
+from fedcd.methods.hc.mixtures import MIXTURES
+from fedcd.methods.method import Method
+from fedcd.methods.registry import STRATEGIES, method
+from fedcd.model.record import Record
+from fedcd.report.wording import in_words
 
-if TYPE_CHECKING:
-    from fedcd.report.result import Result
-
-_STRATEGIES = {
-    "fed-hc-aipw": "federated hill climbing with adaptive inverse probability weighting "
-    "(Zanga et al. 2025; Liu and Constantinou 2022)",
-    "fed-hc-ipw": "federated hill climbing with inverse probability weighting "
-    "(Zanga et al. 2025; Liu and Constantinou 2022)",
-    "fed-hc-pw": "federated hill climbing with pair-wise deletion (Zanga et al. 2025)",
-    "fed-em": "a federated search over variable orders, on records that each site completed by "
-    "sampling from the current model and from its own model of the missingness",
-    "lim": "the linear mixed (LiM) model of Zeng et al. (2022)",
-    "fed-lim": "a federated search under the linear mixed (LiM) model of Zeng et al. (2022)",
-}
 _SCORES = {
     "aic": "the Akaike information criterion",
     "aicc": "the Akaike information criterion with a small-sample correction",
@@ -28,12 +16,6 @@ _SCORES = {
     "hqc": "the Hannan-Quinn criterion",
     "bdeu": "the BDeu marginal likelihood",
     "bayes": "a Bayesian marginal likelihood",
-}
-_MIXTURES = {
-    "LS": "The sites' count tables were added up and scored once",
-    "GS": "Each site scored its own records, and the scores were added up",
-    "GW": "Each site scored its own records, and the scores were weighted by the sites' sizes",
-    "LW": "Each site scored its own records, and the scores were weighted by the records used",
 }
 _REFERENCES = {
     "Zanga et al.": "Zanga A, Bernasconi A, Lucas PJF, Pijnenborg H, Reijnen C, Scutari M, "
@@ -47,31 +29,30 @@ _REFERENCES = {
 }
 
 
-def _weighted(result: "Result") -> bool:
-    """Whether the sites correct for why their values are missing."""
-    return result.settings["strategy"] not in ("fed-hc-pw", "lim")
+def _method(result: Record) -> Method:
+    return method(result.settings["strategy"])
 
 
-def paragraphs(result: "Result") -> list[str]:
+def paragraphs(result: Record) -> list[str]:
     return [" ".join(part) for part in (_learning(result), _checking(result)) if part]
 
 
-def _learning(result: "Result") -> list[str]:
-    settings, knowledge = result.settings, result.study.get("knowledge", {})
-    strategy, score = settings["strategy"], settings["score"]
+def _learning(result: Record) -> list[str]:
+    settings, knowledge = result.settings, result.declared.knowledge
+    chosen, score = _method(result), settings["score"]
     text = [
         f"We learned a directed acyclic graph over {counted(len(result.variables), 'variable')} "
-        f"from {counted(sum(result.sites.values()), 'record')} at "
-        f"{counted(len(result.sites), 'site')}, by {_STRATEGIES.get(strategy, strategy)}, as "
+        f"from {counted(result.rows, 'record')} at "
+        f"{counted(len(result.site_rows), 'site')}, by {chosen.description or chosen.name}, as "
         f"implemented in fedcd {result.versions['fedcd']}.",
         "The records stayed at their sites, which answered with aggregate statistics."
         if settings["engine"] == "superlink"
         else "The federation was simulated on one machine, with each site's records kept apart.",
         f"Graphs were compared by {_SCORES.get(score, f'the score {score}')}.",
     ]
-    if mixes(strategy):
-        text.append(f"{_MIXTURES[settings['mixture']]} (mixture {settings['mixture']}).")
-    if _weighted(result):
+    if chosen.mixes:
+        text.append(f"{_mixture(settings['mixture'])} (mixture {settings['mixture']}).")
+    if _method(result).learns_missingness:
         text.append(
             "Each site learned what its missing values depend on by tests at level "
             f"{settings['alpha']:g}, given up to "
@@ -79,16 +60,16 @@ def _learning(result: "Result") -> list[str]:
         )
     if result.bins:
         text.append(f"We cut {counted(len(result.bins), 'numeric variable')} into intervals.")
-    if name := result.study.get("site_variable"):
+    if name := result.declared.site_variable:
         text.append(f"The site was included as the variable {name}.")
     rules = [
-        counted(len(knowledge[key]), noun)
-        for key, noun in (
-            ("tiers", "ordered tier"),
-            ("required", "required edge"),
-            ("forbidden", "forbidden edge"),
+        counted(len(own), noun)
+        for own, noun in (
+            (knowledge.tiers, "ordered tier"),
+            (knowledge.required, "required edge"),
+            (knowledge.forbidden, "forbidden edge"),
         )
-        if knowledge.get(key)
+        if own
     ]
     text.append(
         f"Prior knowledge consisted of {in_words(rules)}."
@@ -98,7 +79,11 @@ def _learning(result: "Result") -> list[str]:
     if (most := settings["max_parents"]) is not None:
         text.append(f"A variable could have at most {counted(most, 'parent')}.")
     if result.tables is not None:
-        counts = "inverse-probability-weighted counts" if _weighted(result) else "counts"
+        counts = (
+            "inverse-probability-weighted counts"
+            if _method(result).learns_missingness
+            else "counts"
+        )
         text.append(
             f"Conditional probabilities were estimated from the sites' summed {counts}, under a "
             "BDeu prior with an equivalent sample size of 1."
@@ -106,37 +91,46 @@ def _learning(result: "Result") -> list[str]:
     return text
 
 
-def _checking(result: "Result") -> list[str]:
+def _mixture(name: str) -> str:
+    """A result may name a mixture that was added by the program that made it, and is gone now."""
+    return MIXTURES[name].description if name in MIXTURES else "A custom rule combined the sites"
+
+
+def _checking(result: Record) -> list[str]:
     text = []
     if result.bootstrap is not None:
-        resamples = counted(result.bootstrap["replicates"], "bootstrap resample")
+        resamples = counted(result.bootstrap.replicates, "bootstrap resample")
         text.append(
             f"We repeated the search on {resamples}, each drawn within sites. An edge's strength "
             "is the share of resamples that link its two variables, and the averaged graph keeps "
-            f"the edges with a strength above {result.bootstrap['threshold']:g}."
+            f"the edges with a strength above {result.bootstrap.threshold:g}."
         )
-    if result.validation and (cells := result.validation["grid"]):
+    if result.validation and (cells := result.validation.grid):
         measures = {
             "nal_in": "the node-average likelihood (Bodewes and Scutari 2021)",
             "confidence_in": "one minus the mean p-value of chi-square tests of the edges",
-            "auc_in": f"the area under the ROC curve for {result.validation['target']}, predicted "
+            "auc_in": f"the area under the ROC curve for {result.validation.target}, predicted "
             "from all other recorded variables",
         }
-        taken = [name for key, name in measures.items() if any(c[key] is not None for c in cells)]
+        taken = [
+            name
+            for key, name in measures.items()
+            if any(getattr(c, key) is not None for c in cells)
+        ]
         text.append(
             f"Following Zanga et al. (2025), we assessed {counted(len(cells), 'combination')} of "
-            f"settings by {result.validation['folds']}-fold cross-validation stratified by site. "
+            f"settings by {result.validation.folds}-fold cross-validation stratified by site. "
             "The graph, its parameters and any causes of missingness were learned on the training "
             "folds alone."
         )
         if taken:
             text.append(f"In and out of sample, we measured {in_words(taken)}.")
-        if result.validation["single_source"]:
+        if result.validation.single_source:
             text.append("We also learned graphs from single sites alone.")
     return text
 
 
-def assumptions(result: "Result") -> list[tuple[str, str]]:
+def assumptions(result: Record) -> list[tuple[str, str]]:
     """What must hold for an arrow to be read as a cause."""
     found = [
         (
@@ -154,14 +148,10 @@ def assumptions(result: "Result") -> list[tuple[str, str]]:
             "One mechanism at all sites",
             "Sites may differ in what they record. Given its direct causes, each variable "
             "behaves alike everywhere"
-            + (
-                ", except where the site is one of them."
-                if "site_variable" in result.study
-                else "."
-            ),
+            + (", except where the site is one of them." if result.declared.site_variable else "."),
         ),
     ]
-    if _weighted(result):
+    if _method(result).learns_missingness:
         missing = (
             "Missingness depends on other variables",
             "Whether a value is missing may depend on the other variables, in a different way at "
@@ -197,44 +187,38 @@ def assumptions(result: "Result") -> list[tuple[str, str]]:
     return found
 
 
-def settings(result: "Result") -> list[tuple[str, object]]:
+def settings(result: Record) -> list[tuple[str, object]]:
     """The settings that had a say in this run, by the names of their flags."""
-    strategy = result.settings["strategy"]
     unused = {"validation", "grid_strategies", "grid_scores", "grid_mixtures"}
-    if result.validation is None:
-        unused |= {"folds", "target"}
-    if not mixes(strategy):
-        unused.add("mixture")
-    if not _weighted(result):
-        unused |= {"alpha", "max_conditioning"}
+    unused.update(
+        _method(result).ignored_settings, () if result.validation else ("folds", "target")
+    )
     return [
-        (key.replace("_", "-"), "none" if value in (None, "") else value)
+        (flag_name(key), "none" if value in (None, "") else value)
         for key, value in result.settings.items()
-        if key not in unused and (not key.startswith("lim_") or strategy == "lim")
+        if key not in unused
     ]
 
 
-def knowledge(result: "Result") -> list[tuple[str, str]]:
-    rules = result.study.get("knowledge", {})
+def knowledge(result: Record) -> list[tuple[str, str]]:
+    rules = result.declared.knowledge
     tiers = [(f"Tier {k}", ", ".join(names)) for k, names in enumerate(result.tiers, 1)]
     return tiers + [
-        (key.capitalize(), "; ".join(f"{a} \N{RIGHTWARDS ARROW} {b}" for a, b in rules[key]))
-        for key in ("required", "forbidden")
-        if rules.get(key)
+        (title, "; ".join(f"{a} \N{RIGHTWARDS ARROW} {b}" for a, b in pairs))
+        for title, pairs in (("Required", rules.required), ("Forbidden", rules.forbidden))
+        if pairs
     ]
 
 
-def glossary(result: "Result") -> list[tuple[str, str]]:
+def glossary(result: Record) -> list[tuple[str, str]]:
     """The strategies, scores and mixtures of the validation, in words."""
-    cells = (result.validation or {}).get("grid", ())
-    return [
-        (name, f"{text[0].upper()}{text[1:]}.")
-        for key, texts in (("strategy", _STRATEGIES), ("score", _SCORES), ("mixture", _MIXTURES))
-        for name, text in texts.items()
-        if any(cell[key] == name for cell in cells)
-    ]
+    cells = result.validation.grid if result.validation else []
+    texts = {cell.strategy: STRATEGIES[cell.strategy].description for cell in cells}
+    texts |= {cell.score: _SCORES.get(cell.score, "") for cell in cells}
+    texts |= {cell.mixture: _mixture(cell.mixture) for cell in cells if cell.mixture}
+    return [(name, f"{text[0].upper()}{text[1:]}.") for name, text in texts.items() if text]
 
 
-def references(result: "Result") -> list[str]:
+def references(result: Record) -> list[str]:
     text = " ".join(paragraphs(result))
     return [reference for authors, reference in _REFERENCES.items() if authors in text]

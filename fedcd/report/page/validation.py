@@ -2,72 +2,57 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from fedcd.model.edge import Edge
+from fedcd.model.record import Record
+from fedcd.model.sections import GridCell, SingleSource
+from fedcd.report.axis import Axis
 from fedcd.report.page.content import MOST_CELLS, MOST_DRAWN_EDGES, Picture, pair, readable_levels
-from fedcd.report.page.wording import by_site, decimal
-
-if TYPE_CHECKING:
-    from fedcd.report.result import Result
+from fedcd.report.wording import by_site, decimal
 
 MEASURES = {"nal": "Likelihood (NAL)", "confidence": "Edge confidence", "auc": "AUC"}
 _COLOURS = ("#1f6096", "#c2630f", "#2e7d5b", "#8a4f9e", "#a23b4a", "#5b6773")
 
 
-def _is_own(result: "Result", entry: Mapping[str, Any]) -> bool:
+def _is_own(result: Record, entry: GridCell | SingleSource) -> bool:
     keys = ("strategy", "score", "mixture")
-    return all(entry.get(key) in (None, result.settings[key]) for key in keys)
+    return all(getattr(entry, key, None) in (None, result.settings[key]) for key in keys)
 
 
-def _error(cell: Mapping[str, Any], key: str) -> float:
+def _error(cell: GridCell, key: str) -> float:
     """The standard error of a mean over the folds."""
-    values = [fold[key] for fold in cell["by_fold"] if fold[key] is not None]
+    values = [value for fold in cell.by_fold if (value := getattr(fold, key)) is not None]
     return float(np.std(values, ddof=1) / math.sqrt(len(values))) if len(values) > 1 else 0.0
 
 
-class _Axis:
-    def __init__(self, values: Sequence[float]) -> None:
-        margin = max(0.08 * (max(values) - min(values)), 0.005)
-        self._low, self._high = min(values) - margin, max(values) + margin
-        least = (self._high - self._low) / 3.3
-        power = 10.0 ** math.floor(math.log10(least))
-        step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= least)
-        places = max(-math.floor(math.log10(step) + 1e-9), 0)
-        steps = range(math.ceil(self._low / step), math.floor(self._high / step) + 1)
-        self.ticks = [(self.at(k * step), decimal(k * step, places)) for k in steps]
-
-    def at(self, value: float) -> float:
-        return round(100 * (value - self._low) / (self._high - self._low), 1)
-
-
-def grid(result: "Result") -> dict[str, Any] | None:
+def grid(result: Record) -> dict[str, Any] | None:
     """A forest plot for each measure, with a row for each combination, the best held-out first."""
-    cells = (result.validation or {}).get("grid")
+    cells = result.validation.grid if result.validation else []
     if not cells:
         return None
     axes = {}
     for measure in MEASURES:
         inside, outside = f"{measure}_in", f"{measure}_out"
-        values = [cell[inside] for cell in cells if cell[inside] is not None] + [
-            cell[outside] + sign * _error(cell, outside)
+        values = [getattr(cell, inside) for cell in cells if getattr(cell, inside) is not None] + [
+            getattr(cell, outside) + sign * _error(cell, outside)
             for cell in cells
-            if cell[outside] is not None
+            if getattr(cell, outside) is not None
             for sign in (-1, 1)
         ]
         if values:
-            axes[measure] = _Axis(values)
+            axes[measure] = Axis(values)
     order = f"{next(iter(axes), 'nal')}_out"
     rows = [
         {
-            **cell,
+            **dict(cell),
             "own": _is_own(result, cell),
             "marks": [_marks(cell, measure, axis) for measure, axis in axes.items()],
         }
-        for cell in sorted(cells, key=lambda c: math.inf if c[order] is None else -c[order])
+        for cell in sorted(
+            cells, key=lambda c: math.inf if getattr(c, order) is None else -getattr(c, order)
+        )
     ]
     own = next((row for row in rows if row["own"]), None)
     return {
@@ -77,8 +62,8 @@ def grid(result: "Result") -> dict[str, Any] | None:
     }
 
 
-def _marks(cell: Mapping[str, Any], measure: str, axis: _Axis) -> dict[str, Any]:
-    inside, outside = cell[f"{measure}_in"], cell[f"{measure}_out"]
+def _marks(cell: GridCell, measure: str, axis: Axis) -> dict[str, Any]:
+    inside, outside = getattr(cell, f"{measure}_in"), getattr(cell, f"{measure}_out")
     error = _error(cell, f"{measure}_out")
     return {
         "ticks": axis.ticks,
@@ -89,19 +74,19 @@ def _marks(cell: Mapping[str, Any], measure: str, axis: _Axis) -> dict[str, Any]
     }
 
 
-def roc(result: "Result") -> list[dict[str, Any]]:
+def roc(result: Record) -> list[dict[str, Any]]:
     """A curve for each level of the target, as points in a square of side 100."""
-    if result.validation is None or not (stored := result.validation["roc"]):
+    if result.validation is None or not (stored := result.validation.roc):
         return []
-    target, curves = result.validation["target"], []
+    target, curves = str(result.validation.target), []
     # With a linear strategy, the target was binned for the validation alone.
     readable = dict(zip(result.levels[target], readable_levels(result)[target], strict=True))
-    for number, (level, curve) in enumerate(stored["levels"].items()):
-        rates = zip(stored["false_positive_rates"], curve["true_positive_rates"], strict=True)
+    for number, (level, curve) in enumerate(stored.levels.items()):
+        rates = zip(stored.false_positive_rates, curve.true_positive_rates, strict=True)
         curves.append(
             {
                 "level": readable.get(level, level),
-                "auc": decimal(curve["auc"]),
+                "auc": decimal(curve.auc),
                 "colour": _COLOURS[number % len(_COLOURS)],
                 "points": "0,100 "
                 + " ".join(f"{100 * x:.1f},{100 - 100 * y:.1f}" for x, y in rates),
@@ -110,11 +95,11 @@ def roc(result: "Result") -> list[dict[str, Any]]:
     return curves
 
 
-def single_sources(result: "Result") -> dict[str, Any] | None:
+def single_sources(result: Record) -> dict[str, Any] | None:
     """Which links each site finds alone, with the run's own strategy and score."""
     graphs = {
-        entry["site"]: [Edge.from_dict(edge) for edge in entry["edges"]]
-        for entry in (result.validation or {}).get("single_source", ())
+        entry.site: entry.edges
+        for entry in (result.validation.single_source if result.validation else ())
         if _is_own(result, entry)
     }
     if not (graphs := by_site(graphs)):

@@ -1,7 +1,6 @@
 """Ask a result about a variable: once for given findings, or for each row of a table."""
 
 import os
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,80 +11,18 @@ import numpy as np
 from fedcd.core.errors import InputError
 from fedcd.core.network import Probabilities
 from fedcd.core.schema import MISSING, Variable
-from fedcd.core.study import load_study
 from fedcd.core.text import as_number, label_key, listing, name_key, suggestion, tidy
 from fedcd.model.directions import deciding_edges
+from fedcd.model.record import Record
 from fedcd.prepare.scoring import encode_rows
 from fedcd.reading import read_table
 from fedcd.reading.table import Table
-from fedcd.report.result import Result
 
 if TYPE_CHECKING:
     import pandas as pd
 
-ResultSource: TypeAlias = Result | str | os.PathLike[str]
 Findings: TypeAlias = Mapping[str, str | float]
 Data: TypeAlias = "pd.DataFrame | str | os.PathLike[str]"
-
-
-def query(
-    result: ResultSource,
-    target: str,
-    *,
-    given: Findings | None = None,
-    do: Findings | None = None,
-) -> dict[str, float]:
-    """The probability of each level of `target`, computed exactly from the fitted tables.
-
-    Args:
-        result: A result, or the folder that it was saved in.
-        target: The variable to ask about.
-        given: What was observed. A value is a level, a code that the study recodes, or for a
-            binned variable a number.
-        do: What is set by intervention, in the same form.
-
-    Raises:
-        InputError: A name or a value is wrong, or the result has no tables.
-
-    Warns:
-        UserWarning: The effect of the intervention depends on an unsettled direction.
-    """
-    answer = Model(result).answer(target, given or {}, do or {})
-    for notice in answer.notices:
-        warnings.warn(notice, stacklevel=2)
-    return answer.probabilities
-
-
-def predict(
-    result: ResultSource, data: Data, target: str, *, site: str | None = None
-) -> "pd.DataFrame":
-    """The probability of each level of `target` in each row, given the row's other cells.
-
-    Args:
-        result: A result, or the folder that it was saved in.
-        data: A DataFrame or a path. It is read with the result's own study, bins and levels.
-        target: The variable to predict. Its own column, if there is one, is not used.
-        site: The site that the rows are from, if the study has a site variable or a `[sites]`
-            table. A file's name is the default.
-
-    Returns:
-        A column for each level. The index is the DataFrame's, or the line numbers in the file.
-
-    Raises:
-        InputError: A name or a value is wrong, or the result has no tables.
-
-    Warns:
-        UserWarning: The table lacks some variables, or the reader left something out.
-    """
-    import pandas as pd
-
-    scored = Model(result).score(data, target, site)
-    for notice in scored.notices:
-        warnings.warn(notice, stacklevel=2)
-    index = (
-        data.index if isinstance(data, pd.DataFrame) else pd.Index(scored.table.lines, name="row")
-    )
-    return pd.DataFrame(scored.probabilities, index, list(scored.target.levels))
 
 
 @dataclass(frozen=True)
@@ -106,16 +43,15 @@ class Scored:
 class Model:
     """A result's network, with the study that says what its names and levels mean."""
 
-    def __init__(self, source: ResultSource) -> None:
-        result = source if isinstance(source, Result) else Result.load(source)
-        self.network, self.edges, self.sites = result.network(), result.edges, list(result.sites)
+    def __init__(self, result: Record) -> None:
+        self.network, self.edges, self.sites = result.network(), result.edges, result.site_rows
         try:
-            self.study = load_study(dict(result.study))
+            self.study = result.declared
             self.schema = tuple(
-                Variable(name=name, levels=result.levels[name], **result.bins.get(name, {}))
+                Variable(name=name, levels=result.levels[name], **dict(result.bins.get(name, {})))
                 for name in result.variables
             )
-        except (ValueError, TypeError, AttributeError):
+        except ValueError:
             raise InputError(
                 "The study or bins in the result are damaged. Use result.json as fedcd wrote it."
             ) from None
@@ -140,10 +76,12 @@ class Model:
         return Answer(
             question=f"P({names[target]}{' | ' * bool(terms)}{', '.join(terms)})",
             probabilities=dict(zip(self.schema[target].levels, found.tolist(), strict=True)),
-            notices=self._doubts([names[v] for v in held], [names[v] for v in (target, *seen)]),
+            notices=self._direction_notices(
+                [names[v] for v in held], [names[v] for v in (target, *seen)]
+            ),
         )
 
-    def _doubts(self, held: list[str], asked: list[str]) -> list[str]:
+    def _direction_notices(self, held: list[str], asked: list[str]) -> list[str]:
         deciding = deciding_edges(self.edges, held, asked)
         if not deciding:
             return []

@@ -1,0 +1,108 @@
+"""The content of result.json, typed. The report, the exports and the queries all read this."""
+
+import json
+import os
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from pydantic import Field
+
+from fedcd.core.errors import InputError
+from fedcd.core.network import BayesNet
+from fedcd.core.study import Study, load_study
+from fedcd.model.sections import (
+    Bins,
+    Bootstrap,
+    ConditionalTable,
+    CrossValidation,
+    Equation,
+    Missingness,
+    Section,
+    Shift,
+    SiteSize,
+    StoredEdge,
+)
+
+RESULT_FILE = "result.json"
+RESULT_FORMAT = 1
+
+
+class Record(Section):
+    format_version: int = RESULT_FORMAT
+    variables: tuple[str, ...]
+    edges: tuple[StoredEdge, ...]
+    levels: dict[str, tuple[str, ...]]
+    tiers: tuple[tuple[str, ...], ...]
+    sites: list[SiteSize]
+    equations: dict[str, Equation] | None
+    rounds: int
+    total_rounds: int
+    seconds: float
+    bytes_to_sites: int
+    bytes_from_sites: int
+    settings: dict[str, Any]
+    """As the run had them. A setting that a later release added is absent, and not its default."""
+    study: dict[str, Any]
+    versions: dict[str, str]
+    notices: tuple[str, ...]
+    bins: dict[str, Bins] = Field(default_factory=dict)
+    tables: dict[str, ConditionalTable] | None = None
+    missingness: Missingness | None = None
+    shifts: tuple[Shift, ...] | None = None
+    bootstrap: Bootstrap | None = None
+    validation: CrossValidation | None = None
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Read a result folder, or its result.json."""
+        file = Path(path).expanduser()
+        file = file / RESULT_FILE if file.is_dir() else file
+        try:
+            content = json.loads(file.read_bytes())
+            if (version := content["format_version"]) == RESULT_FORMAT:
+                return cls.model_validate(content)
+        except OSError as error:
+            raise InputError(f"Cannot read {file}: {error.strerror}. Check the path.") from None
+        except (ValueError, KeyError, TypeError):
+            raise InputError(f"{file} is not a result. Name a folder that fedcd wrote.") from None
+        raise InputError(
+            f"{file} has format_version {version!r}, and this fedcd reads {RESULT_FORMAT}. "
+            "Upgrade fedcd."
+        )
+
+    @cached_property
+    def site_rows(self) -> dict[str, int]:
+        return {site.name: site.rows for site in self.sites}
+
+    @property
+    def rows(self) -> int:
+        return sum(self.site_rows.values())
+
+    @cached_property
+    def declared(self) -> Study:
+        """The study file of the run."""
+        return load_study(self.study)
+
+    def network(self) -> BayesNet:
+        """The graph with its fitted tables. It is an InputError if there are none."""
+        if self.tables is None:
+            why = [notice for notice in self.notices if notice.startswith("The conditional tables")]
+            linear = "Its strategy fits equations. Learn with a hill climb or fed-em."
+            raise InputError(f"The result has no conditional tables. {why[0] if why else linear}")
+        place = {name: number for number, name in enumerate(self.variables)}
+        try:
+            levels = tuple(self.levels[name] for name in place)
+            parents = tuple(tuple(place[p] for p in self.tables[name].parents) for name in place)
+            tables = tuple(
+                np.array(self.tables[name].probabilities).reshape(
+                    [max(len(levels[v]), 1) for v in (*parents[child], child)]
+                )
+                for name, child in place.items()
+            )
+            return BayesNet(self.variables, levels, parents, tables)
+        except (ValueError, KeyError):
+            raise InputError(
+                "The tables in the result do not fit its graph. Use result.json as fedcd wrote it."
+            ) from None

@@ -1,0 +1,176 @@
+"""The sections of result.json. docs/results.md and docs/validation.md explain their keys.
+
+Wherever a figure may be None, that stands for one that a policy withheld or that is undefined.
+"""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
+
+from fedcd.model.edge import Edge
+
+StoredEdge = Annotated[
+    Edge,
+    BeforeValidator(lambda edge: Edge.from_dict(edge) if isinstance(edge, dict) else edge),
+    PlainSerializer(Edge.to_dict),
+]
+
+
+class Section(BaseModel):
+    """An unknown key is skipped, so that a user or a later release may add one."""
+
+    model_config = ConfigDict(frozen=True, populate_by_name=True, defer_build=True)
+
+
+class SiteSize(Section):
+    name: str
+    rows: int
+
+
+class Bins(Section):
+    cuts: list[float]
+    closed: Literal["right", "left"] = "right"
+
+
+class ConditionalTable(Section):
+    parents: list[str]
+    rows: int = 0
+    probabilities: list[list[float]]
+    """A line for each configuration of the parents, with the last parent changing fastest."""
+
+
+class Line(Section):
+    intercept: float
+    coefficients: dict[str, float | dict[str, float]]
+    """A slope for a numeric parent, and a shift for each level of a categorical one."""
+
+
+class LinearEquation(Line):
+    kind: Literal["linear"]
+    scale: float
+
+
+class LogisticEquation(Line):
+    kind: Literal["logistic"]
+    reference: str
+    level: str
+
+    @property
+    def logits(self) -> dict[str, Line]:
+        return {self.level: self}
+
+
+class MultinomialEquation(Section):
+    kind: Literal["multinomial"]
+    reference: str
+    logits: dict[str, Line]
+
+
+class NoEquation(Section):
+    kind: Literal["constant", "unknown"]
+
+
+Equation = LinearEquation | LogisticEquation | MultinomialEquation | NoEquation
+
+
+class Missingness(Section):
+    overall: dict[str, int | None]
+    """The number of missing values of each variable."""
+    sites: dict[str, dict[str, int | None]]
+    causes: dict[str, dict[str, list[str]]]
+    """By site and then by variable, the variables that its being missing depends on."""
+
+
+class Outlier(Section):
+    """The site that stands out most, with its share of one level and that of the other sites."""
+
+    site: str
+    level: str
+    share: float
+    elsewhere: float
+
+
+class Shift(Section):
+    """A variable whose distribution differs sharply between the sites."""
+
+    variable: str
+    effect: float
+    outlier: Outlier | None
+
+
+class Link(Section):
+    source: str = Field(alias="from")
+    target: str = Field(alias="to")
+
+
+class Candidate(Link):
+    """A pair that some resample linked."""
+
+    strength: float | None
+    direction: float | None
+
+
+class Bootstrap(Section):
+    replicates: int
+    threshold: float
+    averaged: list[StoredEdge]
+    candidates: list[Candidate]
+
+
+class Likelihoods(Section):
+    """The node-average likelihood, in and out of sample."""
+
+    nal_in: float | None
+    nal_out: float | None
+
+
+class Measures(Likelihoods):
+    edges: int | float
+    confidence_in: float | None
+    confidence_out: float | None
+    auc_in: float | None
+    auc_out: float | None
+
+
+class GridCell(Measures):
+    """One combination of settings, with the means of its measures over the folds."""
+
+    strategy: str
+    score: str
+    mixture: str | None
+    by_fold: list[Measures]
+
+
+class SingleSource(Section):
+    """The graph that one site learns alone."""
+
+    site: str
+    strategy: str
+    score: str
+    edges: list[StoredEdge]
+
+
+class EdgeTest(Link):
+    p_value: float | None
+    folds: int
+    confidence_out: float | None
+
+
+class RocCurve(Section):
+    auc: float | None
+    true_positive_rates: list[float]
+
+
+class Roc(Section):
+    false_positive_rates: list[float]
+    levels: dict[str, RocCurve]
+
+
+class CrossValidation(Section):
+    folds: int
+    target: str | None = None
+    grid: list[GridCell] = []
+    single_source: list[SingleSource] = []
+    edges: list[EdgeTest] = []
+    variables: dict[str, Likelihoods] = {}
+    roc: Roc | None = None
