@@ -154,9 +154,7 @@ def _study(source: StudySource, site_variable: str | None, site_column: str | No
     if site_variable is not None:
         if not isinstance(site_variable, str) or not tidy(site_variable):
             raise InputError("--site-variable needs a name for the new variable, such as Hospital.")
-        study = load_study(
-            {**study.model_dump(exclude_defaults=True), "site_variable": site_variable}
-        )
+        study = study.model_copy(update={"site_variable": site_variable})
     if site_column is None or name_key(site_column) == name_key(study.site_variable or ""):
         return study
     # No site has this column once the table is split, though a drafted study declares it.

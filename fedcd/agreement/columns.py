@@ -10,38 +10,52 @@ from fedcd.core.study import Study
 from fedcd.core.text import at_sites, commonest, listing, name_key, nearly_equal, suggestion
 from fedcd.protocol.setup import ColumnProfile, Profile
 
+_ROWS_TO_TELL_A_MEASUREMENT = 8
+_MOST_REPEATS_OF_A_MEASUREMENT = 1 / 5
+"""Even in a few rows codes repeat often, and measurements seldom."""
+_ROWS_TO_TELL_AN_IDENTIFIER = 15
+"""So many words without one repeat are not the levels of a category."""
+
 
 @dataclass
 class SharedColumn:
     """One column, as the sites that have it describe it."""
 
     name: str
-    at: Mapping[str, ColumnProfile]
+    by_site: Mapping[str, ColumnProfile]
 
     @property
     def observed(self) -> int:
-        return sum(profile.observed for profile in self.at.values())
+        return sum(profile.observed for profile in self.by_site.values())
 
     def _repeats(self) -> tuple[int, int]:
         """How many values repeat an earlier one at their site, and how many could have."""
-        seen = [profile for profile in self.at.values() if profile.observed]
+        seen = [profile for profile in self.by_site.values() if profile.observed]
         return sum(p.observed - p.numbers - p.words for p in seen), self.observed - len(seen)
 
     def looks_measured(self) -> bool:
-        if any(profile.measured for profile in self.at.values()):
+        if any(profile.measured for profile in self.by_site.values()):
             return True
         repeats, chances = self._repeats()
-        numeric = not any(profile.words for profile in self.at.values())
-        return numeric and chances >= 8 and repeats <= chances / 5
+        numeric = not any(profile.words for profile in self.by_site.values())
+        return (
+            numeric
+            and chances >= _ROWS_TO_TELL_A_MEASUREMENT
+            and repeats <= chances * _MOST_REPEATS_OF_A_MEASUREMENT
+        )
 
     def looks_private(self) -> str | None:
         """What the column seems to hold, where every site has too few rows to be sure."""
-        seen = [profile for profile in self.at.values() if profile.observed]
+        seen = [profile for profile in self.by_site.values() if profile.observed]
         repeats, chances = self._repeats()
         if seen and not repeats and 2 * sum(bool(p.suspected) for p in seen) >= len(seen):
             return min(profile.suspected for profile in seen if profile.suspected)
         numeric = any(profile.numbers for profile in seen)
-        return "identifiers" if chances >= 15 and not repeats and not numeric else None
+        return (
+            "identifiers"
+            if chances >= _ROWS_TO_TELL_AN_IDENTIFIER and not repeats and not numeric
+            else None
+        )
 
 
 @dataclass
@@ -58,7 +72,7 @@ def match_columns(profiles: Mapping[str, Profile], study: Study) -> Columns:
     for site, profile in profiles.items():
         for described in profile.columns:
             found.setdefault(name_key(described.name), {})[site] = described
-    columns = Columns(notices=_site_notices(profiles, study))
+    columns = Columns(notices=[*study.notices, *_site_notices(profiles, study)])
     for _, at in sorted(found.items()):
         spellings = Counter(described.name for described in at.values())
         column = SharedColumn(commonest(spellings), at)
@@ -86,7 +100,7 @@ def match_columns(profiles: Mapping[str, Profile], study: Study) -> Columns:
                 f"{at_sites(lacking)}: no usable value of {column.name!r}, so no evidence on it."
             )
     _check(columns, profiles, study)
-    partial = {c.name: set(c.at) for c in columns.usable if len(c.at) < len(profiles)}
+    partial = {c.name: set(c.by_site) for c in columns.usable if len(c.by_site) < len(profiles)}
     columns.notices += [
         f"The columns {a!r} and {b!r} look alike, and were kept apart. If they are one variable, "
         "list one name under the other's `aliases` in the study file."

@@ -7,12 +7,24 @@ from fedcd.core.text import number_text
 
 DEFAULT_BINS = 3
 
-_LADDER = [float(f"{digit}e{power}") for power in range(-9, 16) for digit in (1, 2, 5)]
-_FIRST_CUTS = (*(-cut for cut in reversed(_LADDER)), 0.0, *_LADDER)
+_MOST_ROUNDS = 5
+_FINE_ROUNDS = 3
+"""Later rounds refine only a gap that still holds nearly all rows. The rest are likely ties."""
+_NEARLY_ALL = 0.9
+_SLACKS_IN_A_BIN = 20
+"""For the sake of being round, a cut may miss its quantile by a twentieth of a bin's rows."""
+_WIDEST_GAP_IN_SLACKS = 3
+"""A gap between two cuts that holds a quantile, and more rows than this, is cut finer."""
+
+_ONE_TWO_FIVE = [float(f"{digit}e{power}") for power in range(-9, 16) for digit in (1, 2, 5)]
+_FIRST_CUTS = (*(-cut for cut in reversed(_ONE_TWO_FIVE)), 0.0, *_ONE_TWO_FIVE)
 
 
 class QuantileSearch:
-    """Ask how many values lie up to each of `questions`, `learn` that, and repeat."""
+    """The sites count their values up to each of `questions`, and `learn` takes the totals.
+
+    That gives finer questions around each quantile. The search ends when none is left.
+    """
 
     def __init__(self, bins: int) -> None:
         self._bins = bins
@@ -27,8 +39,7 @@ class QuantileSearch:
 
     @property
     def _slack(self) -> float:
-        """How many rows a cut may lie from its quantile for the sake of being round."""
-        return self._observed / self._bins / 20
+        return self._observed / self._bins / _SLACKS_IN_A_BIN
 
     def learn(self, counts: list[int]) -> None:
         self._counts = dict(
@@ -36,14 +47,15 @@ class QuantileSearch:
         )
         self._rounds += 1
         self._observed = max(self._counts.values())
-        # A value that many rows share never splits, so only a hopeless gap is worth more rounds.
-        widest = max(3 * self._slack, 1) if self._rounds < 3 else 0.9 * self._observed
+        widest = max(_WIDEST_GAP_IN_SLACKS * self._slack, 1)
+        if self._rounds >= _FINE_ROUNDS:
+            widest = _NEARLY_ALL * self._observed
         cuts, running = list(self._counts), list(self._counts.values())
         finer: set[float] = set()
         for above in {bisect_left(running, target) for target in self._targets}:
             if 0 < above < len(cuts) and running[above] - running[above - 1] > widest:
                 finer.update(_round_numbers(cuts[above - 1], cuts[above]))
-        self.questions = tuple(sorted(finer - set(cuts))) if self._rounds < 5 else ()
+        self.questions = tuple(sorted(finer - set(cuts))) if self._rounds < _MOST_ROUNDS else ()
 
     def cuts(self) -> tuple[float, ...]:
         """The roundest cut near each quantile. Cuts that would leave a bin empty are left out."""

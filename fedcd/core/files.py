@@ -1,4 +1,4 @@
-"""Write files so that nobody ever reads half of one."""
+"""Find the files that users name, and write files so that nobody ever reads half of one."""
 
 import os
 import secrets
@@ -6,6 +6,12 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import IO
+
+
+def user_path(path: str | os.PathLike[str]) -> Path:
+    """A path as a user typed it, in which a leading `~` is the home folder."""
+    # Path.expanduser raises on a name such as ~$sites.xlsx, which Excel leaves behind.
+    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def write_atomically(contents: Mapping[Path, bytes], mode: int = 0o666) -> None:

@@ -15,15 +15,16 @@ import hashlib
 import inspect
 import os
 import threading
-from collections.abc import Callable, Iterable
-from importlib import import_module
+from collections.abc import Callable, Iterator, Mapping
+from importlib.util import find_spec
 from pathlib import Path
+from types import ModuleType
 from typing import Annotated, Any, Generic, ParamSpec, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fedcd.core.files import write_atomically
+from fedcd.core.files import user_path, write_atomically
 
 Ints = Annotated[NDArray[np.int64], "int64", 1]
 Ints2 = Annotated[NDArray[np.int64], "int64", 2]
@@ -54,16 +55,36 @@ def cores() -> int:
 def cache_folder() -> Path:
     """Where compiled kernels are kept. They hold no data."""
     if chosen := os.environ.get(CACHE_VARIABLE):
-        return Path(chosen).absolute()
+        return user_path(chosen).absolute()
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "fedcd"
 
 
-def load_kernels(modules: Iterable[str]) -> None:
-    """Import these modules, and make their kernels ready to run."""
-    for module in modules:
-        for value in vars(import_module(module)).values():
-            if isinstance(value, Kernel):
-                value.load()
+def _constants(scope: Mapping[str, Any]) -> Iterator[bytes]:
+    """The values that numba may copy from a module into machine code, imported ones included."""
+    for name, value in sorted(scope.items()):
+        if isinstance(value, np.ndarray):
+            yield f"{name} {value.dtype} {value.shape}".encode() + value.tobytes()
+        elif isinstance(value, int | float | tuple | np.generic):
+            yield f"{name} {value!r}".encode()
+
+
+def _cache_key(function: Callable[..., None], hardware: str) -> str:
+    """A digest of everything that the machine code of a kernel depends on."""
+    import llvmlite
+
+    here, numba = Path(__file__), find_spec("numba")
+    sources = [Path(inspect.getfile(function)), here, here.with_name("native_build.py")]
+    # Asking numba for its version would import it, which is what the cache is there to avoid.
+    sources.append(Path((numba and numba.origin) or "").with_name("_version.py"))
+    scope = function.__globals__
+    imported = [value for value in scope.values() if isinstance(value, ModuleType)]
+    scopes = [scope, *(vars(each) for each in imported if each.__name__.startswith("fedcd."))]
+    parts = [
+        f"{hardware} {llvmlite.__version__}".encode(),
+        *(source.read_bytes() for source in sources),
+        *(constant for each in scopes for constant in _constants(each)),
+    ]
+    return hashlib.sha256(b"\n".join(parts)).hexdigest()[:24]
 
 
 class Kernel(Generic[P]):
@@ -114,10 +135,11 @@ class Kernel(Generic[P]):
         return ctypes.CFUNCTYPE(None, *types)(self._engine.get_function_address(ENTRY))
 
     def _object_code(self, machine: Any, hardware: str) -> bytes:
-        here = Path(__file__)
-        sources = (Path(inspect.getfile(self.function)), here, here.with_name("native_build.py"))
-        key = hashlib.sha256(hardware.encode() + b"".join(s.read_bytes() for s in sources))
-        path = cache_folder() / f"{self.function.__name__}-{key.hexdigest()[:24]}.kernel"
+        path = (
+            cache_folder()
+            / f"{self.function.__name__}-{_cache_key(self.function, hardware)}.kernel"
+        )
+        # The file starts with a checksum, since a truncated kernel would crash the process.
         with contextlib.suppress(OSError):
             stored = path.read_bytes()
             if stored[:32] == hashlib.sha256(stored[32:]).digest():

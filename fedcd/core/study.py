@@ -10,6 +10,7 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    PrivateAttr,
     field_validator,
     model_validator,
 )
@@ -18,7 +19,7 @@ from fedcd.core.file_options import FileOptions
 from fedcd.core.knowledge import Knowledge
 from fedcd.core.limits import MAX_LEVELS
 from fedcd.core.text import as_number, label_key, name_key, number_text, suggestion, tidy
-from fedcd.core.validation import load_toml, validated
+from fedcd.core.validation import read_toml, validated
 
 STUDY_FORMAT = 1
 
@@ -116,6 +117,7 @@ class Study(BaseModel):
     sites: dict[str, FileOptions] = {}
     variables: dict[str, VariableSpec] = {}
     knowledge: Knowledge = Knowledge()
+    _notices: tuple[str, ...] = PrivateAttr(())
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -144,6 +146,11 @@ class Study(BaseModel):
             raise ValueError("\n".join(found))
         return self
 
+    @property
+    def notices(self) -> tuple[str, ...]:
+        """What was assumed in reading the file. They are not sent to sites, nor stored with it."""
+        return self._notices
+
     def file_options(self, site: str) -> FileOptions:
         """How `site` reads its file: `[file]`, overridden by its own `[sites.NAME]`."""
         for name, own in self.sites.items():
@@ -166,4 +173,7 @@ def load_study(source: StudySource) -> Study:
         return Study()
     if isinstance(source, Mapping):
         return validated(Study, source, "The study", STUDY_FORMAT)
-    return load_toml(Study, Path(source), STUDY_FORMAT)
+    notices: list[str] = []
+    study = validated(Study, read_toml(Path(source), notices.append), str(source), STUDY_FORMAT)
+    study._notices = tuple(notices)
+    return study

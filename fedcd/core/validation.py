@@ -1,18 +1,23 @@
 """Read TOML files into models, with findings in sentences for the person who wrote them."""
 
+import logging
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 
+from fedcd.core.decoding import decode
 from fedcd.core.errors import InputError
+from fedcd.core.files import user_path
 from fedcd.core.text import suggestion
 
 M = TypeVar("M", bound=BaseModel)
 
-_SHAPES = {
+_LOG = logging.getLogger("fedcd")
+
+_PLAIN_WORDING = {
     "tuple_type": "must be a list in square brackets",
     "model_type": "must be a table",
     "dict_type": "must be a table",
@@ -46,7 +51,7 @@ def problems(error: ValidationError, model: type[BaseModel]) -> list[str]:
             hint = suggestion(str(place[-1]), keys) or f" The keys are: {', '.join(keys)}."
             what = f"unknown key.{hint}"
         else:
-            what = _SHAPES.get(finding["type"], finding["msg"].removeprefix("Value error, "))
+            what = _PLAIN_WORDING.get(finding["type"], finding["msg"].removeprefix("Value error, "))
         lines += [f"{where}: {line}" if where else line for line in what.splitlines()]
     return lines
 
@@ -68,15 +73,13 @@ def load_toml(model: type[M], path: Path, version: int) -> M:
     return validated(model, read_toml(path), str(path), version)
 
 
-def read_toml(path: Path) -> dict[str, Any]:
-    """Parse a TOML file, in any of the encodings that a Windows editor may give it."""
+def read_toml(path: Path, notify: Callable[[str], None] = _LOG.warning) -> dict[str, Any]:
+    """Parse a TOML file. `notify` is told if it is not UTF-8, as a Windows editor may save it."""
     try:
-        raw = path.read_bytes()
-        try:
-            text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-        except UnicodeDecodeError:
-            text = raw.decode("cp1252", errors="replace")
-        return tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
+        decoded = decode(user_path(path).read_bytes())
+        for notice in decoded.notices(path.name, "save it as UTF-8"):
+            notify(notice)
+        return tomllib.loads(decoded.text.replace("\r\n", "\n").replace("\r", "\n"))
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     except tomllib.TOMLDecodeError as error:

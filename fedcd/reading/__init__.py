@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from fedcd.core.errors import InputError
 from fedcd.core.file_options import FileOptions
+from fedcd.core.files import user_path
 from fedcd.reading.delimited import read_delimited
 from fedcd.reading.formats import detect_format
 from fedcd.reading.frames import read_frame
@@ -34,7 +35,7 @@ def read_table(
     """Read a file or DataFrame, or raise an `InputError` that says what to change."""
     if not isinstance(source, str | os.PathLike):
         return read_frame(source, options, origin or "DataFrame")
-    path = Path(os.path.expanduser(source))  # noqa: PTH111 (pathlib raises on a name like ~$a.xlsx)
+    path = user_path(source)
     origin = origin or path.name or "The data file"
     try:
         return _read_file(path, options, origin)

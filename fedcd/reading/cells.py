@@ -7,6 +7,7 @@ from decimal import Decimal
 
 import numpy as np
 
+from fedcd.core.decoding import decode
 from fedcd.core.text import number_text
 
 TIME_TYPES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
@@ -47,10 +48,7 @@ def cell_text(value: object) -> str:
     if isinstance(value, Decimal):
         return "" if value.is_nan() else f"{value:f}"
     if isinstance(value, bytes):
-        try:
-            return value.decode()
-        except UnicodeDecodeError:
-            return value.decode("cp1252", "backslashreplace")
+        return decode(value).text
     if isinstance(value, datetime.datetime):
         return str(value).removesuffix(" 00:00:00")
     return str(value)

@@ -1,6 +1,8 @@
 """Stream the records of a delimited text file."""
 
+import codecs
 import csv
+import io
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -8,18 +10,19 @@ from itertools import chain
 from pathlib import Path
 from typing import TextIO
 
+from fedcd.core.decoding import decode
 from fedcd.core.errors import InputError
 from fedcd.core.file_options import FileOptions
 from fedcd.reading.dialect import announced_delimiter, find_delimiter
-from fedcd.reading.encoding import NAME_THE_ENCODING, find_encoding, not_text
 from fedcd.reading.grid import read_grid
 from fedcd.reading.header import Record
-from fedcd.reading.messages import places, setting
+from fedcd.reading.messages import NAME_THE_ENCODING, places, setting
 from fedcd.reading.numbers import plain_numbers
 from fedcd.reading.table import Table
 
 _SAMPLE_LINES = 300
 _SAMPLE_CHARACTERS = 1 << 20
+_UNMARKED_UTF16 = 'encoding = "utf-16-le"'
 _NO_DELIMITER = "\x1f"
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19]")
 _DOCUMENT = re.compile(
@@ -29,18 +32,26 @@ _DOCUMENT = re.compile(
 
 
 def read_delimited(path: Path, options: FileOptions, origin: str) -> Table:
-    encoding = find_encoding(path, options.encoding, origin)
-    try:
-        with path.open(encoding=encoding, newline="") as file:
-            table = _read(file, options, origin)
-    except UnicodeError:
+    declared = _declared_encoding(options, origin)
+    decoded = decode(path.read_bytes(), declared)
+    if declared and decoded.encoding != declared and not decoded.marked:
         raise InputError(
-            f"{origin} is not valid {encoding} text. Save it as UTF-8, or {NAME_THE_ENCODING}."
+            f"{origin} is not valid {declared} text. Save it as UTF-8, or {NAME_THE_ENCODING}."
+        )
+    table = _read(io.StringIO(decoded.text, newline=""), options, origin)
+    notices = () if decoded.encoding == declared else decoded.notices(origin, NAME_THE_ENCODING)
+    return replace(table, notices=(*notices, *table.notices))
+
+
+def _declared_encoding(options: FileOptions, origin: str) -> str | None:
+    try:
+        io.TextIOWrapper(io.BytesIO(), options.encoding)
+    except (LookupError, ValueError):
+        raise InputError(
+            f"{origin}: the `encoding` {options.encoding!r} under [file] is unknown. "
+            'Usual ones are "utf-8", "utf-16", "cp1252" and "cp1250".'
         ) from None
-    if encoding == "cp1252" and options.encoding is None:
-        notice = f"{origin}: read as Windows-1252. If accents look wrong, {NAME_THE_ENCODING}."
-        return replace(table, notices=(notice, *table.notices))
-    return table
+    return options.encoding and codecs.lookup(options.encoding).name
 
 
 def _read(file: TextIO, options: FileOptions, origin: str) -> Table:
@@ -74,7 +85,11 @@ def _sample(file: TextIO, origin: str) -> list[str]:
             break
     text = "".join(lines)
     if _DOCUMENT.match(text) or len(_CONTROL.findall(text)) * 100 > len(text):
-        raise not_text(origin)
+        raise InputError(
+            f"{origin} is damaged, or is not a table in a format that fedcd reads: delimited text, "
+            "Excel, OpenDocument, Parquet, SPSS, Stata or SAS. Export it again in one of these. If "
+            f"it is UTF-16 without a byte order mark, {setting(_UNMARKED_UTF16)}."
+        )
     return lines
 
 

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from fedcd.reading.cells import is_numeral
 
 MISSING = frozenset({"", "na", "n/a", "nan", "null", "?", "."})
+MOSTLY = 0.8
+"""The share of a column that decides its kind. The rest may be slips or codes for missing."""
 
 _ANSWERS = frozenset({"yes", "no", "true", "false"})
 _DATE = re.compile(r"\d{1,4}[-/.]\w{1,3}[-/.]\d{1,4}\b.*|\d\d?:\d\d.*")
@@ -41,8 +43,8 @@ class Evidence:
         return 2 * self.values + self.recurring
 
 
-def weigh(row: Sequence[str], below: Sequence[Sequence[str]]) -> Evidence:
-    """Compare a row with those below. All cells are stripped and case-folded."""
+def compare_with_rows_below(row: Sequence[str], below: Sequence[Sequence[str]]) -> Evidence:
+    """All cells must already be stripped and case-folded."""
     evidence = Evidence()
     for position, cell in enumerate(row):
         if not cell:
@@ -57,11 +59,11 @@ def weigh(row: Sequence[str], below: Sequence[Sequence[str]]) -> Evidence:
             evidence.recurring += 1
         elif cell in MISSING or cell[0] in "<>":
             continue
-        elif sum(n for text, n in counts.items() if is_numeral(text)) > 0.8 * total:
+        elif sum(n for text, n in counts.items() if is_numeral(text)) > MOSTLY * total:
             evidence.over_numbers += 1
         elif cell in _ANSWERS:
             evidence.recurring += 1
-        elif sum(n for n in counts.values() if n > 1) > 0.8 * total:
+        elif sum(n for n in counts.values() if n > 1) > MOSTLY * total:
             evidence.over_levels += 1
     return evidence
 

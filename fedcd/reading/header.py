@@ -12,7 +12,7 @@ from fedcd.core.file_options import FileOptions
 from fedcd.core.text import name_key
 from fedcd.reading.assembly import check_names, check_width
 from fedcd.reading.cells import strip
-from fedcd.reading.evidence import Evidence, shape, weigh
+from fedcd.reading.evidence import Evidence, compare_with_rows_below, shape
 from fedcd.reading.messages import setting
 
 Record = tuple[int, list[str]]
@@ -152,10 +152,10 @@ def _lacks_index_name(row: list[str], below: list[list[str]], stated: bool) -> b
 def _weigh_header(row: list[str], below: list[list[str]]) -> Evidence:
     """A header may recur where exports were joined, but a row that often recurs is data."""
     others = [fields for fields in below if fields != row]
-    evidence = weigh(row, others)
+    evidence = compare_with_rows_below(row, others)
     repeats = len(below) - len(others)
     joined = evidence.over_numbers or (evidence.over_levels > 1 and repeats * 10 <= len(below))
-    return weigh(row, below) if repeats and not joined else evidence
+    return compare_with_rows_below(row, below) if repeats and not joined else evidence
 
 
 def _is_header(row: list[str], below: list[list[str]], least: int = 2) -> bool:
@@ -163,7 +163,7 @@ def _is_header(row: list[str], below: list[list[str]], least: int = 2) -> bool:
     filled = [cell for cell in row if cell]
     if len(below) < 2 or len(set(filled)) * 2 <= len(filled):
         return False
-    evidence = weigh(row, below)
+    evidence = compare_with_rows_below(row, below)
     if evidence.for_data or (len(below) < 10 and not evidence.over_numbers):
         return False
     return evidence.over_numbers + evidence.over_levels >= max(least, len(filled) / 2)

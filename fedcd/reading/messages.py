@@ -14,3 +14,6 @@ def setting(*choices: str) -> str:
     """The advice to give one of these settings, to be used inside a sentence."""
     quoted = " or ".join(f"`{choice}`" for choice in choices)
     return f"set {quoted} under [file] in the study file"
+
+
+NAME_THE_ENCODING = setting('encoding = "NAME"')

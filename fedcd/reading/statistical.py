@@ -11,10 +11,9 @@ from fedcd.core.file_options import FileOptions
 from fedcd.reading.assembly import check_names, typed_table
 from fedcd.reading.cells import TIME_TYPES, cell_text
 from fedcd.reading.columns import make_column
-from fedcd.reading.encoding import NAME_THE_ENCODING
 from fedcd.reading.labels import is_measurement, labelled, labels_in_use
 from fedcd.reading.libraries import reading, require
-from fedcd.reading.messages import places
+from fedcd.reading.messages import NAME_THE_ENCODING, places
 from fedcd.reading.table import Column, Table
 
 _MAKERS = {"sav": "SPSS", "por": "SPSS", "dta": "Stata", "sas7bdat": "SAS", "xport": "SAS"}

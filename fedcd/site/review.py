@@ -38,6 +38,7 @@ def missingness(data: SiteData) -> Iterator[str]:
 
 def remarks(data: SiteData) -> Iterator[str]:
     """What is worth a look, but does not stop a run."""
+    yield from data.study.notices
     yield from data.table.notices
     variables, unused = data.selection
     if unused:

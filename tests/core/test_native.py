@@ -3,11 +3,13 @@
 import os
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from fedcd.core.likelihood import likelihood_gains
+from fedcd.core import native
+from fedcd.core.likelihood import gains_kernel, likelihood_gains
 
 PROGRAM = """
 import sys, numpy as np
@@ -33,3 +35,38 @@ def test_arrays_of_the_wrong_kind_never_reach_machine_code():
         likelihood_gains(np.ones(4, np.float32), np.array([[2, 1, 2]]))
     with pytest.raises(ValueError, match="stated shapes"):
         likelihood_gains(np.ones(3), np.array([[2, 1, 2]]))
+
+
+KERNEL = """
+import numpy as np
+from constants import STEP
+from fedcd.core.native import Floats, Kernel
+
+@Kernel
+def add(out: Floats) -> None:
+    out[0] += STEP
+
+out = np.zeros(1)
+add(out)
+print(out[0])
+"""
+
+
+def test_a_changed_constant_of_another_module_is_not_served_from_the_cache(tmp_path):
+    (tmp_path / "kernel.py").write_text(KERNEL)
+    environment = {**os.environ, "FEDCD_CACHE": str(tmp_path)}
+    for step in (1.0, 2.5):
+        (tmp_path / "constants.py").write_text(f"STEP = {step}")
+        command = [sys.executable, "-B", tmp_path / "kernel.py"]
+        assert float(subprocess.check_output(command, env=environment)) == step
+
+
+def test_the_key_follows_the_versions_of_the_compilers(tmp_path, monkeypatch):
+    keys = {native._cache_key(gains_kernel.function, "cpu")}
+    monkeypatch.setattr("llvmlite.__version__", "0.1")
+    keys.add(native._cache_key(gains_kernel.function, "cpu"))
+    (tmp_path / "_version.py").write_text("version = '0.1'")
+    older = SimpleNamespace(origin=tmp_path / "__init__.py")
+    monkeypatch.setattr(native, "find_spec", lambda _name: older)
+    keys.add(native._cache_key(gains_kernel.function, "cpu"))
+    assert len(keys) == 3

@@ -1,0 +1,29 @@
+"""Turn the bytes of a data file or a study file into text."""
+
+import codecs
+from typing import NamedTuple
+
+_ENCODINGS = ("utf-8", "windows-1252")
+"""Tried in this order. A byte order mark comes first, which is how UTF-16 is known."""
+
+
+class Decoded(NamedTuple):
+    text: str
+    encoding: str
+    """The name that Python's codecs give it, such as `utf-8` or `cp1252`."""
+    marked: bool
+    """Whether a byte order mark named the encoding, which outranks a declared one."""
+
+    def notices(self, origin: str, remedy: str) -> tuple[str, ...]:
+        if self.encoding == "utf-8":
+            return ()
+        name = "Windows-1252" if self.encoding == "cp1252" else self.encoding.upper()
+        return (f"{origin} is not UTF-8, and was read as {name}. If accents look wrong, {remedy}.",)
+
+
+def decode(raw: bytes, declared: str | None = None) -> Decoded:
+    from bs4 import UnicodeDammit
+
+    found = UnicodeDammit(raw, user_encodings=[declared] if declared else _ENCODINGS)
+    encoding = codecs.lookup(found.original_encoding or "utf-8").name
+    return Decoded(found.unicode_markup or "", encoding, bool(found.detector.sniffed_encoding))
