@@ -139,7 +139,7 @@ def test_threads_count_the_same_tables(monkeypatch, share):
     alone = [table(counter, group, "aipw")[0] for group in groups]
     batch = Batch.of(levels, groups)
     _, expected_rows = counter.count(batch, "aipw")
-    monkeypatch.setattr("fedcd.site.counting._SHARE", share)
+    monkeypatch.setattr("fedcd.site.counting._WORK_A_THREAD", share)
     monkeypatch.setattr("fedcd.site.counting.cores", lambda: 3)
     tables, rows = counter.count(batch, "aipw")
     assert tables.tolist() == np.concatenate(alone).tolist()
