@@ -11,9 +11,18 @@ ROOT = Path(__file__).parent.parent
 
 def pytest_collection_modifyitems(config, items):
     if not config.option.markexpr:
-        for item in items:
-            if item.get_closest_marker("slow"):
-                item.add_marker(pytest.mark.skip(reason="slow: select it with -m"))
+        slow = [item for item in items if item.get_closest_marker("slow")]
+        config.hook.pytest_deselected(items=slow)
+        items[:] = [item for item in items if item not in slow]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """In CI a test may not pass for want of its tool or its data, so a skip is a failure there."""
+    report = yield
+    if report.skipped and os.environ.get("FEDCD_TEST_STRICT"):
+        report.outcome, report.longrepr = "failed", f"A test was skipped: {report.longrepr}"
+    return report
 
 
 @pytest.fixture(scope="session")

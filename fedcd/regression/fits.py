@@ -30,7 +30,9 @@ _LONGEST_STEP = 3.0
 """In logits."""
 
 
-class Family(NamedTuple):
+class Regression(NamedTuple):
+    """One variable regressed on a set of others."""
+
     child: int
     parents: int
     also: int = 0
@@ -50,7 +52,7 @@ class Point(NamedTuple):
 
 
 T = TypeVar("T")
-Steps = Generator[list[tuple[Family, Floats]], Ints, T]
+Steps = Generator[list[tuple[Regression, Floats]], Ints, T]
 """Yields families with their parameters, and is sent the sites' sums."""
 
 
@@ -92,7 +94,7 @@ def read_point(theta: Floats, sums: Floats, levels: int) -> Point:
 
 @dataclass(slots=True)
 class Fit:
-    family: Family
+    family: Regression
     trial: Floats
     """The parameters to ask about next."""
     continuous: bool
@@ -152,11 +154,11 @@ class Fits:
 
     def __init__(self, surrogate: Surrogate, score: str) -> None:
         self.surrogate, self.layout, self.score_name = surrogate, surrogate.layout, score
-        self.known: dict[Family, Fit] = {}
+        self.known: dict[Regression, Fit] = {}
         self.rounds = 0
         self._penalty = cache(self._price)
 
-    def get(self, family: Family, near: Fit | None = None) -> Fit:
+    def get(self, family: Regression, near: Fit | None = None) -> Fit:
         """The fit of a family. A new one starts from `near`, a fit of the same child."""
         if (fit := self.known.get(family)) is None:
             child, parents, _ = family
@@ -183,7 +185,7 @@ class Fits:
     def score(self, fit: Fit) -> float:
         return fit.likelihood - self.penalty(fit.rows, len(fit.theta))
 
-    def evaluate(self, queries: list[tuple[Family, Floats]]) -> Steps[list[Point]]:
+    def evaluate(self, queries: list[tuple[Regression, Floats]]) -> Steps[list[Point]]:
         self.rounds += 1
         sums, points, start = from_fixed((yield queries)), [], 0
         for (child, _, _), theta in queries:
@@ -195,7 +197,7 @@ class Fits:
 
     def step(self, fits: Iterable[Fit]) -> Steps[None]:
         """One round, for as many of `fits` as it can carry. The first have priority."""
-        chosen: dict[Family, Fit] = {}
+        chosen: dict[Regression, Fit] = {}
         size = 0
         for fit in fits:
             if fit.family not in chosen:
@@ -208,7 +210,7 @@ class Fits:
                 fit.take(point, self.surrogate)
 
 
-def flatten(queries: list[tuple[Family, Floats]]) -> tuple[Ints, Ints, Floats]:
+def flatten(queries: list[tuple[Regression, Floats]]) -> tuple[Ints, Ints, Floats]:
     """The families, members and parameters of a request."""
     shapes, variables = [], []
     for (child, parents, also), _ in queries:

@@ -36,3 +36,10 @@ def test_it_gives_the_same_graph_masked_resumed_and_under_the_default_policy(str
         ]
         assert run_at(sites, masked=True, checkpoint=tmp_path, strategy=strategy).edges == expected
     assert BY_NAME[strategy].method.name == strategy
+
+
+def test_a_path_may_start_at_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    clinics(1)["site0"].to_csv(tmp_path / "a.csv", index=False)
+    assert learn("~/a.csv", out="~/result").sites == {"a": 400}
+    assert (tmp_path / "result" / "result.json").exists()

@@ -12,7 +12,7 @@ from fedcd.engines.local import ask
 from fedcd.protocol.base import Refusal
 from fedcd.protocol.lim import Coding, Derivatives, Margins
 from fedcd.protocol.wire import encode
-from fedcd.regression.fits import Family
+from fedcd.regression.fits import Regression
 from fedcd.site.gate import Site
 from fedcd.site.lim.filling import borrow, fill
 from fedcd.site.lim.propensity import inverse_propensities
@@ -63,7 +63,7 @@ def test_the_policy_is_applied(policy, rule):
 
 def request_for(table):
     bench = Bench(table, "observed")
-    return next(bench.design.ask(bench.fits.step([bench.fits.get(Family(1, 1))]), "observed"))
+    return next(bench.design.ask(bench.fits.step([bench.fits.get(Regression(1, 1))]), "observed"))
 
 
 def test_a_site_sends_zeros_for_too_few_rows():

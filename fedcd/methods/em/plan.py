@@ -76,7 +76,7 @@ def fed_em(
     pool = yield from chain.advance(space.distinct(additions, space.least), additions)
     for step in range(exploring_rounds(space.size) - 1):
         additions = pool.additions(step, rng)
-        families = space.distinct(additions, pool.ventures(rng), pool.core())
+        families = space.distinct(additions, pool.neighbours(rng), pool.core())
         pool = yield from chain.advance(families, additions if step % 2 else additions[:0])
 
     # One draw of the holes is noisy, so the last pool is scored on several.

@@ -9,15 +9,20 @@ import numpy as np
 from fedcd.core.native import Floats, Floats2, Ints, Ints2
 from fedcd.methods.em.families import SMALL_TABLE, FamilySpace, Mask
 
-SOUND, WEAK = 24, 6
-"""For each child, the families kept that beat all their subsets, and those kept that do not."""
-WEAK_REGRET = 12
+MOST_USEFUL = 24
+"""For each child, the most families to keep that score better than all their subsets."""
+MOST_DOMINATED = 6
+"""For each child, the most families to keep that one of their subsets beats."""
+DOMINATED_REGRET = 12
+"""Such a family is kept only if using it would cost the graph less than this much score."""
 BASES = 3
-"""For each child, the kept families that are tried with one more parent."""
+"""For each child, the number of kept families that are tried with one more parent."""
 NEAR = 10
-"""The parents tried with each of those."""
+"""The number of parents that are tried with each of those families."""
 PERIOD = 3
 """In this many rounds, a family of the graph is tried with every variable."""
+TWO_STEPS_AWAY, IN_A_KEPT_FAMILY, ANY_VARIABLE = 0.4, 0.3, 0.02
+"""The weights with which a variable is drawn as a new parent. A neighbour's weight is 1."""
 
 
 class Pool:
@@ -28,16 +33,16 @@ class Pool:
     ) -> None:
         self._space, self._graph, self.scores = space, graph, scores
         rivals = np.append(scores, -np.inf)[space.subsets(families)].max(axis=1)
-        sound = scores > rivals
-        weak = ~sound & (regrets < WEAK_REGRET)
-        self._sound = _cheapest(families[sound], regrets[sound], SOUND)
-        self._weak = _cheapest(families[weak], regrets[weak], WEAK)
+        useful = scores > rivals
+        dominated = ~useful & (regrets < DOMINATED_REGRET)
+        self._useful = _cheapest(families[useful], regrets[useful], MOST_USEFUL)
+        self._dominated = _cheapest(families[dominated], regrets[dominated], MOST_DOMINATED)
 
     def core(self) -> Ints2:
         """The graph, what is one removal or reversal from it, and the families that are kept."""
         space, graph = self._space, self._graph
         nearby = space.shrunk(graph), reversals(space, graph)
-        return space.distinct(graph, space.least, *nearby, self._sound, self._weak)
+        return space.distinct(graph, space.least, *nearby, self._useful, self._dominated)
 
     def additions(self, step: int, rng: np.random.Generator) -> Ints2:
         """Families of the graph with one more parent: near ones, and the others in turn."""
@@ -45,21 +50,21 @@ class Pool:
         wanted = self._near(self._graph, rng) | turn[:, None] | (step < 2)
         return self._space.grown(self._graph, wanted)
 
-    def ventures(self, rng: np.random.Generator) -> Ints2:
+    def neighbours(self, rng: np.random.Generator) -> Ints2:
         """Neighbours of some kept families, and exchanges of a parent in the graph."""
-        space, ranks = self._space, _ranks(self._sound)
+        space, ranks = self._space, _ranks(self._useful)
         fewer = space.shrunk(self._graph)
         bases = np.concatenate(
             (
-                _cheapest(self._sound, (ranks + 2) * rng.exponential(size=len(ranks)), BASES),
+                _cheapest(self._useful, (ranks + 2) * rng.exponential(size=len(ranks)), BASES),
                 _cheapest(fewer, rng.random(len(fewer)), 1),
             )
         )
         grown = space.grown(bases, self._near(bases, rng))
-        # Large tables take most of the time, and are ventured only where the graph has them.
+        # Large tables take most of the time, and are tried only where the graph has them.
         room = np.maximum(2 * space.cells(self._graph), SMALL_TABLE)
         grown = grown[space.cells(grown) <= room[grown[:, 0]]]
-        return np.concatenate((grown, space.shrunk(self._sound[ranks < SOUND // 2])))
+        return np.concatenate((grown, space.shrunk(self._useful[ranks < MOST_USEFUL // 2])))
 
     def _near(self, bases: Ints2, rng: np.random.Generator) -> Mask:
         """For each base, a draw of `NEAR` variables that favours those close to its child."""
@@ -69,10 +74,11 @@ class Pool:
 
     def _closeness(self) -> Floats2:
         space = self._space
-        arcs, kept = space.arcs(self._graph)[:, :-1], space.arcs(self._sound)[:, :-1]
+        arcs, kept = space.arcs(self._graph)[:, :-1], space.arcs(self._useful)[:, :-1]
         links = arcs | arcs.T
         two_steps = np.array([links[own].any(axis=0) for own in links])
-        return np.asarray((links + 0.4 * two_steps + 0.3 * (kept | kept.T) + 0.02) * space.allowed)
+        weights = links + TWO_STEPS_AWAY * two_steps + IN_A_KEPT_FAMILY * (kept | kept.T)
+        return np.asarray((weights + ANY_VARIABLE) * space.allowed)
 
 
 def reversals(space: FamilySpace, graph: Ints2) -> Ints2:

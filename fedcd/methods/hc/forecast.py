@@ -5,6 +5,10 @@ from heapq import heappop, heappush
 
 from fedcd.core.graph import members
 
+# The odds against each change to a set of parents. They affect speed, and never the graph.
+_ADDING_BY_RANK, _DELETING_BY_RANK = 1.5, 2.0
+_ADDING_AGAIN, _DELETING_AGAIN = 4.0, 12.0
+
 
 def likely_parents(
     parents: int, additions: Sequence[int], deletions: Sequence[int], earlier: int
@@ -14,10 +18,10 @@ def likely_parents(
     The additions and deletions are ranked by their last known gain. `earlier` holds the parents
     that the variable has had, as a long climb keeps coming back to those.
     """
-    odds = {v: 1.5 * rank for rank, v in enumerate(additions, 1)}
-    odds |= {v: 2.0 * rank for rank, v in enumerate(deletions, 1)}
+    odds = {v: _ADDING_BY_RANK * rank for rank, v in enumerate(additions, 1)}
+    odds |= {v: _DELETING_BY_RANK * rank for rank, v in enumerate(deletions, 1)}
     for v in members(earlier):
-        against = 12.0 if parents >> v & 1 else 4.0
+        against = _DELETING_AGAIN if parents >> v & 1 else _ADDING_AGAIN
         odds[v] = min(odds.get(v, against), against)
     ranked = sorted((against, 1 << v) for v, against in odds.items())
     # Each set of changes leads to two: with the next change added, and in place of its last.

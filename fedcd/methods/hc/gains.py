@@ -14,7 +14,7 @@ from fedcd.protocol.batch import Group
 TOLERANCE = 1e-6
 """Gains that differ by less are tied, and a move must gain more."""
 
-Family = tuple[int, int]
+ParentSet = tuple[int, int]
 """A child and its set of parents."""
 Reversal = tuple[int, int, int, int]
 """An arc's parent and child, and the sets of parents of both."""
@@ -28,16 +28,16 @@ class Gains:
         self._levels: list[int] = levels.tolist()
         self._rules, self._affordable = rules, affordable
         self._allowed = [column.nonzero()[0].tolist() for column in rules.allowed.T]
-        self._plain: dict[Family, dict[int, float]] = {}
-        self._toggles: dict[Family, list[tuple[float, int]]] = {}
+        self._plain: dict[ParentSet, dict[int, float]] = {}
+        self._toggles: dict[ParentSet, list[tuple[float, int]]] = {}
         self._reversals: dict[Reversal, float] = {}
         self._last_known: dict[int, int] = {}
         self._earlier = [0] * len(levels)
         """Every parent that each variable has had in some climb."""
-        self._noted_families: dict[Family, int | None] = {}
+        self._noted_families: dict[ParentSet, int | None] = {}
         """For each, the child's last parents on the way there whose moves were known."""
         self._noted_reversals: dict[Reversal, None] = {}
-        self._asked: dict[Family, list[int]] = {}
+        self._asked: dict[ParentSet, list[int]] = {}
         self.oversized: set[int] = set()
         """The variables that were denied a parent only because the table would be too large."""
 
@@ -99,7 +99,7 @@ class Gains:
 
     def questions(self) -> list[Group]:
         """The queries that would replace every guess so far."""
-        wanted: dict[Family, set[int]] = {}
+        wanted: dict[ParentSet, set[int]] = {}
         for child, parents in self._noted_families:
             wanted.setdefault((child, parents), set()).update(self._additions(child, parents))
             for parent in self._deletions(child, parents):

@@ -21,6 +21,7 @@ from fedcd.protocol.batch import Group
 
 _MOST_AHEAD = 192
 """The families to ask about before they are needed. Twice as many save hardly a round."""
+_MORE_AHEAD_EACH_ROUND, _ROUNDS_BEFORE_ASKING_AHEAD = 96, 6
 _WORK_AHEAD = 250_000_000
 """In queries times rows. On large tables, asking ahead would take longer than the rounds saved."""
 
@@ -45,7 +46,8 @@ def hill_climb(gains: Gains, rules: Rules, rows: int) -> Generator[list[Group], 
         if not gains.guessed:
             break
         # Late rounds follow a few variables one move at a time, so asking ahead is cheap there.
-        gains.look_ahead(dag, min(96 * max(rounds - 6, 0), most_ahead))
+        ahead = _MORE_AHEAD_EACH_ROUND * max(rounds - _ROUNDS_BEFORE_ASKING_AHEAD, 0)
+        gains.look_ahead(dag, min(ahead, most_ahead))
         questions = gains.questions()
         gains.learn((yield questions) if questions else np.zeros(0))
     return dag

@@ -27,7 +27,7 @@ from fedcd.protocol.lim import (
     layout_of,
 )
 from fedcd.protocol.wire import from_fixed, to_fixed
-from fedcd.regression.fits import Family, Steps, flatten
+from fedcd.regression.fits import Regression, Steps, flatten
 from fedcd.regression.surrogate import Surrogate
 from fedcd.rounds.plan import Plan, T, relay
 
@@ -100,7 +100,7 @@ class Design:
     def ask(self, steps: Steps[T], rows: Rows) -> Plan[T]:
         """Carry a search's queries to the sites."""
 
-        def derivatives(queries: list[tuple[Family, Floats]]) -> Plan[Ints]:
+        def derivatives(queries: list[tuple[Regression, Floats]]) -> Plan[Ints]:
             families, variables, parameters = flatten(queries)
             self.rounds += 1
             answers = yield Derivatives(

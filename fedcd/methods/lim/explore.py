@@ -5,7 +5,7 @@ that would matter if one variable moved elsewhere in the best order.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cache
 from graphlib import TopologicalSorter
 from itertools import accumulate
@@ -16,8 +16,8 @@ from fedcd.core.graph import Dag, as_set, members
 from fedcd.core.knowledge import Rules
 from fedcd.core.linear import MAX_PARAMETERS
 from fedcd.core.native import Ints2
-from fedcd.methods.lim.orders import best_order, ranking
-from fedcd.regression.fits import PRECISE, ROUGH, Family, Fit, Fits, Steps
+from fedcd.methods.orders import search_orders
+from fedcd.regression.fits import PRECISE, ROUGH, Fit, Fits, Regression, Steps
 
 Table = list[dict[int, float]]
 
@@ -25,11 +25,14 @@ _ALL_SUBSETS = 5
 """A variable with this many possible parents, or fewer, has all its families fitted."""
 _CANDIDATES = 24
 """The most additions that are tried for one family."""
-_RESTARTS = 60
+_RESOLUTION = 1e-3
+"""Scores are rounded to this, so that rounding errors break no tie."""
 _PATIENCE = 4
 """The search ends after this many rounds with the same graph."""
 _SURROGATE_PASSES = 12
+"""The most searches on the surrogate alone, before the sites are asked to fit anything."""
 _MOST_SURCHARGE = 10
+"""An edge between variables that few rows hold together costs at most this many times more."""
 _LAST_RESORT = -1e11
 """The score of the required parents alone, where the rows are too few even for them."""
 
@@ -85,7 +88,7 @@ class Explorer:
         """The best graph that at most `rounds` rounds find."""
         exhaustive = self._enumerated == self.varied
         for child, parents in self._subsets() if exhaustive else self._first_families():
-            self.fits.get(Family(child, parents))
+            self.fits.get(Regression(child, parents))
         chosen: list[Fit] = []
         same = 0
         for left in reversed(range(rounds)):
@@ -98,9 +101,11 @@ class Explorer:
             same = same + 1 if self.dag == before else 0
             if same >= _PATIENCE or not left:
                 break
-            chosen = [self.fits.get(Family(c, parents)) for c, parents in self._rivals()]
+            chosen = [self.fits.get(Regression(c, parents)) for c, parents in self._rivals()]
             for child, parents, near in () if exhaustive else self._proposals(ranked):
-                self.fits.get(Family(child, parents), self.fits.known.get(Family(child, near)))
+                self.fits.get(
+                    Regression(child, parents), self.fits.known.get(Regression(child, near))
+                )
         return self.dag
 
     def _first_families(self) -> list[tuple[int, int]]:
@@ -144,7 +149,14 @@ class Explorer:
     def _search(self, table: Table) -> list[list[int]]:
         """Update the order and the graph. Returns each variable's families, best first."""
         ranked = [ranking(own) for own in table]
-        self.order = best_order(table, ranked, self.order, _RESTARTS, self.rng)
+        offered = [(child, parents) for child, own in enumerate(ranked) for parents in own]
+        size, width = self.space.size, max(parents.bit_count() for _, parents in offered)
+        families = np.full((len(offered), 2 + width), size)
+        for row, (child, parents) in zip(families, offered, strict=True):
+            row[: 1 + parents.bit_count()] = child, *members(parents)
+        scores = np.array([table[child][parents] for child, parents in offered]).round(3)
+        found = search_orders(families, scores, np.array(self.order), self.rng, slack=0.0)
+        self.order = found.order.tolist()
         self.dag = self.dag.copy()
         for child, earlier in zip(self.order, self._prefixes(), strict=False):
             self.dag[child] = _best_within(ranked[child], earlier)
@@ -238,3 +250,14 @@ class Explorer:
 
 def _best_within(ranked: list[int], allowed: int) -> int:
     return next(parents for parents in ranked if not parents & ~allowed)
+
+
+def ranking(scores: Mapping[int, float]) -> list[int]:
+    """The sets of parents, best first, without those that are no better with a parent fewer."""
+    rounded = {parents: round(score / _RESOLUTION) for parents, score in scores.items()}
+    useful = [
+        parents
+        for parents, score in rounded.items()
+        if all(rounded.get(parents ^ 1 << one, -math.inf) < score for one in members(parents))
+    ]
+    return sorted(useful, key=lambda parents: (-rounded[parents], parents.bit_count(), parents))

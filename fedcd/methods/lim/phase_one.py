@@ -12,7 +12,7 @@ from scipy.sparse import csr_array
 from fedcd.core.graph import arcs, as_set, leads_to, members
 from fedcd.core.native import Floats, Floats2
 from fedcd.methods.lim.explore import Space
-from fedcd.regression.fits import Family, Fits, Point, Steps
+from fedcd.regression.fits import Fits, Point, Regression, Steps
 
 _PENALTIES = 10.0 ** np.array([*range(-2, 3), *range(3, 22, 2)])
 """The values of rho, for each row. The late ones only finish off weak edges, and rise faster."""
@@ -49,7 +49,7 @@ class PhaseOne:
         self.fits, self.space, layout = fits, space, fits.layout
         self.rows, size = fits.surrogate.rows, space.size
         self.families = [
-            Family(child, _candidates(fits, space, child) | space.rules.required[child])
+            Regression(child, _candidates(fits, space, child) | space.rules.required[child])
             for child in range(size)
             if layout.widths[child]
         ]

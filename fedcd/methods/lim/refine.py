@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from fedcd.core.graph import Arc, arcs, leads_to, members, settled_arcs
 from fedcd.methods.lim.explore import Explorer
-from fedcd.regression.fits import PRECISE, ROUGH, Family, Fit, Fits, Steps
+from fedcd.regression.fits import PRECISE, ROUGH, Fit, Fits, Regression, Steps
 
 _CANDIDATES = 12
 _LEAST_GAIN = 5e-3
@@ -53,11 +53,11 @@ class Refiner:
         return {child: self._fit(child, self.dag[child], 0) for child in self.explorer.varied}
 
     def _fit(self, child: int, parents: int, among: int) -> Fit:
-        family = Family(child, parents, among & self.partial & ~parents & ~(1 << child))
+        family = Regression(child, parents, among & self.partial & ~parents & ~(1 << child))
         if fit := self.fits.known.get(family):
             return fit
         near = (
-            fits.known.get(Family(child, own))
+            fits.known.get(Regression(child, own))
             for own in (parents, self.dag[child])
             for fits in (self.fits, self.explorer.fits)
         )

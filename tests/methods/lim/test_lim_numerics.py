@@ -14,9 +14,8 @@ from fedcd.core.exact_moments import mean_and_deviation, to_digits
 from fedcd.core.graph import as_set, members
 from fedcd.core.linear import LEAST_SCALE, discriminant
 from fedcd.methods.lim.explore import Space
-from fedcd.methods.lim.orders import best_order, ranking
 from fedcd.methods.lim.phase_one import PhaseOne, acyclicity
-from fedcd.regression.fits import INTERCEPT_RIDGE, SLOPE_RIDGE, Family
+from fedcd.regression.fits import INTERCEPT_RIDGE, SLOPE_RIDGE, Regression
 from fedcd.site.lim.kernel import SMOOTHING
 from simulations.lim.generator import Model
 
@@ -25,7 +24,7 @@ FAMILIES = [("b", "am"), ("c", "b"), ("m", "ac"), ("z", ""), ("m", "")]
 
 def family_of(table, child, parents):
     names = sorted(table)
-    return Family(names.index(child), as_set(map(names.index, parents)))
+    return Regression(names.index(child), as_set(map(names.index, parents)))
 
 
 def naive_loss(table, child, parents, theta):
@@ -121,25 +120,14 @@ def order_score(table, order):
     )
 
 
-@pytest.mark.parametrize("seed", range(15))
-def test_the_search_over_orders_finds_the_best_of_all(seed):
-    rng = np.random.default_rng(seed)
-    table = [
-        {0: 0.0} | {int(f) & ~(1 << v): float(rng.integers(50)) for f in rng.integers(64, size=9)}
-        for v in range(6)
-    ]
-    found = best_order(table, list(map(ranking, table)), range(6), 60, rng)
-    assert sorted(found) == list(range(6))
-    best = max(order_score(table, order) for order in itertools.permutations(range(6)))
-    assert order_score(table, found) == best
-
-
 @pytest.mark.parametrize("seed", range(3))
 def test_fed_lim_finds_the_best_score_of_all_graphs(seed):
     rng = np.random.default_rng(seed)
     rows = Model.random(5, rng).sample(300, rng)
     bench, table = Bench(rows), [{} for _ in range(5)]
-    for fit in bench.converge(Family(v, f) for v in range(5) for f in range(32) if not f >> v & 1):
+    for fit in bench.converge(
+        Regression(v, f) for v in range(5) for f in range(32) if not f >> v & 1
+    ):
         table[fit.family.child][fit.family.parents] = -fit.loss - len(fit.theta) * np.log(300) / 2
     edges = pairs(learn(rows, strategy="fed-lim"))
     found = [family_of(rows, v, [a for a, b in edges if b == v]) for v in rows]
@@ -151,7 +139,7 @@ def test_weights_undo_holes_that_follow_a_continuous_cause():
     table, rng = chain(rows=8_000), np.random.default_rng(1)
     hidden = rng.random(len(table)) < 0.85 / (1 + np.exp(-table.b))
     bench = Bench(table.assign(a=table.a.mask(hidden)), "observed")
-    (fit,) = bench.converge([Family(0, 0)])
+    (fit,) = bench.converge([Regression(0, 0)])
     coding = bench.design.codings[0]
     centre = coding.mean + coding.deviation * fit.theta[0] / fit.theta[1]
     assert table.a[~hidden].median() < 4.6
