@@ -11,7 +11,7 @@ from fedcd.protocol.families import CountTables, ScoreGains
 from fedcd.protocol.lim import Derivatives, Products
 from fedcd.site.counting_kernel import count_batch, index_rows
 from fedcd.site.imputation_kernel import fill_rows
-from fedcd.site.lim.kernel import sum_derivatives, sum_products
+from fedcd.site.regression.kernel import sum_derivatives, sum_products
 
 _COUNTING = (count_batch, index_rows, gains_kernel)
 SITE_KERNELS: dict[type[Request], tuple[Kernel[Any], ...]] = {

@@ -17,7 +17,8 @@ from fedcd.core.knowledge import Rules
 from fedcd.core.linear import MAX_PARAMETERS
 from fedcd.core.native import Ints2
 from fedcd.methods.orders import search_orders
-from fedcd.regression.fits import PRECISE, ROUGH, Fit, Fits, Regression, Steps
+from fedcd.regression.fits import Fit, Fits, Regression, Steps
+from fedcd.regression.newton import PRECISE, ROUGH
 
 Table = list[dict[int, float]]
 

@@ -12,7 +12,8 @@ from fedcd.core.text import listing
 from fedcd.methods.lim.design import Design
 from fedcd.model.edge import Edge
 from fedcd.model.outcome import Graph
-from fedcd.regression.fits import Fit, prior
+from fedcd.regression.fits import Fit
+from fedcd.regression.newton import prior
 
 _EXACT = 50 * LEAST_SCALE
 """Noise below this many standard deviations is rounding."""

@@ -19,7 +19,8 @@ from fedcd.methods.lim.refine import Refiner
 from fedcd.methods.method import Method
 from fedcd.methods.orders import order_kernel
 from fedcd.model.outcome import Graph
-from fedcd.protocol.lim import Derivatives, Products, answer_size
+from fedcd.protocol.lim import Derivatives, Products
+from fedcd.protocol.regression import answer_size
 from fedcd.regression.fits import LIKELIHOOD, Fits
 from fedcd.rounds.plan import Plan
 

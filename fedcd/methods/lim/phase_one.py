@@ -12,7 +12,8 @@ from scipy.sparse import csr_array
 from fedcd.core.graph import arcs, as_set, leads_to, members
 from fedcd.core.native import Floats, Floats2
 from fedcd.methods.lim.explore import Space
-from fedcd.regression.fits import Fits, Point, Regression, Steps
+from fedcd.regression.fits import Fits, Regression, Steps
+from fedcd.regression.newton import Point
 
 _PENALTIES = 10.0 ** np.array([*range(-2, 3), *range(3, 22, 2)])
 """The values of rho, for each row. The late ones only finish off weak edges, and rise faster."""

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from fedcd.core.graph import Arc, arcs, leads_to, members, settled_arcs
 from fedcd.methods.lim.explore import Explorer
-from fedcd.regression.fits import PRECISE, ROUGH, Fit, Fits, Regression, Steps
+from fedcd.regression.fits import Fit, Fits, Regression, Steps
+from fedcd.regression.newton import PRECISE, ROUGH
 
 _CANDIDATES = 12
 _LEAST_GAIN = 5e-3

@@ -6,13 +6,15 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from fedcd.core.errors import InputError
 from fedcd.core.exact_moments import DIGITS, to_digits
-from fedcd.core.native import Floats, Floats2, Ints, Ints2
-from fedcd.protocol.lim import ROWS, Derivatives, DesignRequest, Margins, Products
-from fedcd.protocol.wire import LARGEST_FIXED, from_fixed
+from fedcd.core.native import Floats2, Ints, Ints2
+from fedcd.protocol.lim import Derivatives, DesignRequest, Margins, Products
+from fedcd.protocol.regression import ROWS
+from fedcd.protocol.wire import from_fixed
 from fedcd.site.blocks import Basis, Block, CountTable, RegressionSums, smallest_counts
-from fedcd.site.lim import design, kernel
+from fedcd.site.lim import design
+from fedcd.site.regression.kernel import LOGISTIC, MEDIAN
+from fedcd.site.regression.sums import WeightedRows, family_sums, product_sums
 from fedcd.site.view import View
 
 
@@ -35,15 +37,6 @@ def _smallest_cells(
     return np.concatenate(smallest)
 
 
-def _check_range(bounds: Floats) -> None:
-    """The kernels add in fixed point, where a sum that is too large wraps around unnoticed."""
-    if not bounds.max() < LARGEST_FIXED:
-        raise InputError(
-            "A sum over its rows is too large to send. Look for extreme values, such as a code "
-            "for missing that the study file does not list."
-        )
-
-
 def margins(view: View, request: Margins) -> list[Block]:
     found = design.values(view, request.variables)
     if request.complete_rows:
@@ -64,10 +57,7 @@ def margins(view: View, request: Margins) -> list[Block]:
 
 def products(view: View, request: Products) -> list[Block]:
     coded = design.columns(view, request)
-    rows, sums = _rows_of_pairs(coded).ravel(), np.zeros((len(coded), len(coded)), np.int64)
-    known = np.nan_to_num(coded)
-    _check_range((known**2).sum(axis=1))  # No sum of products passes the largest sum of squares.
-    kernel.sum_products(known, sums)
+    rows, sums = _rows_of_pairs(coded).ravel(), product_sums(np.nan_to_num(coded))
 
     def smallest() -> int:
         pairs = combinations_with_replacement(range(len(request.variables)), 2)
@@ -80,26 +70,9 @@ def products(view: View, request: Products) -> list[Block]:
 def derivatives(view: View, request: Derivatives) -> list[Block]:
     batch, layout, coded = request.batch, request.layout, design.columns(view, request)
     partial, factors = design.weights(view, request, coded)
-    sums, widest = np.zeros(request.sums_size(), np.int64), max(layout.widths)
-    kernel.sum_derivatives(
-        coded,
-        layout.starts,
-        np.array(layout.continuous, np.int64),
-        partial,
-        factors,
-        batch.shapes,
-        batch.members,
-        batch.sizes,
-        from_fixed(request.parameters),
-        np.empty(coded.shape[1]),
-        np.empty(coded.shape[1], np.int64),
-        np.empty((batch.sizes.max() + widest, kernel.BLOCK)),
-        np.empty((kernel.SPARE + widest, kernel.BLOCK)),
-        np.fmax.reduce(coded**2, axis=0, initial=1.0),
-        bounds := np.zeros(len(batch.shapes)),
-        sums,
-    )
-    _check_range(bounds)
+    models = np.where(layout.continuous, MEDIAN, LOGISTIC)
+    sample = WeightedRows(coded, models, partial, factors, rescale=True)
+    sums, _ = family_sums(sample, batch, from_fixed(request.parameters))
     rows = sums[np.cumsum(batch.lengths) - batch.lengths + ROWS]
     parents, also = batch.shapes.T
     basis = Basis(rows, parents + 1, also, lambda: _smallest_cells(coded, request, batch))

@@ -15,8 +15,9 @@ from fedcd.core.graph import as_set, members
 from fedcd.core.linear import LEAST_SCALE, discriminant
 from fedcd.methods.lim.explore import Space
 from fedcd.methods.lim.phase_one import PhaseOne, acyclicity
-from fedcd.regression.fits import INTERCEPT_RIDGE, SLOPE_RIDGE, Regression
-from fedcd.site.lim.kernel import SMOOTHING
+from fedcd.regression.fits import Regression
+from fedcd.regression.newton import INTERCEPT_RIDGE, SLOPE_RIDGE
+from fedcd.site.regression.kernel import SMOOTHING
 from simulations.lim.generator import Model
 
 FAMILIES = [("b", "am"), ("c", "b"), ("m", "ac"), ("z", ""), ("m", "")]

@@ -9,11 +9,13 @@ import math
 import numpy as np
 
 from fedcd.core.native import Floats, Floats2, Ints, Ints2, Kernel
-from fedcd.protocol.lim import ABSOLUTE, GRADIENT, LOSS, ROWS, WEIGHT
+from fedcd.protocol.regression import ABSOLUTE, GRADIENT, LOSS, ROWS, WEIGHT
 from fedcd.protocol.wire import FIXED_POINT_UNIT
 
 SMOOTHING = 0.25
 """The Laplace loss |u| is taken as sqrt(u² + SMOOTHING²), so that Newton's method applies."""
+LOGISTIC, MEDIAN, LINEAR = range(3)
+"""The models of a child: logistic or multinomial, with Laplace noise, and with Gaussian noise."""
 BLOCK = 256
 """The rows that are worked on at a time."""
 SPARE = 5
@@ -44,9 +46,9 @@ def sum_products(columns: Floats2, out: Ints2) -> None:
 
 
 def _keep_rows(
-    variables: Ints, partial: Ints, factors: Floats2, weights: Floats, kept: Ints
+    variables: Ints, partial: Ints, factors: Floats2, rescale: int, weights: Floats, kept: Ints
 ) -> int:
-    """List the rows of a query with their weights, which add up to the effective sample size."""
+    """List the rows of a query with their weights. Rescaled, those add up to the effective rows."""
     for row in range(len(weights)):
         weights[row] = 1.0
     for place in range(len(factors)):
@@ -64,7 +66,7 @@ def _keep_rows(
         count += weight > 0
         total += weight
         squares += weight * weight
-    for row in range(count):
+    for row in range(count * rescale):
         weights[row] *= total / squares
     return count
 
@@ -83,7 +85,9 @@ def _combine(x: Floats2, coefficients: Floats, count: int, out: Floats) -> None:
             out[row] += coefficient * column[row]
 
 
-def _laplace(x: Floats2, theta: Floats, count: int, spare: Floats2, out: Ints) -> None:
+def _continuous(
+    model: int, x: Floats2, theta: Floats, count: int, spare: Floats2, out: Ints
+) -> None:
     """The child is the last of the columns in `x`, and is replaced by minus its noise."""
     inputs = len(theta) - 1
     weights, losses, factors, terms = (
@@ -97,14 +101,18 @@ def _laplace(x: Floats2, theta: Floats, count: int, spare: Floats2, out: Ints) -
     for row in range(count):
         u = min(max(terms[row] - precision * noise[row], -_LARGEST_LOSS), _LARGEST_LOSS)
         noise[row], terms[row] = u, abs(u)
-    for row in range(count):
-        losses[row] = math.sqrt(noise[row] * noise[row] + SMOOTHING * SMOOTHING)
-    out[LOSS] += _dot(weights, losses, count)
     out[ABSOLUTE] += _dot(weights, terms, count)
-    for row in range(count):
-        share = weights[row] / losses[row]
-        terms[row] = share * noise[row]
-        factors[row] = share * SMOOTHING * SMOOTHING / (losses[row] * losses[row])
+    if model == LINEAR:
+        for row in range(count):
+            losses[row] = noise[row] * noise[row] / 2
+            terms[row], factors[row] = weights[row] * noise[row], weights[row]
+    else:
+        for row in range(count):
+            losses[row] = loss = math.sqrt(noise[row] * noise[row] + SMOOTHING * SMOOTHING)
+            share = weights[row] / loss
+            terms[row] = share * noise[row]
+            factors[row] = share * SMOOTHING * SMOOTHING / (loss * loss)
+    out[LOSS] += _dot(weights, losses, count)
     place = GRADIENT + len(theta)
     for a in range(len(theta)):
         out[GRADIENT + a] += _dot(terms, x[a], count)
@@ -177,9 +185,10 @@ def _logistic(
 def sum_derivatives(
     columns: Floats2,
     starts: Ints,
-    continuous: Ints,
+    models: Ints,
     partial: Ints,
     factors: Floats2,
+    rescale: int,
     shapes: Ints2,
     members: Ints,
     sizes: Ints,
@@ -204,7 +213,7 @@ def sum_derivatives(
         parents, size = shapes[family, 0], sizes[family]
         variables = members[first : first + 1 + parents + shapes[family, 1]]
         theta, own, child = parameters[taken : taken + size], out[written:], variables[0]
-        own[ROWS] = count = _keep_rows(variables, partial, factors, weights, kept)
+        own[ROWS] = count = _keep_rows(variables, partial, factors, rescale, weights, kept)
         for block in range((count + BLOCK - 1) // BLOCK):
             rows = kept[block * BLOCK : min((block + 1) * BLOCK, count)]
             filled = 1
@@ -216,12 +225,14 @@ def sum_derivatives(
             for row in range(len(rows)):
                 spare[_WEIGHTS, row] = weights[block * BLOCK + row]
             own[WEIGHT] += _dot(spare[_WEIGHTS], spare[_ONES], len(rows))
-            if continuous[child]:
-                _laplace(x, theta, len(rows), spare, own)
+            if models[child] != LOGISTIC:
+                _continuous(models[child], x, theta, len(rows), spare, own)
             else:
                 _logistic(x, theta, starts[child + 1] - starts[child], len(rows), spare, own)
             for row in range(len(rows)):
-                largest = spare[_LOSSES, row] + largest_squares[np.uint64(rows[row])] / SMOOTHING
+                largest = (
+                    2 * spare[_LOSSES, row] + largest_squares[np.uint64(rows[row])] / SMOOTHING
+                )
                 bounds[family] += spare[_WEIGHTS, row] * largest
         first += len(variables)
         taken += size
