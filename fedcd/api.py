@@ -102,6 +102,7 @@ def validate(
     score: str | Sequence[str] | None = None,
     mixture: str | Sequence[str] | None = None,
     folds: int = 10,
+    leave_site_out: bool = False,
     engine: str = "local",
     site_variable: str | None = None,
     site_column: str | None = None,
@@ -123,6 +124,7 @@ def validate(
         score: One or more. The default is every score of each strategy.
         mixture: One or more. The default is all four, "LS" first.
         folds: The folds of the cross-validation. Each holds a part of every site.
+        leave_site_out: Also predict the target at each site from a model of the other sites.
 
     Raises:
         InputError: A file, the study or a setting is wrong.
@@ -136,6 +138,7 @@ def validate(
         grid_scores=_with_commas(score),
         grid_mixtures=_with_commas(mixture),
         folds=folds,
+        leave_site_out=leave_site_out,
         **settings,
     )
     resolved = resolve(first_of_grid(asked), loaded)

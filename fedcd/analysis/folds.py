@@ -2,29 +2,31 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from fedcd.analysis import measures
-from fedcd.analysis.parameters import Counts, applied_rules, probabilities
+from fedcd.analysis.parameters import Counts, applied_rules
+from fedcd.core.batching import batches
 from fedcd.core.independence import edge_statistics
 from fedcd.core.limits import MAX_BATCH_QUERIES
 from fedcd.core.native import Floats, Ints
+from fedcd.core.prediction import auc
 from fedcd.core.schema import Schema, cardinalities
+from fedcd.core.smoothing import probabilities
 from fedcd.core.study import Study
 from fedcd.protocol.analysis import (
     MAX_FAMILY_CELLS,
     RISK_BINS,
-    RULES,
     EdgeTests,
-    Family,
     FamilyCounts,
     RiskCounts,
-    Rule,
+    TableAxes,
 )
-from fedcd.protocol.base import Sample
+from fedcd.protocol.base import RULES, Rule, Sample
 from fedcd.protocol.families import Correction
 from fedcd.protocol.wire import from_fixed
 from fedcd.rounds.plan import Plan
@@ -33,7 +35,7 @@ from fedcd.rounds.sharing import together
 SIDES = {"in": "train", "out": "test"}
 """In sample and out of sample, and the kind of rows behind each."""
 
-Model = tuple[tuple[Family, ...], Correction]
+Model = tuple[tuple[TableAxes, ...], Correction]
 """A graph, and how its tables are fitted. Many combinations of the grid arrive at the same."""
 
 
@@ -51,20 +53,15 @@ class Assessment:
     def common(self, sample: Sample) -> dict[str, Any]:
         return {"study": self.study, "variables": self.schema, "sample": sample}
 
-    def batches(self, families: Sequence[Family]) -> Iterator[tuple[Family, ...]]:
+    def batches(self, families: Sequence[TableAxes]) -> Iterator[tuple[TableAxes, ...]]:
         """The families, each once, in batches that one request can hold."""
         levels = cardinalities(self.schema)
-        batch: list[Family] = []
-        cells = 0
-        for family in dict.fromkeys(families):
-            size = int(levels[list(family)].prod())
-            if cells + size > MAX_FAMILY_CELLS or len(batch) == MAX_BATCH_QUERIES:
-                yield tuple(batch)
-                batch, cells = [], 0
-            batch.append(family)
-            cells += size
-        if batch:
-            yield tuple(batch)
+        distinct = dict.fromkeys(families)
+
+        def cells(family: TableAxes) -> int:
+            return int(levels[list(family)].prod())
+
+        return map(tuple, batches(distinct, cells, MAX_FAMILY_CELLS, MAX_BATCH_QUERIES))
 
 
 @dataclass
@@ -82,12 +79,12 @@ class Performance:
         return {
             "nal": measures.mean(self.likelihoods),
             "confidence": measures.mean(1 - p for p in self.p_values.values()),
-            "auc": None if self.risks is None else measures.mean(map(measures.auc, self.risks)),
+            "auc": None if self.risks is None else measures.mean(map(auc, self.risks)),
         }
 
 
 def count(
-    assessment: Assessment, sample: Sample, correction: Correction, families: Sequence[Family]
+    assessment: Assessment, sample: Sample, correction: Correction, families: Sequence[TableAxes]
 ) -> Plan[Counts]:
     counts = Counts()
     for batch in assessment.batches(families):
@@ -99,8 +96,8 @@ def count(
 
 
 def tests_at_sites(
-    assessment: Assessment, sample: Sample, correction: Correction, families: Sequence[Family]
-) -> Plan[dict[Family, Floats]]:
+    assessment: Assessment, sample: Sample, correction: Correction, families: Sequence[TableAxes]
+) -> Plan[dict[TableAxes, Floats]]:
     """The p-values of each family's edges, from the sum of the sites' own statistics."""
     found = {}
     for batch in assessment.batches([family for family in families if len(family) > 1]):
@@ -116,7 +113,7 @@ def tests_at_sites(
     return found
 
 
-def tests_of(counts: Counts) -> dict[Family, Floats]:
+def tests_of(counts: Counts) -> dict[TableAxes, Floats]:
     return {
         family: measures.p_values(edge_statistics(table))
         for family, table in counts.tables.items()
@@ -125,7 +122,7 @@ def tests_of(counts: Counts) -> dict[Family, Floats]:
 
 
 def by_edge(
-    families: Sequence[Family], tests: Mapping[Family, Floats]
+    families: Sequence[TableAxes], tests: Mapping[TableAxes, Floats]
 ) -> dict[tuple[int, int], float]:
     """The p-value of every edge of a graph, or of none if a site declined one."""
     tested = [family for family in families if len(family) > 1]
@@ -143,7 +140,7 @@ def assess(
 ) -> Plan[dict[Model, dict[str, Performance]]]:
     """How each model does in and out of sample. One round counts, and a second predicts."""
     performance = {model: {side: Performance() for side in SIDES} for model in models}
-    wanted: dict[tuple[str, Correction], list[Family]] = {}
+    wanted: dict[tuple[str, Correction], list[TableAxes]] = {}
     for side in SIDES:
         for families, correction in performance:
             wanted.setdefault((side, correction), []).extend(families)
@@ -161,10 +158,14 @@ def assess(
         counted = [Counts() for _ in asked]
     counts, tests = dict(zip(wanted, counted, strict=True)), dict(zip(wanted, tested, strict=True))
 
+    @cache
+    def table(correction: Correction, family: TableAxes) -> Floats:
+        return probabilities(counts["in", correction].tables[family])
+
     fitted: dict[Model, list[Floats]] = {}
     for (families, correction), sides in performance.items():
-        if (training := counts["in", correction]).holds(families):
-            fitted[families, correction] = [probabilities(training.tables[f]) for f in families]
+        if counts["in", correction].holds(families):
+            fitted[families, correction] = [table(correction, f) for f in families]
         for side, own in sides.items():
             own.p_values = by_edge(families, tests[side, correction])
             tables = fitted.get((families, correction))
@@ -185,7 +186,7 @@ def _plain(correction: Correction) -> Correction:
 def _predict(
     assessment: Assessment,
     train: Sample,
-    families: tuple[Family, ...],
+    families: tuple[TableAxes, ...],
     tables: Sequence[Floats],
     performance: Mapping[str, Performance],
 ) -> Plan[None]:

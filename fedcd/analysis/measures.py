@@ -6,9 +6,14 @@ import numpy as np
 from scipy.special import chdtrc
 
 from fedcd.core.native import Floats, Floats2, Ints2
+from fedcd.core.prediction import calibration_slope, observed_to_expected
+from fedcd.model.sections import Calibration, RiskGroup
+from fedcd.protocol.analysis import bin_log_odds
 
 ROC_POINTS = np.linspace(0, 1, 51)
 """The false-positive rates at which a ROC curve is stored."""
+RISK_GROUPS = 10
+"""Calibration is shown by tenths of the predicted risk, as far as ties allow."""
 
 
 def mean(values: Iterable[float | None]) -> float | None:
@@ -34,15 +39,21 @@ def p_values(statistics: Floats2) -> Floats:
     return np.where(freedom > 0, chdtrc(np.maximum(freedom, 1), values), 1.0)
 
 
-def auc(risks: Ints2) -> float | None:
-    """From the counts of rows without the outcome and with it, by rising risk. Ties count half."""
-    without, having = risks.astype(float)
-    if not without.any() or not having.any():
-        return None
-    return float(having @ (np.cumsum(without) - without / 2) / (without.sum() * having.sum()))
-
-
 def roc(risks: Ints2) -> Floats:
     """The true-positive rate at each of `ROC_POINTS`, from counts that have an `auc`."""
     false, true = (np.append(0, np.cumsum(own[::-1])) / own.sum() for own in risks)
     return np.asarray(np.interp(ROC_POINTS, false, true))
+
+
+def calibration(risks: Ints2) -> Calibration:
+    """From counts that have an `auc`."""
+    without, having = risks.astype(float)
+    patients, log_odds = without + having, bin_log_odds()
+    group = ((np.cumsum(patients) - patients / 2) * RISK_GROUPS / patients.sum()).astype(int)
+    expected = patients / (1 + np.exp(-log_odds))
+    totals = zip(*(np.bincount(group, own) for own in (patients, expected, having)), strict=True)
+    return Calibration(
+        observed_to_expected=observed_to_expected(log_odds, without, having),
+        slope=calibration_slope(log_odds, without, having),
+        groups=[RiskGroup(rows=n, predicted=e / n, observed=o / n) for n, e, o in totals if n],
+    )

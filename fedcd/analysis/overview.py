@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedcd.agreement.variables import Agreement
+from fedcd.analysis.censoring import censoring_notices
 from fedcd.analysis.parameters import (
     MAX_NETWORK_CELLS,
     Counts,
@@ -60,7 +61,7 @@ def overview(
     counts = Counts.of(request, answers.sums)
     spread = _spread(schema, answers.sums[request.counts_size() :])
 
-    tables, notices = None, []
+    tables, notices = None, censoring_notices(schema)
     if families and counts.holds(families):
         tables = stored_tables(agreement.names, families, counts)
         if empty := [repr(name) for name, table in tables.items() if not table.rows]:

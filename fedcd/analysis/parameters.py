@@ -5,16 +5,16 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
-import numpy as np
-
 from fedcd.core.limits import MAX_LEVELS, MAX_TABLE_CELLS, MAX_VARIABLES
 from fedcd.core.native import Floats, Ints
 from fedcd.core.schema import Schema, cardinalities
 from fedcd.core.settings import Settings
+from fedcd.core.smoothing import probabilities
 from fedcd.methods.registry import method
 from fedcd.model.edge import Edge
 from fedcd.model.sections import ConditionalTable
-from fedcd.protocol.analysis import MAX_FAMILY_CELLS, RULES, Family, FamilyCounts, Rule
+from fedcd.protocol.analysis import MAX_FAMILY_CELLS, FamilyCounts, TableAxes
+from fedcd.protocol.base import RULES, Rule
 from fedcd.protocol.families import Correction
 from fedcd.protocol.wire import from_fixed
 
@@ -33,7 +33,7 @@ def correction(settings: Settings) -> Correction:
     )
 
 
-def families_of(schema: Schema, edges: Iterable[Edge]) -> tuple[Family, ...] | None:
+def families_of(schema: Schema, edges: Iterable[Edge]) -> tuple[TableAxes, ...] | None:
     """Each variable's family, or None if the tables would pass the limits."""
     place = {variable.name: number for number, variable in enumerate(schema)}
     parents: list[list[int]] = [[] for _ in schema]
@@ -58,7 +58,7 @@ def name_rules(rules: Iterable[Rule]) -> str:
 class Counts:
     """The summed tables of the families that no site declined."""
 
-    tables: dict[Family, Floats] = field(default_factory=dict)
+    tables: dict[TableAxes, Floats] = field(default_factory=dict)
     rules: set[Rule] = field(default_factory=set)
 
     @classmethod
@@ -70,18 +70,12 @@ class Counts:
             {f: table for f, table, declined in answered if not declined}, applied_rules(sums)
         )
 
-    def holds(self, families: Iterable[Family]) -> bool:
+    def holds(self, families: Iterable[TableAxes]) -> bool:
         return all(family in self.tables for family in families)
 
 
-def probabilities(counts: Floats) -> Floats:
-    """The posterior mean under a BDeu prior of one row, so that nothing is impossible."""
-    smoothed = counts + 1 / counts.size
-    return np.asarray(smoothed / smoothed.sum(axis=-1, keepdims=True))
-
-
 def stored_tables(
-    names: Sequence[str], families: Iterable[Family], counts: Counts
+    names: Sequence[str], families: Iterable[TableAxes], counts: Counts
 ) -> dict[str, ConditionalTable]:
     """The `tables` of result.json."""
     return {
@@ -89,6 +83,7 @@ def stored_tables(
             parents=[names[parent] for parent in family[:-1]],
             rows=round(float((table := counts.tables[family]).sum())),
             probabilities=probabilities(table).reshape(-1, table.shape[-1]).tolist(),
+            counts=table.reshape(-1, table.shape[-1]).round(3).tolist(),
         )
         for family in families
     }

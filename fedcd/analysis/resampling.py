@@ -29,6 +29,9 @@ def search(
     """Learn a graph from one sample of the rows, by `learner` or else by the settings' method."""
     if sample.site is not None:
         agreement = replace(agreement, sites={sample.site: agreement.sites[sample.site]})
+    if sample.without is not None:
+        others = {site: rows for site, rows in agreement.sites.items() if site != sample.without}
+        agreement = replace(agreement, sites=others)
     learner = learner or method(settings.strategy).search
     return on_sample(learner(agreement, study, settings), sample)
 

@@ -18,10 +18,13 @@ from fedcd.analysis.folds import (
     tests_of,
 )
 from fedcd.analysis.grid import grid, label
+from fedcd.analysis.new_sites import left_out_site
 from fedcd.analysis.parameters import correction, families_of, name_rules
 from fedcd.analysis.resampling import search, side_by_side
 from fedcd.core.errors import InputError
 from fedcd.core.graph import Arc
+from fedcd.core.native import Ints
+from fedcd.core.prediction import auc
 from fedcd.core.settings import Settings, choose
 from fedcd.core.study import Study
 from fedcd.core.text import at_sites, counted, listing
@@ -29,17 +32,19 @@ from fedcd.methods.hc.mixtures import MIXTURES
 from fedcd.methods.registry import method
 from fedcd.model.outcome import Graph
 from fedcd.model.sections import (
+    Calibration,
     CrossValidation,
     EdgeTest,
     GridCell,
+    LeftOutSite,
     Likelihoods,
     Measures,
     Roc,
     RocCurve,
     SingleSource,
 )
-from fedcd.protocol.analysis import Rule, SiteFacts
-from fedcd.protocol.base import Sample
+from fedcd.protocol.analysis import SiteFacts
+from fedcd.protocol.base import Rule, Sample
 from fedcd.rounds.plan import Plan
 from fedcd.rounds.sharing import together
 
@@ -50,6 +55,8 @@ _NO_GRAPH = Graph(())
 
 
 def find_target(agreement: Agreement, settings: Settings) -> int | None:
+    if settings.leave_site_out and (len(agreement.sites) < 2 or not settings.target):
+        raise InputError("--leave-site-out needs a --target, and two sites or more.")
     if not settings.target:
         return None
     place = agreement.names.index(choose("target", settings.target, agreement.names))
@@ -112,6 +119,7 @@ class Validation:
         overall, *assessed = yield from together(assessing)
         folds = list(zip(*assessed, strict=True))
         own = folds[0] if label(cells[0]) == label(settings) else ()
+        left_out = yield from self._leave_sites_out(assessment, graph)
         section = CrossValidation(
             folds=settings.folds,
             target=None if assessment.target is None else binned.names[assessment.target],
@@ -129,6 +137,8 @@ class Validation:
             edges=_edges(assessment, graph, overall, own) if own else [],
             variables=_variables(assessment, own) if own else {},
             roc=_roc(assessment, own),
+            calibration=_calibration(assessment, own),
+            left_out_sites=left_out,
         )
         self._explain(assessment, section)
         return section
@@ -145,6 +155,29 @@ class Validation:
             if notice not in self.notices:
                 self.notices.append(notice)
             return _NO_GRAPH
+
+    def _leave_sites_out(self, assessment: Assessment, graph: Graph) -> Plan[list[LeftOutSite]]:
+        settings, sites = self.settings, list(self.facts)
+        if not settings.leave_site_out or not assessment.tables:
+            return []
+        graphs = [graph] * len(sites)
+        if any(_rule_against(settings, site, masked=False) for site in self.facts.values()):
+            self.notices.append(
+                "When a site was left out, the tables were fitted without it, but the graph is "
+                "still that of all sites. The policies allow no search without one site, as its "
+                "sums would show that site's own. So the figures for a new site are a little high."
+            )
+        else:
+            searches = [self._search(settings, Sample(without=site)) for site in sites]
+            graphs = yield from side_by_side(searches, len(assessment.schema))
+        pairs = zip(sites, graphs, strict=True)
+        found = yield from together([left_out_site(assessment, settings, *pair) for pair in pairs])
+        if unscored := [each.site for each in found if each.auc is None]:
+            self.notices.append(
+                f"{at_sites(unscored)}: no figures as a new site. Too few of its patients have, or "
+                "lack, the outcome, or the tables were too large or not allowed."
+            )
+        return found
 
     def _rules(self, cell: Settings) -> set[Rule]:
         found = (_rule_against(cell, site, site.masked) for site in self.facts.values())
@@ -286,20 +319,29 @@ def _variables(assessment: Assessment, folds: Sequence[Fold]) -> dict[str, Likel
     }
 
 
+def _held_out(assessment: Assessment, folds: Sequence[Fold]) -> dict[str, list[Ints]]:
+    """For each scored level of the target, each fold's held-out counts by outcome and risk."""
+    by_fold = [risks for _, sides in folds if (risks := sides["out"].risks) is not None]
+    if assessment.target is None or not by_fold:
+        return {}
+    levels = assessment.schema[assessment.target].levels[-len(by_fold[0]) :]
+    return dict(zip(levels, map(list, zip(*by_fold, strict=True)), strict=True))
+
+
+def _calibration(assessment: Assessment, folds: Sequence[Fold]) -> dict[str, Calibration]:
+    pooled = {level: np.sum(own, axis=0) for level, own in _held_out(assessment, folds).items()}
+    return {k: measures.calibration(risks) for k, risks in pooled.items() if auc(risks) is not None}
+
+
 def _roc(assessment: Assessment, folds: Sequence[Fold]) -> Roc | None:
     """The held-out curve of each scored level, averaged over the folds."""
-    held_out = [
-        performance["out"].risks for _, performance in folds if performance["out"].risks is not None
-    ]
-    if assessment.target is None or not held_out:
+    if not (held_out := _held_out(assessment, folds)):
         return None
-    levels = assessment.schema[assessment.target].levels[-len(held_out[0]) :]
     curves = {}
-    for level, by_fold in zip(levels, zip(*held_out, strict=True), strict=True):
-        if usable := [risks for risks in by_fold if measures.auc(risks) is not None]:
+    for level, by_fold in held_out.items():
+        if usable := [risks for risks in by_fold if auc(risks) is not None]:
             rates = np.mean([measures.roc(risks) for risks in usable], axis=0)
             curves[level] = RocCurve(
-                auc=measures.mean(map(measures.auc, usable)),
-                true_positive_rates=rates.round(4).tolist(),
+                auc=measures.mean(map(auc, usable)), true_positive_rates=rates.round(4).tolist()
             )
     return Roc(false_positive_rates=measures.ROC_POINTS.round(4).tolist(), levels=curves)

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -23,22 +23,37 @@ def query(
     do: Annotated[
         list[str] | None, Option(metavar="NAME=VALUE", help="An intervention. Repeat for several.")
     ] = None,
+    interval: Annotated[bool, Option("--interval", help="Add 95% intervals.")] = False,
+    counterfactual: Annotated[
+        bool,
+        Option(
+            "--counterfactual", help="Take --given as what happened, and --do as instead of it."
+        ),
+    ] = False,
     as_json: Annotated[bool, Option("--json", help="Print {level: probability}.")] = False,
 ) -> None:
     """Give the probabilities of a variable, after observations or interventions."""
-    from fedcd.model.inference import Model
+    from fedcd.model.inference import Model, mode_of
     from fedcd.model.record import Record
 
     model = Model(Record.load(result))
-    names = model.network.names
-    answer = model.answer(target, _findings(given or (), names), _findings(do or (), names))
+    seen, held = (_findings(pairs or (), model.words.names) for pairs in (given, do))
+    answer = model.answer(target, seen, held, mode_of(interval, counterfactual))
     _note(answer.notices)
     if as_json:
-        print(json.dumps(answer.probabilities))
+        print(json.dumps(answer.plain()))
     else:
-        width = max(map(len, answer.probabilities))
-        lines = [f"  {level:{width}}  {p:.4f}" for level, p in answer.probabilities.items()]
+        width = max(map(len, answer.figures))
+        lines = [f"  {level:{width}}  {_figures(own)}" for level, own in answer.figures.items()]
         print(printable("\n".join([answer.question, *lines])))
+
+
+def _figures(figures: Mapping[str, float]) -> str:
+    texts = {key: f"{value:.4f}" for key, value in figures.items()}
+    ends = " to ".join(dict.fromkeys(texts[key] for key in ("low", "high") if key in texts))
+    if "estimate" not in texts:
+        return ends
+    return texts["estimate"] + f"  (95% interval {ends})" * bool(ends)
 
 
 def _findings(pairs: Iterable[str], names: Sequence[str]) -> dict[str, str]:

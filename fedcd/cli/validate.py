@@ -21,6 +21,9 @@ def validate(
     score: Annotated[list[str] | None, Option(help="One or more. [default: all]")] = None,
     mixture: Annotated[list[str] | None, Option(help="One or more. [default: LS,GS,GW,LW]")] = None,
     folds: Annotated[int, Option(help="The folds of the cross-validation.")] = 10,
+    leave_site_out: Annotated[
+        bool, Option("--leave-site-out", help="Also predict each site from the others alone.")
+    ] = False,
     engine: options.Engine = "local",
     site_variable: options.SiteVariable = None,
     site_column: options.SiteColumn = None,
@@ -44,6 +47,7 @@ def validate(
         score=score,
         mixture=mixture,
         folds=folds,
+        leave_site_out=leave_site_out,
         engine=engine,
         site_variable=site_variable,
         site_column=site_column,

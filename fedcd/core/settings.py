@@ -81,6 +81,7 @@ class Settings(LearningSettings):
     validation: bool = False
     folds: int = Field(default=10, ge=2, le=100)
     target: str = ""
+    leave_site_out: bool = False
     grid_strategies: str = ""
     """Names with commas between them, as are the next two. Empty for the grid of the paper."""
     grid_scores: str = ""
@@ -89,8 +90,8 @@ class Settings(LearningSettings):
     @model_validator(mode="after")
     def _check(self) -> Self:
         grid = self.grid_strategies or self.grid_scores or self.grid_mixtures
-        if (self.target or grid) and not self.validation:
-            raise ValueError("a target or a grid needs validation = true.")
+        if (self.target or grid or self.leave_site_out) and not self.validation:
+            raise ValueError("a target, a grid or leave-site-out needs validation = true.")
         return self
 
     @classmethod

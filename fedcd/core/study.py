@@ -10,6 +10,7 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Field,
     PrivateAttr,
     field_validator,
     model_validator,
@@ -58,6 +59,11 @@ class VariableSpec(BaseModel):
     closed: Literal["right", "left"] = "right"
     missing: tuple[Label, ...] = ()
     aliases: tuple[str, ...] = ()
+    time: str | None = None
+    """With the next two, this derives the variable: whether `event` happened by `horizon`."""
+    event: str | None = None
+    horizon: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    event_level: Label | None = None
 
     @field_validator("bins", mode="before")
     @classmethod
@@ -77,6 +83,9 @@ class VariableSpec(BaseModel):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        derivation = [key is not None for key in (self.time, self.event, self.horizon)]
+        if (any(derivation) or self.event_level) and not all(derivation):
+            raise ValueError("a derived event needs time, event and horizon. Give all three.")
         if self.bins is not None and self.type == "categorical":
             raise ValueError('has bins and type = "categorical". Remove one.')
         if self.levels is None:

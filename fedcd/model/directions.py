@@ -1,9 +1,17 @@
-"""Which unsettled directions the effect of an intervention hangs on."""
+"""Where an intervention can reach, and which unsettled directions its effect hangs on."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 
 from fedcd.model.edge import Edge
+
+
+def descendants(edges: Iterable[Edge], names: Iterable[str]) -> set[str]:
+    """The variables, and all to which a path along the edges' directions leads from them."""
+    edges, found = list(edges), set(names)
+    while more := {edge.target for edge in edges if edge.source in found} - found:
+        found |= more
+    return found
 
 
 def deciding_edges(

@@ -1,19 +1,26 @@
 """Ask a result about a variable: once for given findings, or for each row of a table."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fedcd.core.errors import InputError
-from fedcd.core.network import Probabilities
+from fedcd.core.native import Floats
+from fedcd.core.network import BayesNet, Codes, Probabilities
 from fedcd.core.schema import MISSING, Variable
-from fedcd.core.text import as_number, label_key, listing, name_key, suggestion, tidy
-from fedcd.model.directions import deciding_edges
+from fedcd.core.text import counted, listing, name_key
+from fedcd.model import support
+from fedcd.model.counterfactuals import counterfactual_bounds
+from fedcd.model.directions import deciding_edges, descendants
 from fedcd.model.record import Record
+from fedcd.model.simulation import Simulation
+from fedcd.model.vocabulary import Findings, Vocabulary, far_beyond_cuts, find
+from fedcd.prepare.cells import select
 from fedcd.prepare.scoring import encode_rows
 from fedcd.reading import read_table
 from fedcd.reading.table import Table
@@ -21,15 +28,22 @@ from fedcd.reading.table import Table
 if TYPE_CHECKING:
     import pandas as pd
 
-Findings: TypeAlias = Mapping[str, str | float]
 Data: TypeAlias = "pd.DataFrame | str | os.PathLike[str]"
+Mode = Literal["estimate", "interval", "counterfactual"]
 
 
 @dataclass(frozen=True)
 class Answer:
     question: str
-    probabilities: dict[str, float]
+    figures: dict[str, dict[str, float]]
+    """For each level or quantile, its `estimate`, its `low` and `high`, or all three."""
     notices: list[str]
+
+    def plain(self) -> dict[str, float] | dict[str, dict[str, float]]:
+        """The figures, with each bare estimate as a number."""
+        if any("low" in own for own in self.figures.values()):
+            return self.figures
+        return {key: own["estimate"] for key, own in self.figures.items()}
 
 
 @dataclass(frozen=True)
@@ -40,133 +54,167 @@ class Scored:
     notices: list[str]
 
 
+def mode_of(interval: bool, counterfactual: bool) -> Mode:
+    if interval and counterfactual:
+        raise InputError("A counterfactual has bounds and no interval. Ask for one of the two.")
+    return "interval" if interval else "counterfactual" if counterfactual else "estimate"
+
+
 class Model:
-    """A result's network, with the study that says what its names and levels mean."""
+    """A result, ready for questions."""
 
     def __init__(self, result: Record) -> None:
-        self.network, self.edges, self.sites = result.network(), result.edges, result.site_rows
-        try:
-            self.study = result.declared
-            self.schema = tuple(
-                Variable(name=name, levels=result.levels[name], **dict(result.bins.get(name, {})))
-                for name in result.variables
-            )
-        except ValueError:
+        self.result, self.words = result, Vocabulary(result)
+
+    def answer(self, name: str, given: Findings, do: Findings, mode: Mode = "estimate") -> Answer:
+        words, had = self.words, mode == "counterfactual"
+        target, seen, held = words.target(name), words.values(given), words.values(do)
+        if had and not held:
+            raise InputError("A counterfactual needs --do, to say what would have been different.")
+        roles = [target, *held, *(() if had else seen)]
+        if twice := [place for place in roles if roles.count(place) > 1]:
             raise InputError(
-                "The study or bins in the result are damaged. Use result.json as fedcd wrote it."
-            ) from None
+                f"The query names {words.names[twice[0]]!r} twice. Give each variable one role, or "
+                "use --counterfactual to ask what would have happened instead."
+            )
+        notices = [*words.implausible(given), *words.implausible(do)]
+        notices += self._graph_notices(target, seen, held)
+        if self.result.equations is None:
+            levels = [{v: int(level) for v, level in own.items()} for own in (seen, held)]
+            figures = self._from_tables(target, levels[0], levels[1], mode, notices)
+        elif mode == "interval":
+            raise InputError(
+                "The result holds no errors for its equations, so it gives no interval. "
+                "`fedcd effect` estimates an effect with one."
+            )
+        else:
+            simulation = Simulation(self.result, words, {target, *seen, *held})
+            found = simulation.answer(target, seen, held, had)
+            keys = ("low", "high") if had else ("estimate",)
+            figures = {label: dict.fromkeys(keys, value) for label, value in found.items()}
+            notices += simulation.notices
+        return Answer(self._question(target, seen, held, had), figures, notices)
 
-    def answer(self, name: str, given: Findings, do: Findings) -> Answer:
-        target, names = self._target(name), self.network.names
-        seen, held = self._findings(given), self._findings(do)
-        places = [target, *map(self._place, given), *map(self._place, do)]
-        if twice := [names[place] for place in places if places.count(place) > 1]:
-            raise InputError(f"The query names {twice[0]!r} twice. Give each variable one role.")
-        codes = np.full((len(names), 1), MISSING, np.uint8)
-        for place, level in (seen | held).items():
-            codes[place] = level
-        (found,) = self.network.intervene(held).posterior(target, codes)
-        if np.isnan(found).any():
+    def _question(
+        self, target: int, seen: Mapping[int, float], held: Mapping[int, float], had: bool
+    ) -> str:
+        done, known = ([self.words.term(*each) for each in own.items()] for own in (held, seen))
+        subject = self.words.names[target] + f" had it been {', '.join(done)}" * had
+        terms = known if had else [*(f"do({term})" for term in done), *known]
+        question = f"{subject}{' | ' * bool(terms)}{', '.join(terms)}"
+        return question if self.words.schema[target].continuous else f"P({question})"
+
+    def _from_tables(
+        self,
+        target: int,
+        seen: dict[int, int],
+        held: dict[int, int],
+        mode: Mode,
+        notices: list[str],
+    ) -> dict[str, dict[str, float]]:
+        network = self.result.network()
+        counts, supposed = support.stored_counts(self.result, network), network.intervene(held)
+        codes = _one_row(network, seen | held)
+        codes[target] = MISSING
+
+        def estimate(drawn: BayesNet) -> Floats:
+            return np.asarray(drawn.posterior(target, codes)[0])
+
+        if mode == "counterfactual":
+            low, high = counterfactual_bounds(network, target, seen, held)
+            columns = {"low": low, "high": high}
+        else:
+            columns = {"estimate": estimate(supposed)}
+        if np.isnan(list(columns.values())).any():
             raise InputError("The model gives these findings a probability of 0. Leave one out.")
-        terms = [
-            form.format(names[place], self.schema[place].levels[level])
-            for form, findings in (("do({}={})", held), ("{}={}", seen))
-            for place, level in findings.items()
-        ]
-        return Answer(
-            question=f"P({names[target]}{' | ' * bool(terms)}{', '.join(terms)})",
-            probabilities=dict(zip(self.schema[target].levels, found.tolist(), strict=True)),
-            notices=self._direction_notices(
-                [names[v] for v in held], [names[v] for v in (target, *seen)]
-            ),
-        )
+        if mode == "interval":
+            used = support.tables_used(supposed, target, seen | held)
+            drawn = {child: counts[child] for child in used}
+            columns["low"], columns["high"] = support.posterior_interval(supposed, drawn, estimate)
+        found = list(support.support_notices(supposed, counts, target, codes))
+        if mode == "counterfactual":
+            real = _one_row(network, {v: level for v, level in seen.items() if v != target})
+            found += support.support_notices(network, counts, target, real)
+        notices += dict.fromkeys(found)
+        return {
+            level: {key: float(column[k]) for key, column in columns.items()}
+            for k, level in enumerate(network.levels[target])
+        }
 
-    def _direction_notices(self, held: list[str], asked: list[str]) -> list[str]:
-        deciding = deciding_edges(self.edges, held, asked)
-        if not deciding:
-            return []
-        arrows = listing(f"{edge.source} -> {edge.target}" for edge in deciding)
-        return [
-            f"This effect {'depends' if len(asked) == 1 else 'may depend'} on a direction that "
-            f"the data do not settle: {arrows}. The reverse fits the data as well. If you know "
-            "the direction, add it to the study's [knowledge] and learn again."
-        ]
+    def _graph_notices(
+        self, target: int, seen: Mapping[int, float], held: Mapping[int, float]
+    ) -> Iterator[str]:
+        names, edges = self.words.names, self.result.edges
+        done = [names[v] for v in held]
+        asked = list(dict.fromkeys(names[v] for v in (target, *seen) if v not in held))
+        if deciding := deciding_edges(edges, done, asked):
+            arrows = listing(f"{edge.source} -> {edge.target}" for edge in deciding)
+            yield (
+                f"This effect {'depends' if len(asked) == 1 else 'may depend'} on a direction that "
+                f"the data do not settle: {arrows}. The reverse fits the data as well. If you know "
+                "the direction, add it to the study's [knowledge] and learn again."
+            )
+        if idle := [name for name in done if names[target] not in descendants(edges, [name])]:
+            yield (
+                f"The graph has no path from {listing(map(repr, idle))} to {names[target]!r}, so "
+                "the answer shows no effect. That is no evidence that there is none, as a search "
+                "misses modest effects. `fedcd effect` estimates one with its interval."
+            )
 
     def score(self, data: Data, name: str, site: str | None) -> Scored:
-        target = self._target(name)
+        network, study, schema = self.result.network(), self.words.study, self.words.schema
+        target = self.words.target(name)
         if site is not None:
-            site = _find("site", site, list(dict.fromkeys([*self.sites, *self.study.sites])))
+            site = find("site", site, list(dict.fromkeys([*self.result.site_rows, *study.sites])))
         elif isinstance(data, str | os.PathLike):
             site = Path(data).stem
-        table = read_table(data, self.study.file_options(site or ""))
-        codes, absent = encode_rows(table, self.study, self.schema, target)
+        table = read_table(data, study.file_options(site or ""))
+        codes, absent = encode_rows(table, study, schema, target)
         notices = list(table.notices)
-        if self.study.site_variable and (place := self._place(self.study.site_variable)) in absent:
+        if study.site_variable and (place := self.words.place(study.site_variable)) in absent:
             absent.remove(place)
-            if (level := self._level(self.schema[place], site or "")) is not None:
+            if (level := self.words.level(schema[place], site or "")) is not None:
                 codes[place] = level
             else:
                 notices.append(
-                    f"{self.schema[place].name!r} counts as missing. If the rows are from one of "
+                    f"{schema[place].name!r} counts as missing. If the rows are from one of "
                     "the model's sites, name it with --site (`site` in Python)."
                 )
         if absent:
             notices.append(
-                f"{table.origin} has no column for {listing(self.schema[v].name for v in absent)}, "
+                f"{table.origin} has no column for {listing(schema[v].name for v in absent)}, "
                 "so every row counts as missing there."
             )
-        return Scored(table, self.schema[target], self.network.posterior(target, codes), notices)
-
-    def _place(self, name: str) -> int:
-        return self.network.names.index(_find("variable", str(name), list(self.network.names)))
-
-    def _target(self, name: str) -> int:
-        place = self._place(name)
-        if not self.schema[place].levels:
-            raise InputError(f"No site observed {name!r}, so it has no levels. Choose another.")
-        return place
-
-    def _findings(self, findings: Findings) -> dict[int, int]:
-        levels = {}
-        for name, value in findings.items():
-            variable = self.schema[place := self._place(name)]
-            if (level := self._level(variable, str(value))) is None:
-                raise InputError(
-                    f"{str(value)!r} is not a level of {variable.name!r}."
-                    f"{suggestion(str(value), variable.levels)} Choose from: "
-                    f"{listing(map(repr, variable.levels), 20) or 'none, as no site observed it'}"
-                    f"{', or give a number' * (variable.cuts is not None)}. "
-                    "Leave out what is not known."
+        notices += self._implausible_cells(table, target)
+        counts = support.stored_counts(self.result, network)
+        patients = np.rint(support.least_support(network, counts, target, codes))
+        for rows, who in (
+            (patients == 0, "No patient"),
+            ((patients > 0) & (patients < support.FEW_PATIENTS), "Few patients"),
+        ):
+            if rows.any():
+                notices.append(
+                    f"{who} in the model's tables had the values of {_rows(table, rows)}. Each "
+                    "such prediction borrows from other patients, so it may be far off."
                 )
-            levels[place] = level
-        return levels
+        return Scored(table, schema[target], network.posterior(target, codes), notices)
 
-    def _level(self, variable: Variable, value: str) -> int | None:
-        """The level with this label, or else the one that a cell with this value would have."""
-        if (level := _position(value, variable.levels)) is not None:
-            return level
-        spec = self.study.spec(variable.name)
-        if (code := _position(value, tuple(spec.recode))) is not None:
-            value = list(spec.recode.values())[code]
-        elif _position(value, (*spec.missing, *self.study.missing)) is not None:
-            return None
-        if variable.cuts is None or (number := as_number(value.strip())) is None:
-            return _position(value, variable.levels)
-        inside = variable.closed == "left"
-        return sum(cut < number or (inside and cut == number) for cut in variable.cuts)
+    def _implausible_cells(self, table: Table, target: int) -> Iterator[str]:
+        columns, _ = select(table, self.words.study)
+        for place, variable in enumerate(self.words.schema):
+            cells = columns.get(name_key(variable.name))
+            if cells and variable.cuts and place != target:
+                far = far_beyond_cuts(variable, cells.numbers()).take(cells.column.index)
+                if far.any():
+                    yield (
+                        f"{variable.name!r} is far from the cuts of its bins in "
+                        f"{_rows(table, far)}. Check the numbers and their unit."
+                    )
 
 
-def _position(label: str, labels: tuple[str, ...]) -> int | None:
-    if tidy(label) in labels:
-        return labels.index(tidy(label))
-    alike = [place for place, each in enumerate(labels) if label_key(each) == label_key(label)]
-    return alike[0] if len(alike) == 1 else None
+def _one_row(network: BayesNet, findings: Mapping[int, int]) -> Codes:
+    return np.array([[findings.get(v, MISSING)] for v in range(len(network.names))], np.uint8)
 
 
-def _find(kind: str, name: str, names: list[str]) -> str:
-    for each in [name] * (name in names) + names:
-        if name_key(each) == name_key(name):
-            return each
-    raise InputError(
-        f"The result has no {kind} {name!r}.{suggestion(name, names)} It has {listing(names, 20)}."
-    )
+def _rows(table: Table, chosen: NDArray[np.bool_]) -> str:
+    return f"{counted(int(chosen.sum()), 'row')} ({listing(table.lines[chosen])})"

@@ -89,7 +89,7 @@ class Record(Section):
         """The graph with its fitted tables. It is an InputError if there are none."""
         if self.tables is None:
             why = [notice for notice in self.notices if notice.startswith("The conditional tables")]
-            linear = "Its strategy fits equations. Learn with a hill climb or fed-em."
+            linear = "Its strategy fits equations, which only `query` can use. Learn with fed-em."
             raise InputError(f"The result has no conditional tables. {why[0] if why else linear}")
         place = {name: number for number, name in enumerate(self.variables)}
         try:

@@ -5,7 +5,14 @@ Wherever a figure may be None, that stands for one that a policy withheld or tha
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    PlainSerializer,
+)
 
 from fedcd.model.edge import Edge
 
@@ -37,6 +44,8 @@ class ConditionalTable(Section):
     rows: int = 0
     probabilities: list[list[float]]
     """A line for each configuration of the parents, with the last parent changing fastest."""
+    counts: list[list[NonNegativeFloat]] | None = None
+    """The weighted counts of patients, in the same shape. The first release stored none."""
 
 
 class Line(Section):
@@ -166,6 +175,30 @@ class Roc(Section):
     levels: dict[str, RocCurve]
 
 
+class RiskGroup(Section):
+    """Held-out patients with similar predictions."""
+
+    rows: int
+    predicted: float
+    observed: float
+
+
+class Calibration(Section):
+    observed_to_expected: float
+    slope: float | None
+    groups: list[RiskGroup]
+
+
+class LeftOutSite(Section):
+    """How a model that was fitted without a site does there."""
+
+    site: str
+    edges: int
+    auc: float | None = None
+    observed_to_expected: float | None = None
+    slope: float | None = None
+
+
 class CrossValidation(Section):
     folds: int
     target: str | None = None
@@ -174,3 +207,5 @@ class CrossValidation(Section):
     edges: list[EdgeTest] = []
     variables: dict[str, Likelihoods] = {}
     roc: Roc | None = None
+    calibration: dict[str, Calibration] = {}
+    left_out_sites: list[LeftOutSite] = []

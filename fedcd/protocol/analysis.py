@@ -14,22 +14,24 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model
 
 from fedcd.core.exact_moments import DIGITS
 from fedcd.core.limits import MAX_BATCH_QUERIES, MAX_TABLE_CELLS, MAX_VARIABLES
-from fedcd.core.native import Floats
+from fedcd.core.native import Floats, Ints
 from fedcd.core.schema import Schema, cardinalities
-from fedcd.protocol.base import RULES, Answer, Request, Rule
+from fedcd.protocol.base import RULES, Answer, Request
 from fedcd.protocol.families import Correction
 from fedcd.protocol.wire import Vector
-
-__all__ = ["RULES", "Rule"]
 
 MAX_FAMILY_CELLS = 4_000_000
 """The most cells in the tables of one request."""
 RISK_BINS = 1_000
 """Predicted risks are counted in bins of log-odds, so that no single prediction leaves a site."""
+_BINS_PER_LOG_ODDS = 40
+"""So the bins reach from a risk of about 4 in a million to as near to certainty."""
+_LEAST_RISK = 1e-12
+"""Keeps the log-odds finite."""
+NEW_SITE_SCORES = ("auc", "observed_to_expected", "slope")
 
 TableAxes = Annotated[tuple[NonNegativeInt, ...], Field(min_length=1, max_length=MAX_VARIABLES)]
 """The variables of a family, in the order of its table's axes: the parents, then the child."""
-Family = TableAxes
 
 SPREAD = ("declined", "sites", "observed", "fit")
 """What a site says of each variable in an `Overview`.
@@ -40,6 +42,18 @@ whole nats.
 MOMENTS = ("total", "between", "within")
 """What a site adds about a continuous variable: n times its mean, n times its squared mean, and
 its sum of squares about that mean. Each is written by `to_digits`, so any unit adds exactly."""
+
+
+def risk_bins(risks: Floats) -> Ints:
+    """A bin is centred on even odds, so rounding cannot split the many rows that land there."""
+    risks = risks.clip(_LEAST_RISK, 1 - _LEAST_RISK)
+    steps = np.rint(np.log(risks / (1 - risks)) * _BINS_PER_LOG_ODDS)
+    return np.asarray((steps + RISK_BINS // 2).clip(0, RISK_BINS - 1), np.int64)
+
+
+def bin_log_odds() -> Floats:
+    """The centre of each bin of risk."""
+    return (np.arange(RISK_BINS) - RISK_BINS // 2) / _BINS_PER_LOG_ODDS
 
 
 class AboutFamilies(Request):
@@ -146,7 +160,28 @@ class Overview(FamilyCounts):
         return "tables, missing values and case mix, as far as the policy allows"
 
 
-class RiskCounts(AboutFamilies):
+class Prediction(AboutFamilies):
+    """A request in which `families` is a whole graph, from which the site predicts `target`."""
+
+    target: NonNegativeInt
+
+    @model_validator(mode="after")
+    def _check_graph(self) -> Self:
+        if [family[-1] for family in self.families] != list(range(len(self.variables))):
+            raise ValueError("not one family a variable")
+        TopologicalSorter({family[-1]: family[:-1] for family in self.families}).prepare()
+        if self.target >= len(self.variables) or len(self.variables[self.target].levels) < 2:
+            raise ValueError("no such target")
+        return self
+
+    @property
+    def scored_levels(self) -> range:
+        """Each level is told from the rest. Of two, the second says it all."""
+        levels = len(self.variables[self.target].levels)
+        return range(levels == 2, levels)
+
+
+class RiskCounts(Prediction):
     """Predict `target` in each row that holds it, from the rest of the row, and count the risks.
 
     `families` and `probabilities` are a network. After the rules comes a 1 if it is too dense for
@@ -154,17 +189,11 @@ class RiskCounts(AboutFamilies):
     `scored_levels`; the rows without that level or with it; and the bin of the predicted log-odds.
     """
 
-    target: NonNegativeInt
     probabilities: Vector
     """The tables end to end, as the bits of their floats."""
 
     @model_validator(mode="after")
     def _check_network(self) -> Self:
-        if [family[-1] for family in self.families] != list(range(len(self.variables))):
-            raise ValueError("not one family a variable")
-        TopologicalSorter({family[-1]: family[:-1] for family in self.families}).prepare()
-        if self.target >= len(self.variables) or len(self.variables[self.target].levels) < 2:
-            raise ValueError("no such target")
         flat = self.probabilities.view(np.float64)
         if len(flat) != sum(self.cells) or not ((flat > 0) & (flat <= 1)).all():
             raise ValueError("not probabilities")
@@ -174,14 +203,32 @@ class RiskCounts(AboutFamilies):
             raise ValueError("no fold is named")
         return self
 
-    @property
-    def scored_levels(self) -> range:
-        """Each level is told from the rest. Of two, the second says it all."""
-        levels = len(self.variables[self.target].levels)
-        return range(levels == 2, levels)
-
     def sums_size(self) -> int:
         return len(RULES) + 1 + 2 * len(self.scored_levels) * 2 * RISK_BINS
 
     def summary(self) -> str:
         return "counts of predicted risks, as far as the policy allows"
+
+
+class NewSiteScores(Prediction, Corrected):
+    """One site takes its own rows out of `counts`, and predicts its rows from what is left.
+
+    For each of `NEW_SITE_SCORES`, the sums hold a 1 if it is defined, and its value in fixed point.
+    """
+
+    counts: Vector
+    """The families' tables, added over all sites, end to end in fixed point."""
+
+    @model_validator(mode="after")
+    def _check_counts(self) -> Self:
+        if len(self.counts) != sum(self.cells) or self.counts.min() < 0:
+            raise ValueError("not tables of counts")
+        if self.sample.site is None or self.sample.kind != "all":
+            raise ValueError("no site is named")
+        return self
+
+    def sums_size(self) -> int:
+        return 2 * len(NEW_SITE_SCORES)
+
+    def summary(self) -> str:
+        return "scores of a model that was fitted without one site"

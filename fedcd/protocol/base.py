@@ -42,6 +42,8 @@ class Sample(Record):
     folds: int = Field(default=10, ge=2, le=100)
     site: str | None = None
     """The only site that answers. The others send zeros, so masks hide nothing."""
+    without: str | None = None
+    """The one site that sends zeros. Beside a sum over all sites, masks then hide nothing."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

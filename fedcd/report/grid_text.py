@@ -1,6 +1,9 @@
 """The grid of a validation, as a table for the terminal and as a tidy CSV file."""
 
-from fedcd.model.sections import CrossValidation
+from collections.abc import Iterator
+
+from fedcd.core.text import printable
+from fedcd.model.sections import Calibration, CrossValidation, LeftOutSite
 from fedcd.report.folder import csv_bytes
 
 _SETTINGS = ("strategy", "score", "mixture")
@@ -8,7 +11,7 @@ _MEASURES = ("nal_in", "nal_out", "confidence_in", "confidence_out", "auc_in", "
 
 
 def grid_text(validation: CrossValidation) -> str:
-    """A line for each combination, with its means over the folds."""
+    """A line for each combination, with its means over the folds. Then the predictions."""
     cells = [cell.model_dump() for cell in validation.grid]
     measured = [key for key in _MEASURES if any(cell[key] is not None for cell in cells)]
     lines = [[*_SETTINGS, "edges", *measured]] * bool(cells)
@@ -21,7 +24,21 @@ def grid_text(validation: CrossValidation) -> str:
         "  ".join(pad(text, width) for pad, text, width in zip(aligned, line, widths, strict=True))
         + "\n"
         for line in lines
-    )
+    ) + "".join(f"{printable(line)}\n" for line in _predictions(validation))
+
+
+def _predictions(validation: CrossValidation) -> Iterator[str]:
+    def calibrated(own: Calibration | LeftOutSite) -> str:
+        ratio, slope = (
+            "-" if x is None else f"{x:.2f}" for x in (own.observed_to_expected, own.slope)
+        )
+        return f"observed/expected {ratio}, calibration slope {slope}"
+
+    for level, own in validation.calibration.items():
+        yield f"Held out, {validation.target} = {level}: {calibrated(own)}"
+    for site in validation.left_out_sites:
+        if site.auc is not None:
+            yield f"As a new site, {site.site}: AUC {site.auc:.3f}, {calibrated(site)}"
 
 
 def grid_csv(validation: CrossValidation) -> bytes:

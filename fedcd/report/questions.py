@@ -2,9 +2,10 @@
 
 import os
 import warnings
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-from fedcd.model.inference import Data, Findings, Model
+from fedcd.model.inference import Data, Model, mode_of
+from fedcd.model.vocabulary import Findings
 from fedcd.report.result import Result, record_of
 
 if TYPE_CHECKING:
@@ -19,26 +20,37 @@ def query(
     *,
     given: Findings | None = None,
     do: Findings | None = None,
-) -> dict[str, float]:
-    """The probability of each level of `target`, computed exactly from the fitted tables.
+    interval: bool = False,
+    counterfactual: bool = False,
+) -> dict[str, Any]:
+    """The probability of each level of `target`.
+
+    A result with tables answers exactly. One with equations answers by simulation, and gives the
+    median and the quartiles of a numeric target.
 
     Args:
         result: A result, or the folder that it was saved in.
         target: The variable to ask about.
         given: What was observed. A value is a level, a code that the study recodes, or for a
-            binned variable a number.
+            numeric variable a number.
         do: What is set by intervention, in the same form.
+        interval: Give each level its `estimate`, and the `low` and `high` of a 95% interval.
+        counterfactual: Ask what would have happened under `do` to patients of whom `given` is
+            known. That may include the target and the treatment. Each level gets the bounds `low`
+            and `high`, which are equal where the model identifies the answer.
 
     Raises:
-        InputError: A name or a value is wrong, or the result has no tables.
+        InputError: A name or a value is wrong, or the result has no fitted model.
 
     Warns:
-        UserWarning: The effect of the intervention depends on an unsettled direction.
+        UserWarning: Few patients support the answer, a number is implausible, or the effect of the
+            intervention has no path or depends on an unsettled direction.
     """
-    answer = Model(record_of(result)).answer(target, given or {}, do or {})
+    mode = mode_of(interval, counterfactual)
+    answer = Model(record_of(result)).answer(target, given or {}, do or {}, mode)
     for notice in answer.notices:
         warnings.warn(notice, stacklevel=2)
-    return answer.probabilities
+    return answer.plain()
 
 
 def predict(
@@ -60,7 +72,8 @@ def predict(
         InputError: A name or a value is wrong, or the result has no tables.
 
     Warns:
-        UserWarning: The table lacks some variables, or the reader left something out.
+        UserWarning: The table lacks some variables, the reader left something out, or few patients
+            support some rows.
     """
     import pandas as pd
 

@@ -15,6 +15,7 @@ from fedcd.core.schema import MISSING, Schema
 from fedcd.core.study import Study
 from fedcd.core.text import counted, name_key
 from fedcd.prepare.cells import Cells, select
+from fedcd.prepare.events import with_derived_events
 from fedcd.prepare.screening import profile
 from fedcd.protocol.setup import ColumnProfile
 from fedcd.protocol.wire import Packet
@@ -65,7 +66,8 @@ class SiteData:
             columns.append(
                 Column(self.study.site_variable, (self.name,), np.zeros(table.rows, np.uint8))
             )
-        return replace(table, columns=tuple(columns), notices=tuple(notices))
+        allowed = replace(table, columns=tuple(columns), notices=tuple(notices))
+        return with_derived_events(allowed, self.study)
 
     @cached_property
     def selection(self) -> tuple[dict[str, Cells], list[str]]:

@@ -81,8 +81,8 @@ class Site:
         hidden = hidden and not request.study.site_variable
         parts = []
         for part in request.parts() if isinstance(request, Together) else [request]:
-            masked = hidden and part.sample.site is None
-            asked = part.sample.site in (None, self.name)
+            masked = hidden and part.sample.site is None and part.sample.without is None
+            asked = part.sample.site in (None, self.name) and part.sample.without != self.name
             parts.append(Part(part, self._compute(part, masked) if asked else None, masked))
         return release(self.name, self._policy, parts, masks)
 

@@ -20,7 +20,7 @@ def table_of(result, name):
     return network.tables[network.names.index(name)]
 
 
-def test_complete_data_give_the_bdeu_estimate_of_the_pooled_rows():
+def test_complete_data_give_the_counts_of_the_pooled_rows():
     rng = np.random.default_rng(0)
     sizes = {"p": 2, "q": 3, "r": 4, "y": 5}
     frames = {s: labelled(**{v: rng.integers(0, k, 150) for v, k in sizes.items()}) for s in "uv"}
@@ -30,8 +30,7 @@ def test_complete_data_give_the_bdeu_estimate_of_the_pooled_rows():
     for row in pd.concat(frames).itertuples(index=False):
         counts[tuple(int(cell[1]) for cell in row)] += 1
     assert result.tables["y"]["parents"] == ["p", "q", "r"] and result.tables["y"]["rows"] == 300
-    expected = (counts + 1 / 120) / (counts.sum(axis=-1, keepdims=True) + 5 / 120)
-    assert table_of(result, "y") == pytest.approx(expected)
+    assert result.tables["y"]["counts"] == counts.reshape(-1, 5).tolist()
     assert table_of(result, "q") == pytest.approx((counts.sum(axis=(0, 2, 3)) + 1 / 3) / 301)
 
 
@@ -44,7 +43,8 @@ def test_the_weights_are_each_sites_own():
         weight = 1 / frame.c.notna().groupby(frame.d).transform("mean")
         kept = frame.assign(w=weight).dropna(subset=["c"])
         counts += kept.groupby(["c", "d"]).w.sum().unstack().to_numpy() * len(kept) / kept.w.sum()
-    expected = (counts + 0.25) / (counts + 0.25).sum(axis=1, keepdims=True)
+    prior = (counts.sum(axis=0) + 0.5) / (counts.sum() + 1)
+    expected = (counts + prior) / (counts.sum(axis=1, keepdims=True) + 1)
     assert table_of(result, "d") == pytest.approx(expected)
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise, product
+from itertools import pairwise, product, zip_longest
 from typing import Any, Self
 
 from markupsafe import Markup
@@ -156,7 +156,8 @@ def tables(result: Record) -> list[dict[str, Any]]:
         rows, lines = table.probabilities, []
         if len(rows) <= _LONGEST_TABLE and (cells := len(rows) * len(levels)) <= room:
             given = product(*(readable[parent] or ("",) for parent in table.parents))
-            lines, room = list(zip(given, rows, strict=True)), room - cells
+            patients = [round(sum(line)) for line in table.counts or ()]
+            lines, room = list(zip_longest(given, rows, patients)), room - cells
         shown.append({"name": name, "levels": levels, "lines": lines, **dict(table)})
     return shown
 

@@ -85,8 +85,12 @@ def _learning(result: Record) -> list[str]:
             else "counts"
         )
         text.append(
-            f"Conditional probabilities were estimated from the sites' summed {counts}, under a "
-            "BDeu prior with an equivalent sample size of 1."
+            f"Conditional probabilities were estimated from the sites' summed {counts}, under "
+            + (
+                "a Dirichlet prior centred on a model without interactions."
+                if any(table.counts for table in result.tables.values())
+                else "a BDeu prior with an equivalent sample size of 1."
+            )
         )
     return text
 
@@ -125,6 +129,8 @@ def _checking(result: Record) -> list[str]:
         )
         if taken:
             text.append(f"In and out of sample, we measured {in_words(taken)}.")
+        if result.validation.left_out_sites:
+            text.append("We predicted each site in turn from a model of the other sites.")
         if result.validation.single_source:
             text.append("We also learned graphs from single sites alone.")
     return text
@@ -191,7 +197,8 @@ def settings(result: Record) -> list[tuple[str, object]]:
     """The settings that had a say in this run, by the names of their flags."""
     unused = {"validation", "grid_strategies", "grid_scores", "grid_mixtures"}
     unused.update(
-        _method(result).ignored_settings, () if result.validation else ("folds", "target")
+        _method(result).ignored_settings,
+        () if result.validation else ("folds", "target", "leave_site_out"),
     )
     return [
         (flag_name(key), "none" if value in (None, "") else value)

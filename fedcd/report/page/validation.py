@@ -87,6 +87,7 @@ def roc(result: Record) -> list[dict[str, Any]]:
             {
                 "level": readable.get(level, level),
                 "auc": decimal(curve.auc),
+                "calibration": result.validation.calibration.get(level),
                 "colour": _COLOURS[number % len(_COLOURS)],
                 "points": "0,100 "
                 + " ".join(f"{100 * x:.1f},{100 - 100 * y:.1f}" for x, y in rates),

@@ -19,6 +19,7 @@ from fedcd.protocol.analysis import (
     FamilyCounts,
     Overview,
     RiskCounts,
+    risk_bins,
 )
 from fedcd.protocol.wire import to_fixed
 from fedcd.site.blocks import (
@@ -37,10 +38,6 @@ from fedcd.site.blocks import (
 from fedcd.site.fitting import count_families, other_folds
 from fedcd.site.view import View
 
-_WIDEST_LOG_ODDS = 12.5
-"""The bins of risk reach from about 4 in a million to as near to certainty."""
-_LEAST_RISK = 1e-12
-"""Keeps the log-odds finite."""
 _LARGEST_VALUE = 1e40
 """Keeps a sum of squares within what `to_digits` can write."""
 
@@ -90,10 +87,7 @@ def _count_risks(view: View, request: RiskCounts, codes: Bytes2, counts: Ints) -
     known = truth != MISSING
     risks = np.zeros((len(truth), network.sizes[request.target]))
     risks[known] = network.posterior(request.target, codes[:, known])
-    risks = risks.clip(_LEAST_RISK, 1 - _LEAST_RISK)
-    # A bin is centred on even odds, so that rounding cannot split the many rows that land there.
-    steps = np.rint(np.log(risks / (1 - risks)) * (RISK_BINS / 2 / _WIDEST_LOG_ODDS))
-    bins = (steps + RISK_BINS // 2).clip(0, RISK_BINS - 1).astype(np.int64)
+    bins = risk_bins(risks)
     for side, own in zip((view, other_folds(view)), counts, strict=True):
         rows = side.take(np.arange(len(truth)))
         rows = rows[known[rows]]
