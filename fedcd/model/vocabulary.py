@@ -120,7 +120,7 @@ def far_beyond_cuts(variable: Variable, numbers: Floats) -> NDArray[np.bool_]:
         return np.zeros(len(numbers), bool)
     low, high = variable.cuts[0], variable.cuts[-1]
     room = _FAR_SPANS * (high - low) or _FAR_SINGLE_CUT * abs(high)
-    return (numbers > high + max(room, abs(high))) | (numbers < low - max(room, abs(low)))
+    return (numbers > high + max(room, 2 * abs(high))) | (numbers < low - max(room, abs(low)))
 
 
 def _position(label: str, labels: tuple[str, ...]) -> int | None:

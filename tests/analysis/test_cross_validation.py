@@ -16,6 +16,7 @@ from fedcd.analysis import measures
 from fedcd.analysis.grid import first_of_grid, grid, label
 from fedcd.cli.main import app
 from fedcd.core.independence import edge_statistics
+from fedcd.core.prediction import auc
 from fedcd.core.settings import Settings
 from fedcd.core.study import Study
 from fedcd.methods.registry import resolve
@@ -126,9 +127,9 @@ def test_an_absent_edge_scores_a_half_on_sparse_tables():
 
 def test_auc_and_roc_by_hand():
     risks = np.array([[2, 1, 1], [0, 1, 3]])
-    assert measures.auc(risks) == (1 * 2.5 + 3 * 3.5) / 16
+    assert auc(risks) == (1 * 2.5 + 3 * 3.5) / 16
     assert measures.roc(risks)[[0, 25, 50]].tolist() == [0, 1, 1]
-    assert measures.auc(np.array([[2, 1], [0, 0]])) is None
+    assert auc(np.array([[2, 1], [0, 0]])) is None
 
 
 def test_nothing_of_a_held_out_fold_reaches_what_is_learned():

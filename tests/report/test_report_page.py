@@ -97,7 +97,7 @@ def test_the_page_holds_the_results_numbers(heart):
     parsed = Parsed(report(heart))
     assert ["chol", "22%", "0%", "8%", "100%", "28%"] in parsed.rows
     assert ["slope", "oldpeak", "hungarian, switzerland, va"] in parsed.rows
-    assert ["under 50", "female", "86%", "14%", "74"] in parsed.rows
+    assert ["under 50", "female", "87%", "13%", "72"] in parsed.rows
     assert ["restecg", "0.63", "cleveland", "hypertrophy", "49%", "6%"] in parsed.rows
     for edge in heart.edges:
         name = f"{edge.source} {'→' if edge.settled else '—'} {edge.target}"
