@@ -253,14 +253,14 @@ def test_the_commands_are_installed_and_exit_with_2_on_bad_input(saved):
     assert (refusal.returncode, "row 2: 'perhaps'" in refusal.stderr) == (2, True)
 
 
-@pytest.mark.filterwarnings("ignore:.* in the model.s tables")
 def test_the_heart_model_predicts_as_pgmpy_does_from_its_export(heart_files, heart_study):
     from pgmpy.inference import VariableElimination
     from pgmpy.readwrite import XDSLReader
 
     result = fedcd.learn(heart_files, study=heart_study, progress=False)
     model = XDSLReader(string=export_files(record_of(result))["model.xdsl"]).get_model()
-    found = predict(result, heart_files["hungarian"], "num")
+    with pytest.warns(UserWarning, match="Few patients"):
+        found = predict(result, heart_files["hungarian"], "num")
     assert len(found) == 294
     # The file's first line is 28,1,2,130,132,0,2,185,0,0,?,?,?,0
     first = {"age": "lt_50", "sex": "male", "cp": "atypical", "trestbps": "ge_120_lt_140"}
