@@ -4,15 +4,17 @@ import logging
 import os
 from collections.abc import Callable, Iterator, MutableMapping
 from pathlib import Path
+from typing import cast
 
-from flwr.app import ArrayRecord, Context, RecordDict
+import numpy as np
+from flwr.app import ArrayRecord, ConfigRecord, Context, RecordDict
 from flwr.client import Client, NumPyClient
 from flwr.clientapp import ClientApp
 from flwr.common import NDArrays, Scalar
 
 from fedcd.core.errors import InputError
 from fedcd.protocol.base import Refusal
-from fedcd.protocol.wire import Packet, encode
+from fedcd.protocol.wire import Packet, encode, packet_size
 from fedcd.site.audit import AuditLog
 from fedcd.site.config import SiteConfig
 from fedcd.site.gate import Site
@@ -22,6 +24,10 @@ SIMULATED_NODES = "simulated-nodes"
 """The metric in which a simulated node says how many there are. A real one says 0."""
 UNNAMED = "unnamed node"
 """What a node calls itself when it cannot read its site file."""
+COMPACT = "packet"
+"""The name of the one record in the compact form of a message."""
+_LARGEST_COMPACT = 5 * 2**20
+"""The size of Flower's own chunks."""
 
 Simulate = Callable[[Context], tuple[str, Source]]
 """Gives a simulated node its name and its rows."""
@@ -52,6 +58,7 @@ class _NodeMemory(MutableMapping[str, Packet]):
 class SiteClient(NumPyClient):
     def __init__(self, context: Context, simulate: Simulate) -> None:
         self._context, self._simulate = context, simulate
+        self._opened: tuple[SiteConfig, Site] | None = None
 
     def fit(
         self, parameters: NDArrays, config: dict[str, Scalar]
@@ -74,12 +81,48 @@ class SiteClient(NumPyClient):
         context, memory = self._context, _NodeMemory(self._context.state)
         if "site" in context.node_config:
             own = SiteConfig.load(Path(str(context.node_config["site"])))
-            audit = AuditLog(own.audit_log, str(context.run_id))
-            return Site(own.name, own, memory, own.policy, audit, own.secret())
+            if self._opened is None or self._opened[0] != own:
+                audit, peers = AuditLog(own.audit_log, str(context.run_id)), own.load_peers()
+                self._opened = (
+                    own,
+                    Site(own.name, own, memory, own.policy, audit, own.secret(), peers),
+                )
+            return self._opened[1]
         if "partition-id" not in context.node_config:
             raise InputError("""Start the node with --node-config 'site="/path/to/site.toml"'.""")
         # A simulated site has no secret to keep, and needs the same one in every round.
         return Site(*self._simulate(context), memory, secret=b"simulated")
+
+
+def compact_records(packet: Packet) -> RecordDict | None:
+    """A small packet as one record, or None for a large one, which Flower must cut into chunks.
+
+    Each record and each array costs an HTTP call to upload and another to download. So `fedcd
+    node` answers in this form where it can, and is then asked in it too.
+    """
+    if packet_size(packet) > _LARGEST_COMPACT:
+        return None
+    arrays = [packet[0].tobytes(), *(array.astype("<i8").tobytes() for array in packet[1:])]
+    return RecordDict({COMPACT: ConfigRecord({"arrays": arrays})})
+
+
+def read_packet(content: RecordDict, arrays_key: str) -> Packet:
+    """The packet in a message, in the compact form or as the arrays of a NumPyClient."""
+    try:
+        if COMPACT not in content:
+            return content.array_records[arrays_key].to_numpy_ndarrays()
+        header, *arrays = cast(list[bytes], content.config_records[COMPACT]["arrays"])
+        return [np.frombuffer(header, np.uint8), *(np.frombuffer(a, "<i8").copy() for a in arrays)]
+    except (KeyError, ValueError, TypeError, EOFError, MemoryError):
+        return []  # Decoding refuses it, as a message with no header.
+
+
+def answer_records(client: NumPyClient, request: RecordDict) -> RecordDict:
+    """Put a message's content to the client, as Flower's own node does."""
+    reply, _, metrics = client.fit(read_packet(request, "fitins.parameters"), {})
+    return compact_records(reply) or RecordDict(
+        {"fitres.parameters": ArrayRecord(reply), "fitres.metrics": ConfigRecord(dict(metrics))}
+    )
 
 
 def listed_site(context: Context) -> tuple[str, Source]:

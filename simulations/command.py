@@ -51,8 +51,12 @@ def simulate(
 
         say(f"Starting Flower on Ray with {num_supernodes} nodes")
         with simulation_link(home, Path.cwd()) as control:
-            run_id = control.submit(folder.absolute(), overrides, options)
-            control.follow(run_id, lambda line: show(line, verbose or not is_ours))
+            control.run(
+                folder.absolute(),
+                overrides,
+                lambda line: show(line, verbose or not is_ours),
+                options,
+            )
 
 
 def _backend(text: str) -> dict[str, Any]:

@@ -7,13 +7,13 @@ from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Strategy
 from flwr.superlink.grid import InMemoryGrid
 
-from fedcd.client_app import SIMULATED_NODES, UNNAMED
+from fedcd.client_app import COMPACT, SIMULATED_NODES, UNNAMED, compact_records, read_packet
 from fedcd.core.cost import Cost
 from fedcd.core.errors import FedcdError, InputError, ProtocolError, RoundFailed
 from fedcd.engines.run_config import RunConfig
 from fedcd.engines.run_log import announce
 from fedcd.protocol.base import Reply
-from fedcd.protocol.wire import MAX_PACKET_BYTES, decode
+from fedcd.protocol.wire import decode, packet_size
 from fedcd.rounds.plan import Plan, T
 from fedcd.rounds.resilience import Resilience
 from fedcd.rounds.session import Session
@@ -27,6 +27,7 @@ class PlanStrategy(Strategy):
         self.config = config
         self.masked = False
         self.engine = "superlink"
+        self._compact_nodes: set[int] = set()
 
     def describe_run(self) -> str:
         aggregation = f"{'with' if self.masked else 'without'} secure aggregation"
@@ -53,16 +54,20 @@ class PlanStrategy(Strategy):
             try:
                 self.aggregate_train(number, self._roster.exchange(messages))
             except RoundFailed as failure:
+                self._compact_nodes.clear()  # Another kind of node may have taken over.
                 session.retry(failure)
+                self._roster.gather_again()
         return session.outcome
 
     def configure_train(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> Iterable[Message]:
         """Address the round's request to every node."""
+        usual = RecordDict({"fitins.parameters": arrays, "fitins.config": config})
+        compact = compact_records(arrays.to_numpy_ndarrays()) if self._compact_nodes else None
         return [
             Message(
-                RecordDict({"fitins.parameters": arrays, "fitins.config": config}),
+                compact if compact and node in self._compact_nodes else usual,
                 node,
                 MessageType.TRAIN,
                 group_id=str(server_round),
@@ -81,16 +86,15 @@ class PlanStrategy(Strategy):
         roster = self._roster
         for message in replies:
             node = message.metadata.src_node_id
+            packet = read_packet(message.content, "fitres.parameters")
             try:
-                record = message.content.array_records["fitres.parameters"]
-                if (size := record.count_bytes()) > MAX_PACKET_BYTES:
-                    raise ProtocolError("The message is too large.")
-                reply = decode(record.to_numpy_ndarrays(), Reply)
-                simulated = message.content.config_records["fitres.metrics"][SIMULATED_NODES]
+                reply, size = decode(packet, Reply), packet_size(packet)
             except ProtocolError as error:
                 raise ProtocolError(f"{roster.label([node])}: {error}") from None
-            except (KeyError, ValueError, TypeError, EOFError, MemoryError):
-                raise ProtocolError(f"{roster.label([node])}: The message is malformed.") from None
+            if COMPACT in message.content:
+                self._compact_nodes.add(node)
+            metrics = message.content.config_records.get("fitres.metrics")
+            simulated = metrics.get(SIMULATED_NODES, 0) if metrics else 0
             expected = self.config.sites or simulated
             if isinstance(expected, int) and len(roster.nodes) != expected:
                 raise InputError(

@@ -1,7 +1,11 @@
 """The fixed set of nodes in a run, and one exchange of messages with all of them."""
 
+import contextlib
+import threading
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Future
+from typing import TypeVar
 
 from flwr.app import Message
 from flwr.common.constant import ErrorCode
@@ -9,40 +13,70 @@ from flwr.serverapp import Grid
 
 from fedcd.core.errors import FedcdError, RoundFailed
 from fedcd.core.text import at_sites
+from fedcd.engines.flower_internals import GRID_ERRORS, shorten_grid_pauses
 from fedcd.engines.run_log import announce
 
 _REMINDER_SECONDS = 30
+_CHECK_SECONDS = 1
+"""How often the nodes are looked at while their answers are awaited."""
+_SHORTEST_POLL, _POLL_SHARE = 0.03, 0.1
+"""A poll sleeps for this share of the time waited so far, so it adds little to any wait."""
+_SETTLING_SECONDS = 0.5
+"""Flower lists simulated nodes one by one. A list that stays the same so long is complete."""
+
+T = TypeVar("T")
 
 
 class Roster:
     def __init__(self, grid: Grid, sites: int | Mapping[int, str], patience: float) -> None:
         """Wait for the nodes. `sites` names them by id, counts them, or is 0 in a simulation."""
+        shorten_grid_pauses()
         self._grid, self._patience = grid, patience
         self.names = {} if isinstance(sites, int) else dict(sites)
         """The site at each node, as far as it is known."""
         self.nodes = sorted(self.names) or self._count_in(sites if isinstance(sites, int) else 0)
-        if self.names:
-            self._wait_for_named()
+        self._connections = self._wait_for_all("not connected. Start the node.")
+
+    def _online(self) -> dict[int, str]:
+        """When each node that is online last connected."""
+
+        def ask() -> dict[int, str]:
+            if not hasattr(self._grid, "get_nodes"):  # A user's own grid may list only the ids.
+                return dict.fromkeys(self._grid.get_node_ids(), "")
+            return {node.node_id: node.last_activated_at for node in self._grid.get_nodes()}
+
+        try:
+            return _in_background(ask).result(self._patience)
+        except TimeoutError:
+            raise FedcdError(
+                f"The SuperLink gave no answer in {self._patience:g} seconds."
+            ) from None
 
     def _count_in(self, expected: int) -> list[int]:
-        deadline, earlier = time.monotonic() + self._patience, None
+        clock, earlier = _Clock(), None
         while True:
-            nodes = sorted(self._grid.get_node_ids())
+            nodes = sorted(self._online())
             if len(nodes) >= expected if expected else nodes and nodes == earlier:
                 return nodes
-            if time.monotonic() > deadline:
+            if clock.waited > self._patience:
                 raise FedcdError(
                     f"Only {len(nodes)} sites connected in {self._patience:g} seconds."
                 )
             earlier = nodes
-            time.sleep(0.5)
+            time.sleep(_SETTLING_SECONDS)
 
-    def _wait_for_named(self) -> None:
+    def _wait_for_all(self, otherwise: str) -> dict[int, str]:
         clock = _Clock()
-        while absent := set(self.nodes).difference(self._grid.get_node_ids()):
+        while absent := set(self.nodes).difference(online := self._online()):
             if clock.waited > self._patience:
-                raise FedcdError(f"{self.label(absent)}: not connected. Start the node.")
-            clock.pause(f"{self.label(absent)}: waiting for the node to connect")
+                raise FedcdError(f"{self.label(absent)}: {otherwise}")
+            clock.remind(f"{self.label(absent)}: waiting for the node to connect")
+            time.sleep(clock.pause)
+        return online
+
+    def gather_again(self) -> None:
+        """After a failed round, wait for any node that is away."""
+        self._connections = self._wait_for_all("lost, and no site is ever left out.")
 
     def label(self, nodes: Iterable[int]) -> str:
         nodes = list(nodes)
@@ -52,36 +86,63 @@ class Roster:
 
     def exchange(self, messages: Iterable[Message]) -> list[Message]:
         """A reply from every node. What a failed node said is dropped: it could quote a cell."""
-        messages = list(messages)
+        awaited, given_up, clock = set(self.nodes), threading.Event(), _Clock()
+        replies = _in_background(lambda: self._collect(list(messages), awaited, given_up))
+        try:
+            while True:
+                with contextlib.suppress(TimeoutError):
+                    return replies.result(min(_CHECK_SECONDS, self._patience))
+                self._check(awaited.copy(), clock)
+        except GRID_ERRORS:
+            raise RoundFailed("A call to the SuperLink failed.") from None
+        finally:
+            given_up.set()
+
+    def _check(self, awaited: set[int], clock: "_Clock") -> None:
+        """A node that connects anew has lost the request, and would never answer it."""
+        if awaited and clock.waited > self._patience:
+            raise RoundFailed(f"{self.label(awaited)}: no answer in {self._patience:g} seconds.")
+        online = self._online()
+        if gone := [node for node in awaited if online.get(node) != self._connections[node]]:
+            raise RoundFailed(f"{self.label(gone)}: the node stopped or was restarted.")
+        clock.remind(f"{self.label(awaited)}: still working")
+
+    def _collect(
+        self, messages: list[Message], awaited: set[int], given_up: threading.Event
+    ) -> list[Message]:
         sent = list(self._grid.push_messages(messages))
         if len(sent) < len(messages) or not all(sent):
-            self._stop_for(set(self.nodes).difference(self._grid.get_node_ids()))
             raise RoundFailed("The SuperLink did not take the request.")
         # A reply that the SuperLink makes up for a failed node does not carry that node's id.
         pending = {key: m.metadata.dst_node_id for key, m in zip(sent, messages, strict=True)}
-        replies, crashed, clock = [], [], _Clock()
-        while True:
+        replies, clock = [], _Clock()
+        while pending and not given_up.wait(clock.pause):
             for reply in self._grid.pull_messages(list(pending)):
                 node = pending.pop(reply.metadata.reply_to_message_id)
                 if not reply.has_error():
                     replies.append(reply)
+                    awaited.remove(node)
                 elif reply.error.code == ErrorCode.NODE_UNAVAILABLE:
-                    self._stop_for([node])
+                    raise RoundFailed(f"{self.label([node])}: the node stopped or was restarted.")
                 else:
-                    crashed.append(node)
-            if not pending:
-                break
-            late = self.label(pending.values())
-            if clock.waited > self._patience:
-                raise RoundFailed(f"{late}: no answer in {self._patience:g} seconds.")
-            clock.pause(f"{late}: still working")
-        if crashed:
-            raise RoundFailed(f"{self.label(crashed)}: the client failed. Its own log says why.")
+                    raise RoundFailed(
+                        f"{self.label([node])}: the client failed. Its own log says why."
+                    )
         return replies
 
-    def _stop_for(self, lost: Iterable[int]) -> None:
-        if lost := list(lost):
-            raise FedcdError(f"{self.label(lost)}: lost, and no site is ever left out.")
+
+def _in_background(call: Callable[[], T]) -> "Future[T]":
+    """A call to the grid can block for hours, so it runs in a thread that can be left behind."""
+    outcome: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(call())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return outcome
 
 
 class _Clock:
@@ -94,8 +155,11 @@ class _Clock:
     def waited(self) -> float:
         return time.monotonic() - self._started
 
-    def pause(self, reason: str) -> None:
+    @property
+    def pause(self) -> float:
+        return min(_SHORTEST_POLL + _POLL_SHARE * self.waited, _CHECK_SECONDS)
+
+    def remind(self, reason: str) -> None:
         if self.waited > (self._reminders + 1) * _REMINDER_SECONDS:
             self._reminders += 1
             announce(f"{reason} ({self.waited:.0f} s)")
-        time.sleep(min(0.05 + self.waited / 10, 1))

@@ -39,6 +39,8 @@ def _summary(run: str, entries: list[dict[str, Any]], installed: str) -> Iterato
     for version, code in sorted({(e["app_version"], e["app_hash"]) for e in entries}):
         whose = "the code installed here" if code == installed else "NOT the code installed here"
         yield f"App: fedcd {version}, hash {code[:16]}, {whose}"
+    for study in dict.fromkeys(entry["study"] for entry in entries if entry.get("study")):
+        yield f"Study: {study}"
     asked = Counter(entry["request"] for entry in entries)
     yield f"Asked: {', '.join(f'{kind} x{times}' for kind, times in asked.items())}"
     variables = sorted({name for entry in entries for name in entry["variables"]})
@@ -50,7 +52,10 @@ def _summary(run: str, entries: list[dict[str, Any]], installed: str) -> Iterato
         size = f", {counted(numbers, 'number')}" if numbers else ""
         yield f"Released {form}: {counted(len(own), 'answer')}{size}"
     if peers := sorted({site for entry in entries for site in entry["masked_with"]}):
-        yield f"Masked among: {', '.join(peers)}"
+        pinned = all(entry.get("peers_pinned") for entry in entries)
+        yield f"Masked among: {', '.join(peers)}, whose keys were {'' if pinned else 'NOT '}pinned"
+    if doubtful := sum(entry.get("perhaps_alone", 0) for entry in entries):
+        yield f"Masked, but perhaps from this site alone: {counted(doubtful, 'statistic')}"
     yield f"Queries skipped for too few rows: {sum(e['abstentions'] for e in entries):,}"
     for entry in entries:
         if entry["released"] == "refusal":

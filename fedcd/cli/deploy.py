@@ -21,6 +21,8 @@ Overrides = Annotated[
 ]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier result or checkpoint.")]
 
+_HOW_TO_RESUME = "The finished rounds are saved. Add --resume to the command to go on."
+
 
 def kit(
     folder: Annotated[Path, Argument(help="A new folder.")],
@@ -30,11 +32,12 @@ def kit(
     site: Annotated[list[str], Option(help="A site's name. Give it once for each.")],
     port: Annotated[int, Option(help="The port that the sites connect to.")] = 9443,
     link_port: Annotated[int, Option(help="The SuperLink's own port, on loopback.")] = 9093,
+    study: Annotated[Path | None, Option(help="A study file, for every site to read.")] = None,
 ) -> None:
-    """Write a federation kit: certificates, configuration and start scripts."""
+    """Write a federation kit: certificates, the study, configuration and service files."""
     from fedcd.deployment.kit import write_kit
 
-    _, fingerprint = write_kit(folder, host, site, port, link_port)
+    _, fingerprint = write_kit(folder, host, site, port, link_port, study)
     print(
         f"Wrote {folder}. Next:\n"
         f"  1. Run {folder}/coordinator/start-superlink.sh and start-proxy.sh.\n"
@@ -44,25 +47,44 @@ def kit(
     )
 
 
-def keygen(folder: Annotated[Path, Argument(help="The site's folder from the kit.")]) -> None:
+def keygen(
+    folder: Annotated[Path, Argument(help="The site's folder from the kit.")] = Path(),
+) -> None:
     """Make a site's key, at the site."""
     from fedcd.deployment.credentials import make_node_key
+    from fedcd.site.peers import key_fingerprint, load_private_key
 
-    print(f"Send {make_node_key(folder)} to the coordinator. Keep node.key here.")
+    public = make_node_key(folder)
+    fingerprint = key_fingerprint(load_private_key(folder / "node.key").public_key())
+    print(
+        f"Send {public} to the coordinator. Keep node.key here.\n"
+        f"Tell the other sites, by another route, that its fingerprint is {fingerprint}"
+    )
 
 
 def register(
     folder: KitFolder,
-    site: Annotated[str, Argument(help="The site's name in the kit.")],
-    public_key: Annotated[Path, Argument(help="The node.pub that the site sent.")],
+    site: Annotated[str | None, Argument(help="The site's name in the kit.")] = None,
+    public_key: Annotated[Path | None, Argument(help="The node.pub that the site sent.")] = None,
     replace: Annotated[bool, Option("--replace", help="Revoke the site's earlier key.")] = False,
+    restore: Annotated[
+        bool, Option("--restore", help="Only tell a restarted SuperLink of the stored keys.")
+    ] = False,
 ) -> None:
     """Let a site's node connect to the running SuperLink."""
     from fedcd.deployment import coordinator
     from fedcd.deployment.kit import Kit
 
-    coordinator.register(Kit.open(folder), site, public_key, replace)
+    opened = Kit.open(folder)
+    if restore and site is None:
+        print(f"Registered: {', '.join(coordinator.restore(opened)) or 'no site yet'}.")
+        return
+    if restore or site is None or public_key is None:
+        raise InputError("Name a site and its node.pub, or pass --restore alone.")
+    complete = coordinator.register(opened, site, public_key, replace)
     print(f"Registered {site}. It can start its node now.")
+    if complete:
+        print(f"Now send {opened.coordinator / 'peers.toml'} to every site, for its folder.")
 
 
 def _config(run_config: list[str] | None, **flags: Any) -> dict[str, Any]:
@@ -98,8 +120,11 @@ def submit(
     except FedcdError as error:
         if isinstance(error, InputError) or not coordinator.has_checkpoint(out):
             raise
-        hint = "The finished rounds are saved. Add --resume to the command to go on."
-        raise FedcdError(f"{error}\n{hint}") from None
+        raise FedcdError(f"{error}\n{_HOW_TO_RESUME}") from None
+    except (KeyboardInterrupt, SystemExit):
+        saved = coordinator.has_checkpoint(out)
+        say(f"Stopped. {_HOW_TO_RESUME if saved else 'No round was finished: run it again.'}")
+        raise
 
 
 def rehearse(
@@ -109,6 +134,7 @@ def rehearse(
     site_file: Annotated[
         Path | None, Option(help="A site.toml whose [policy] and [file] all use.")
     ] = None,
+    node: Annotated[str, Option(help="fedcd, or flower for Flower's own SuperNode.")] = "fedcd",
     strategy: Setting = None,
     score: Setting = None,
     mixture: Setting = None,
@@ -117,8 +143,9 @@ def rehearse(
     overwrite: Overwrite = False,
 ) -> None:
     """Run a whole federation on loopback: TLS, node keys, the proxy, policies and masks."""
+    from fedcd.core.settings import choose
     from fedcd.deployment import coordinator
-    from fedcd.deployment.rehearsal import rehearsal
+    from fedcd.deployment.rehearsal import NODES, rehearsal
     from fedcd.engines.run_config import RunConfig
     from fedcd.rounds.checkpoint import discard
     from fedcd.site.config import SiteConfig
@@ -134,7 +161,8 @@ def rehearse(
     own = SiteConfig.load(site_file) if site_file else None
     shared = own.model_dump(include={"file", "policy"}, exclude_none=True) if own else {}
     coordinator.prepare_checkpoint(out, False, overwrite)
-    with rehearsal(site_names(files), shared, say) as stage:
+    study = Path(config["study"]).expanduser() if config.get("study") else None
+    with rehearsal(site_names(files), shared, say, study, choose("node", node, NODES)) as stage:
         try:
             coordinator.submit(stage.kit, config, out, False, show)
         finally:

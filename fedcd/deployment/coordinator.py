@@ -1,57 +1,103 @@
 """What the coordinator does with a running SuperLink: register sites and submit studies."""
 
 import contextlib
+import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import tomli_w
+from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePublicKey
 
 from fedcd.core.errors import FedcdError, InputError
-from fedcd.core.files import write_atomically
+from fedcd.core.files import lock, user_path, write_atomically
 from fedcd.core.settings import choose
 from fedcd.core.text import at_sites
 from fedcd.core.validation import load_toml
+from fedcd.deployment import templates
 from fedcd.deployment.kit import Kit
 from fedcd.engines.environment import private_home
-from fedcd.engines.flower import Control, is_listening, write_app
+from fedcd.engines.flower import START_SECONDS, Control, is_listening, write_app
+from fedcd.engines.flower_internals import ControlApi
 from fedcd.engines.run_config import RosterFile, RunConfig
 from fedcd.rounds import checkpoint
+from fedcd.site.peers import key_fingerprint, key_text, parse_public_key
 
 CHECKPOINT = "checkpoint"
 """The checkpoint's folder, within that of the result."""
+_STOP_SECONDS = 30
+"""A ServerApp learns that it is stopped at its next call, at the latest with its heartbeat."""
 
 
 def _registered(kit: Kit) -> dict[str, int]:
     return dict(load_toml(RosterFile, kit.roster, 1).nodes) if kit.roster.exists() else {}
 
 
+def _stored_keys(kit: Kit) -> dict[str, EllipticCurvePublicKey]:
+    files = {site: path for site in kit.sites if (path := kit.public_key(site)).exists()}
+    return {site: _read_key(path) for site, path in files.items()}
+
+
+def _read_key(path: Path) -> EllipticCurvePublicKey:
+    if not path.is_file() or (key := parse_public_key(path.read_bytes())) is None:
+        raise InputError(f"{path} is not a node's public key. Name the site's node.pub.")
+    return key
+
+
 @contextlib.contextmanager
-def _control(kit: Kit) -> Iterator[tuple[Control, Path]]:
+def _roster(kit: Kit) -> Iterator[tuple[ControlApi, dict[str, int]]]:
+    """Each site's node id, to be changed. The SuperLink is first told of the keys that it lacks.
+
+    It keeps its state in memory, which is several times faster, and so forgets them when it stops.
+    """
     if not is_listening(kit.link_port):
         start = kit.coordinator / "start-superlink.sh"
         raise FedcdError(f"No SuperLink is running on this machine. Start it with {start}.")
-    with private_home() as home:
-        yield Control(home, kit.connection), home
+    link = ControlApi(kit.connection["address"], kit.coordinator / "ca.crt", START_SECONDS)
+    with kit.roster.with_suffix(".lock").open("wb") as held:
+        lock(held)
+        nodes, known = _registered(kit), link.node_ids()
+        try:
+            for site, key in _stored_keys(kit).items():
+                if nodes.get(site) not in known:
+                    nodes[site] = link.register(key)
+            yield link, nodes
+        finally:
+            # A node id can pass the range of a TOML integer.
+            listed = {"format_version": 1, "nodes": {name: str(n) for name, n in nodes.items()}}
+            write_atomically({kit.roster: tomli_w.dumps(listed).encode()})
 
 
-def register(kit: Kit, site: str, public_key: Path, replace: bool = False) -> None:
-    """Let the node that holds this key connect as `site`."""
-    site, nodes = choose("site", site, kit.sites), _registered(kit)
-    if not public_key.is_file() or not public_key.read_bytes().startswith(b"ecdsa-sha2-nistp384 "):
-        raise InputError(f"{public_key} is not a node's public key. Name the site's node.pub.")
-    if site in nodes and not replace:
+def restore(kit: Kit) -> list[str]:
+    """Wait for a SuperLink that is starting, and register every stored key with it."""
+    deadline = time.monotonic() + START_SECONDS
+    while not is_listening(kit.link_port) and time.monotonic() < deadline:
+        time.sleep(0.1)
+    with _roster(kit) as (_, nodes):
+        return list(nodes)
+
+
+def register(kit: Kit, site: str, public_key: Path, replace: bool = False) -> bool:
+    """Let the node that holds this key connect as `site`. Say whether peers.toml is complete."""
+    site, key = choose("site", site, kit.sites), _read_key(public_key)
+    if site in _registered(kit) and not replace:
         raise InputError(f"{site} is already registered. Pass --replace to revoke its old key.")
-    with _control(kit) as (control, _):
-        old, nodes[site] = (
-            nodes.get(site),
-            int(control.ask("supernode", "register", str(public_key.absolute()))["node-id"]),
-        )
-        # A node id can pass the range of a TOML integer.
-        listed = {"format_version": 1, "nodes": {name: str(node) for name, node in nodes.items()}}
-        write_atomically({kit.roster: tomli_w.dumps(listed).encode()})
+    keys = _stored_keys(kit)
+    if owners := [name for name, own in keys.items() if own == key]:
+        raise InputError(f"{public_key} is already the key of {owners[0]}. Ask for a new one.")
+    with _roster(kit) as (link, nodes):
+        old, nodes[site] = nodes.get(site), link.register(key)
+        kit.public_key(site).parent.mkdir(exist_ok=True)
+        write_atomically({kit.public_key(site): f"{key_text(key)}\n".encode()})
         if old is not None:
-            control.ask("supernode", "unregister", str(old))
+            link.unregister(old)
+        keys = _stored_keys(kit)
+    if len(keys) < len(kit.sites):
+        return False
+    peers = templates.peers_file({name: key_fingerprint(own) for name, own in keys.items()})
+    folders = [kit.coordinator, *filter(Path.is_dir, map(kit.site, kit.sites))]
+    write_atomically({folder / "peers.toml": peers.encode() for folder in folders})
+    return True
 
 
 def submit(
@@ -61,20 +107,31 @@ def submit(
     if waiting := [site for site in kit.sites if site not in _registered(kit)]:
         raise InputError(f"{at_sites(waiting)}: not registered yet. Use `fedcd register`.")
     config = {**run_config, "out": str(out.absolute()), "sites": str(kit.roster), "checkpoint": ""}
-    if config.get("study"):
-        config["study"] = str(Path(config["study"]).absolute())
+    if study := config.get("study") or (kit.study.exists() and kit.study):
+        config["study"] = str(user_path(study).absolute())
     RunConfig.parse(config).masks(len(kit.sites), simulated=False)
     prepare_checkpoint(out, resume, bool(config.get("overwrite")))
     config["checkpoint"] = str(out.absolute() / CHECKPOINT)
-    RunConfig.parse(config)
-    with _control(kit) as (control, home):
-        run_id = control.submit(write_app(home / "app"), config)
+    patience = RunConfig.parse(config).patience
+    with _roster(kit):
+        pass
+    with private_home() as home:
         try:
-            control.follow(run_id, on_line)
+            Control(home, kit.connection, patience).run(write_app(home / "app"), config, on_line)
         except (KeyboardInterrupt, SystemExit):
-            with contextlib.suppress(FedcdError):
-                control.ask("stop", run_id)
+            _wait_for_release(out / CHECKPOINT)
             raise
+
+
+def _wait_for_release(folder: Path) -> None:
+    """Wait for a stopped run to let go of its checkpoint, so that a resume can follow at once."""
+    with contextlib.suppress(OSError), (folder / "lock").open("rb") as file:
+        deadline = time.monotonic() + _STOP_SECONDS
+        while time.monotonic() < deadline:
+            with contextlib.suppress(BlockingIOError):
+                lock(file, wait=False)
+                return
+            time.sleep(0.1)
 
 
 def has_checkpoint(out: Path) -> bool:

@@ -11,12 +11,12 @@ from cryptography.hazmat.primitives.serialization import (
     Encoding,
     NoEncryption,
     PrivateFormat,
-    PublicFormat,
 )
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from fedcd.core.errors import InputError
 from fedcd.core.files import write_atomically
+from fedcd.site.peers import key_text
 
 VALID_DAYS = 825
 """The longest life that macOS accepts in a server's certificate."""
@@ -85,8 +85,7 @@ def make_node_key(folder: Path) -> Path:
     if private.exists():
         raise InputError(f"{private} exists. Delete it to make a new key, and register that.")
     key = ec.generate_private_key(ec.SECP384R1())
-    listed = key.public_key().public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH)
-    write_atomically({public: listed + b"\n"})
+    write_atomically({public: f"{key_text(key.public_key())}\n".encode()})
     secret = key.private_bytes(Encoding.PEM, PrivateFormat.OpenSSH, NoEncryption())
     write_atomically({private: secret}, mode=0o600)
     return public

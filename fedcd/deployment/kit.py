@@ -1,6 +1,5 @@
 """A federation kit: a folder for the coordinator, and one to send to each site."""
 
-import ipaddress
 import re
 import shutil
 import tempfile
@@ -14,10 +13,13 @@ from cryptography.hazmat.primitives.serialization import Encoding
 from pydantic import BaseModel, ConfigDict
 
 from fedcd.core.errors import InputError
+from fedcd.core.study import load_study
 from fedcd.core.validation import load_toml
 from fedcd.deployment import templates
 from fedcd.deployment.credentials import fingerprint, make_certificates
 from fedcd.engines.flower import flower_config
+from fedcd.engines.flower_internals import is_loopback
+from fedcd.site.policy import study_digest
 
 KIT_FORMAT = 1
 
@@ -49,6 +51,13 @@ class Kit:
     def roster(self) -> Path:
         return self.coordinator / "roster.toml"
 
+    @property
+    def study(self) -> Path:
+        return self.coordinator / "study.toml"
+
+    def public_key(self, site: str) -> Path:
+        return self.coordinator / "keys" / f"{site}.pub"
+
     def site(self, name: str) -> Path:
         return self.folder / "sites" / name
 
@@ -74,24 +83,23 @@ def _check(folder: Path, host: str, sites: Sequence[str], ports: Sequence[int]) 
         raise InputError("--port and --link-port must be two different ports from 1 to 65535.")
 
 
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
 def write_kit(
-    folder: Path, host: str, sites: Sequence[str], port: int, link_port: int
+    folder: Path,
+    host: str,
+    sites: Sequence[str],
+    port: int,
+    link_port: int,
+    study_file: Path | None = None,
 ) -> tuple[Kit, str]:
     """Write a kit whole or not at all. Return it, and its authority's fingerprint."""
     _check(folder, host, sites, (port, link_port))
+    study = load_study(study_file)
     kit = Kit(folder.absolute(), link_port, tuple(sites))
     authority, certificate, key = make_certificates(host)
     trusted = authority.public_bytes(Encoding.PEM).decode()
-    listen = f"127.0.0.1:{port}" if _is_loopback(host) else str(port)
+    listen = f"127.0.0.1:{port}" if is_loopback(host) else str(port)
     federation = _Federation(link_port=link_port, sites=kit.sites)
-    files = {
+    files: dict[str, str | bytes] = {
         "coordinator/federation.toml": tomli_w.dumps(federation.model_dump()),
         "coordinator/ca.crt": trusted,
         "coordinator/server.crt": certificate.decode(),
@@ -100,12 +108,23 @@ def write_kit(
         "coordinator/nginx.conf": templates.nginx_conf(listen, link_port),
         "coordinator/start-superlink.sh": templates.start_superlink(link_port),
         "coordinator/start-proxy.sh": templates.START_PROXY,
+        **{f"coordinator/{n}": t for n, t in templates.COORDINATOR_SERVICES.items()},
     }
     for name in sites:
-        files[f"sites/{name}/ca.crt"] = trusted
-        files[f"sites/{name}/site.toml"] = templates.site_file(name)
-        files[f"sites/{name}/make-key.sh"] = templates.MAKE_KEY
-        files[f"sites/{name}/start-node.sh"] = templates.start_node(f"{host}:{port}")
+        address, digest = f"{host}:{port}", study_digest(study)
+        own: dict[str, str | bytes] = {
+            "ca.crt": trusted,
+            "site.toml": templates.site_file(name, address, study.file_options(name), digest),
+            "make-key.sh": templates.MAKE_KEY,
+            "start-node.sh": templates.start_node(address),
+            "start-flower-node.sh": templates.start_flower_node(address),
+            "fedcd-node.service": templates.NODE_SERVICE,
+            "fedcd-node.xml": templates.NODE_TASK.encode("utf-16"),
+        }
+        files |= {f"sites/{name}/{file}": content for file, content in own.items()}
+    if study_file:
+        folders = ["coordinator", *(f"sites/{name}" for name in sites)]
+        files |= {f"{each}/study.toml": study_file.read_bytes() for each in folders}
     try:
         kit.folder.parent.mkdir(parents=True, exist_ok=True)
         draft = Path(tempfile.mkdtemp(prefix=f".{kit.folder.name}.", dir=kit.folder.parent))
@@ -113,7 +132,7 @@ def write_kit(
             for name, text in files.items():
                 path = draft / name
                 path.parent.mkdir(parents=True, exist_ok=True)
-                path.write_text(text, "utf-8", newline="\n")
+                path.write_bytes(text.encode() if isinstance(text, str) else text)
                 path.chmod({".sh": 0o755, ".key": 0o600}.get(path.suffix, 0o644))
             draft.replace(kit.folder)
         finally:

@@ -1,10 +1,11 @@
-"""A whole federation on loopback, made from a real kit and started by the kit's own scripts."""
+"""A whole federation on loopback, made from a real kit and started as its owners would."""
 
 import contextlib
 import os
 import shutil
 import subprocess
-from collections.abc import Iterator, Mapping
+import sys
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +17,13 @@ from fedcd.deployment.credentials import make_node_key
 from fedcd.deployment.kit import write_kit
 from fedcd.engines.environment import private_home, quiet_environment
 from fedcd.engines.flower import free_port, wait_for_port
+from fedcd.engines.kernels import prepare_site_kernels
 from fedcd.engines.supervisor import supervised
 from fedcd.rounds.session import Progress
+from fedcd.site.config import SiteConfig
 
 SUPERLINK, PROXY = "(superlink)", "(proxy)"
+NODES = ("fedcd", "flower")
 
 
 def has_nginx() -> bool:
@@ -27,43 +31,49 @@ def has_nginx() -> bool:
 
 
 class Rehearsal:
-    def __init__(self, home: Path, files: Mapping[str, Path], shared: Mapping[str, Any]) -> None:
-        """`shared` holds tables of a site file that replace the template's at every site."""
+    def __init__(
+        self, home: Path, files: Mapping[str, Path], shared: Mapping[str, Any], study: Path | None
+    ) -> None:
+        """`shared` holds tables of a site file, whose keys replace the kit's at every site."""
         self.home, self.port = home, free_port()
-        self.kit, _ = write_kit(home / "kit", "127.0.0.1", list(files), self.port, free_port())
+        self.kit, _ = write_kit(
+            home / "kit", "127.0.0.1", list(files), self.port, free_port(), study
+        )
         self.processes: dict[str, subprocess.Popen[bytes]] = {}
         self._running: dict[str, contextlib.ExitStack] = {}
         for name, file in files.items():
             path = self.kit.site(name) / "site.toml"
-            own = {"data": str(file.absolute()), **shared}
-            path.write_text(tomli_w.dumps(read_toml(path) | own), "utf-8")
+            own = read_toml(path) | {"data": str(file.absolute())}
+            own |= {table: own[table] | keys for table, keys in shared.items()}
+            path.write_text(tomli_w.dumps(own), "utf-8")
+            SiteConfig.load(path)
             make_node_key(path.parent)
 
     def log(self, name: str) -> Path:
         return self.home / f"{name}.log"
 
-    def start(self, name: str, script: Path, *arguments: str) -> None:
+    def start(self, name: str, command: Sequence[str | Path], **variables: str) -> None:
         self._running[name] = contextlib.ExitStack()
-        command = ["sh", str(script), *arguments]
+        environment = quiet_environment(self.home) | variables
         self.processes[name] = self._running[name].enter_context(
-            supervised(command, quiet_environment(self.home), self.log(name), scratch=self.home)
+            supervised(list(map(str, command)), environment, self.log(name), scratch=self.home)
         )
 
     def start_superlink(self) -> None:
-        self.start(SUPERLINK, self.kit.coordinator / "start-superlink.sh")
+        self.start(SUPERLINK, ["sh", self.kit.coordinator / "start-superlink.sh"])
         wait_for_port(self.kit.link_port, self.processes[SUPERLINK], self.log(SUPERLINK))
 
     def start_proxy(self) -> None:
-        self.start(PROXY, self.kit.coordinator / "start-proxy.sh")
+        self.start(PROXY, ["sh", self.kit.coordinator / "start-proxy.sh"])
         wait_for_port(self.port, self.processes[PROXY], self.log(PROXY))
 
-    def node_options(self) -> list[str]:
-        """Each node on one machine needs its own port, and without a proxy another address."""
+    def start_node(self, site: str, node: str = "fedcd", **variables: str) -> None:
+        folder = self.kit.site(site)
         direct = [] if PROXY in self._running else ["--superlink", self.kit.connection["address"]]
-        return ["--port", str(free_port()), *direct]
-
-    def start_node(self, site: str) -> None:
-        self.start(site, self.kit.site(site) / "start-node.sh", *self.node_options())
+        command: list[str | Path] = [sys.executable, "-m", "fedcd", "node", folder]
+        if node == "flower":  # Each of these needs a port of its own.
+            command = ["sh", folder / "start-flower-node.sh", "--port", str(free_port())]
+        self.start(site, [*command, *direct], **variables)
 
     def kill(self, name: str) -> None:
         self._running.pop(name).close()
@@ -75,9 +85,13 @@ class Rehearsal:
 
 @contextlib.contextmanager
 def rehearsal(
-    files: Mapping[str, Path], shared: Mapping[str, Any], progress: Progress
+    files: Mapping[str, Path],
+    shared: Mapping[str, Any],
+    progress: Progress,
+    study: Path | None = None,
+    node: str = "fedcd",
 ) -> Iterator[Rehearsal]:
-    with private_home() as home, contextlib.closing(Rehearsal(home, files, shared)) as stage:
+    with private_home() as home, contextlib.closing(Rehearsal(home, files, shared, study)) as stage:
         progress("Starting the SuperLink, with TLS and node authentication")
         stage.start_superlink()
         if has_nginx():
@@ -85,8 +99,10 @@ def rehearsal(
             stage.start_proxy()
         else:
             progress("Note: nginx is not installed, so the nodes go straight to the SuperLink.")
+        prepare_site_kernels()  # Once here, and not in every node at the same time.
         for site in files:
-            progress(f"Registering and starting the node of {site}")
             register(stage.kit, site, stage.kit.site(site) / "node.pub")
-            stage.start_node(site)
+        for site in files:
+            progress(f"Starting the node of {site}")
+            stage.start_node(site, node)
         yield stage

@@ -2,11 +2,14 @@
 
 import contextlib
 import json
+import queue
 import socket
 import subprocess
+import threading
 import time
-from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
-from itertools import islice
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +20,7 @@ from fedcd.core.errors import FedcdError, InputError
 from fedcd.core.settings import choose
 from fedcd.core.version import VERSION
 from fedcd.engines.environment import program, quiet_environment
+from fedcd.engines.flower_internals import ControlApi
 from fedcd.engines.run_config import DEFAULTS
 from fedcd.engines.run_log import announced_error
 from fedcd.engines.supervisor import supervised
@@ -24,8 +28,12 @@ from fedcd.engines.supervisor import supervised
 SERVER_APP = "strategies.server_app:app"
 CLIENT_APP = "fedcd.client_app:app"
 
-_START_SECONDS = 120
+START_SECONDS = 120
 """A SuperLink starts in seconds, but takes far longer on a busy machine with no bytecode."""
+_STATUS_SECONDS = 2
+"""How often a silent run is asked for its status."""
+_LAST_LINES = 30
+"""So much of the log is shown for a run that failed without saying why."""
 
 
 def write_app(
@@ -60,7 +68,7 @@ def is_listening(port: int) -> bool:
 
 
 def wait_for_port(port: int, process: "subprocess.Popen[bytes]", log: Path) -> None:
-    deadline = time.monotonic() + _START_SECONDS
+    deadline = time.monotonic() + START_SECONDS
     while not is_listening(port):
         if process.poll() is not None or time.monotonic() > deadline:
             raise FedcdError(f"A server did not start:\n{log.read_text(errors='replace')[-2000:]}")
@@ -88,69 +96,104 @@ def parse_overrides(texts: list[str] | None, keys: Collection[str]) -> dict[str,
 
 
 class Control:
-    """Flower's command line, pointed at one SuperLink."""
+    """Runs apps on one SuperLink, and waits at most `patience` for any sign of life from it."""
 
-    def __init__(self, home: Path, connection: Mapping[str, Any]) -> None:
-        self._home, self._environment = home, quiet_environment(home)
+    def __init__(
+        self, home: Path, connection: Mapping[str, Any], patience: float = START_SECONDS
+    ) -> None:
+        self._home, self._environment, self._patience = home, quiet_environment(home), patience
         folder = Path(self._environment["FLWR_HOME"])
         folder.mkdir(exist_ok=True)
         (folder / "config.toml").write_text(flower_config(connection), "utf-8")
+        authority = connection.get("root-certificates")
+        self._api = ControlApi(connection["address"], authority and Path(authority), patience)
 
-    def ask(self, *arguments: str) -> dict[str, Any]:
-        """Run a `flwr` command that answers in JSON."""
-        done = subprocess.run(
-            [program("flwr"), *arguments, "--format", "json"],
-            env=self._environment,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-        )
+    def run(
+        self,
+        app: Path,
+        run_config: Mapping[str, Any],
+        on_line: Callable[[str], None],
+        options: Sequence[str] = (),
+    ) -> None:
+        """Run an app and pass on its log. Raise unless it completed, and never leave it running."""
+        with ThreadPoolExecutor(1) as pool:  # Ctrl-C must not lose the id of a run that starts.
+            started = pool.submit(self._submit, app, run_config, options)
+            try:
+                self._follow(started.result(), on_line)
+            except BaseException:
+                with contextlib.suppress(FedcdError):
+                    self._api.stop(started.result())
+                raise
+
+    def _submit(self, app: Path, run_config: Mapping[str, Any], options: Sequence[str]) -> int:
+        overrides = self._home / "run-config.toml"  # A file, as the flag cannot quote every text.
+        overrides.write_text(tomli_w.dumps(run_config), "utf-8")
+        command = [program("flwr"), "run", str(app), "--run-config", str(overrides), *options]
         try:
+            done = subprocess.run(
+                [*command, "--format", "json"],
+                env=self._environment,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                encoding="utf-8",
+                errors="replace",
+                timeout=START_SECONDS,
+                start_new_session=True,
+            )
             answer = dict(json.loads(done.stdout, strict=False))
+        except subprocess.TimeoutExpired:
+            answer = {"error-message": f"no answer in {START_SECONDS} seconds"}
         except ValueError:
             answer = {"error-message": done.stdout + done.stderr}
         if not answer.get("success"):
-            raise FedcdError(f"`flwr {arguments[0]}` failed: {answer.get('error-message')}")
-        return answer
+            raise FedcdError(f"`flwr run` failed: {answer.get('error-message')}")
+        return int(answer["run-id"])
 
-    def submit(self, app: Path, run_config: Mapping[str, Any], options: Sequence[str] = ()) -> str:
-        """Start a run and return its id."""
-        overrides = self._home / "run-config.toml"  # A file, as the flag cannot quote every text.
-        overrides.write_text(tomli_w.dumps(run_config), "utf-8")
-        return str(self.ask("run", str(app), "--run-config", str(overrides), *options)["run-id"])
-
-    def follow(self, run_id: str, on_line: Callable[[str], None]) -> None:
-        """Pass on a run's log until it ends, and raise unless it completed."""
+    def _follow(self, run_id: int, on_line: Callable[[str], None]) -> None:
         lines: list[str] = []
+        deadline = time.monotonic() + max(self._patience, START_SECONDS)
         while True:
-            with contextlib.closing(self._log(run_id)) as log:
-                for line in islice(log, len(lines), None):
+            # A stream that ends may merely have broken. The next one starts from the beginning.
+            seen = 0
+            for line in self._log(run_id):
+                if line is None:
+                    if self._api.status(run_id).stage != "running" and time.monotonic() > deadline:
+                        break
+                elif (seen := seen + 1) > len(lines):
                     lines.append(line)
                     on_line(line)
-            # `flwr` exits with 0 whatever became of the run, even if the stream merely broke.
-            run = self.ask("ls", "--run-id", run_id)["runs"][0]
-            if run["status"].startswith("finished"):
+            status = self._api.status(run_id)
+            if status.stage == "finished":
                 break
-        if run["status"] != "finished:completed":
-            ending = [f"The run ended as {run['status']}. {run['status-details']}", *lines[-30:]]
+            if status.stage != "running" and time.monotonic() > deadline:
+                raise FedcdError("The SuperLink did not start the run. Its own log may say why.")
+            time.sleep(_STATUS_SECONDS)
+        if status.ending != "completed":
+            ending = [f"The run ended as {status.ending}. {status.details}", *lines[-_LAST_LINES:]]
             raise announced_error(lines) or FedcdError("\n".join(ending))
 
-    def _log(self, run_id: str) -> Generator[str, None, None]:
-        with subprocess.Popen(
-            [program("flwr"), "log", run_id, "--stream"],
-            env=self._environment,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            encoding="utf-8",
-            errors="replace",
-        ) as stream:
+    def _log(self, run_id: int) -> Iterator[str | None]:
+        """The lines of a run's log as they come, and None for every while that it is silent."""
+        pieces: queue.SimpleQueue[str | None] = queue.SimpleQueue()
+
+        def read() -> None:
             try:
-                for line in stream.stdout or ():
-                    yield line.rstrip("\n")
+                with contextlib.suppress(FedcdError, ValueError):
+                    for piece in self._api.log(run_id):
+                        pieces.put(piece)
             finally:
-                stream.kill()
+                pieces.put(None)
+
+        threading.Thread(target=read, daemon=True).start()
+        unfinished = ""
+        while True:
+            try:
+                if (piece := pieces.get(timeout=_STATUS_SECONDS)) is None:
+                    return
+                *whole, unfinished = (unfinished + piece).split("\n")
+                yield from whole
+            except queue.Empty:
+                yield None
 
 
 @contextlib.contextmanager
@@ -158,6 +201,11 @@ def simulation_link(
     home: Path, cwd: Path, variables: Mapping[str, str] | None = None
 ) -> Iterator[Control]:
     """A SuperLink on loopback that runs apps on Ray. `variables` are added to its environment."""
+    if find_spec("ray") is None:
+        raise FedcdError(
+            "A simulation needs Ray, which is not installed, and has no release for some systems. "
+            "The local engine gives the same graph."
+        )
     port, log = free_port(), home / "superlink.log"
     command = [program("flower-superlink"), "--insecure", "--simulation"]
     command += ["--host", "127.0.0.1", "--port", str(port)]

@@ -38,5 +38,5 @@ def run_ray(
         }
         with simulation_link(home, home, variables) as control:
             app = write_app(home / "app")
-            control.follow(control.submit(app, config, federation_options(len(sources))), relay)
+            control.run(app, config, relay, federation_options(len(sources)))
             return Result.load(result_file)

@@ -46,7 +46,11 @@ def _finder(entries: Mapping[str, T]) -> Callable[[str], T | None]:
 class Cells:
     """One variable at one site, after missing codes and recoding."""
 
-    def __init__(self, name: str, column: Column, table: Table, study: Study) -> None:
+    def __init__(
+        self, name: str, column: Column, table: Table, study: Study, tolerated: int = 0
+    ) -> None:
+        """A value that contradicts the study is missing if at most `tolerated` rows hold it."""
+        self._tolerated = tolerated
         self.name, self.column = name, column
         self.spec: VariableSpec = study.spec(name)
         self._origin, self._lines = table.origin, table.lines
@@ -132,7 +136,7 @@ class Cells:
         codes = [MISSING if label is None else find(label) for label in self.labels()]
         wrong = [place for place, code in enumerate(codes) if code is None]
         self._refuse(wrong, "is not one of the levels", "levels, missing or recode")
-        return np.array(codes, np.uint8)
+        return np.array([MISSING if code is None else code for code in codes], np.uint8)
 
     def encode(self, variable: Variable) -> NDArray[np.uint8]:
         """Each row's level of the agreed variable."""
@@ -145,7 +149,7 @@ class Cells:
         return np.where(np.isnan(numbers), MISSING, bins).astype(np.uint8).take(self.column.index)
 
     def _refuse(self, wrong: list[int], what: str, keys: str) -> None:
-        if not wrong:
+        if not (wrong := [place for place in wrong if self.counts[place] > self._tolerated]):
             return
         rows = np.flatnonzero(np.isin(self.column.index, wrong))
         shown = [
@@ -162,7 +166,7 @@ class Cells:
         )
 
 
-def select(table: Table, study: Study) -> tuple[dict[str, Cells], list[str]]:
+def select(table: Table, study: Study, tolerated: int = 0) -> tuple[dict[str, Cells], list[str]]:
     """A table's variables, by `name_key`, and the columns that the study leaves out."""
     declared = {
         name_key(alias): name
@@ -183,5 +187,5 @@ def select(table: Table, study: Study) -> tuple[dict[str, Cells], list[str]]:
                 f"{table.origin}: the columns {twin.column.name!r} and {column.name!r} both stand "
                 f"for {name!r}. Remove one of them, or its alias in the study."
             )
-        variables[name_key(name)] = Cells(name, column, table, study)
+        variables[name_key(name)] = Cells(name, column, table, study, tolerated)
     return variables, unused

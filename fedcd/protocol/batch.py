@@ -79,6 +79,17 @@ class Batch:
     def cells(self) -> Ints:
         return self.shapes[:, 0] * self.shapes[:, 1] * self.shapes[:, 2]
 
+    def variables_of_queries(self) -> tuple[Ints, Ints]:
+        """Pairs of a query and one of its variables, `also` included, as two arrays."""
+        candidates = self.groups[:, 2]
+        group = np.repeat(np.arange(len(self.groups)), candidates)
+        shared = 1 + self.groups[group, :2].sum(axis=1)
+        nth_candidate = np.arange(len(self)) - (np.cumsum(candidates) - candidates)[group]
+        query = np.repeat(np.arange(len(self)), shared + 1)
+        place = np.arange(len(query)) - (np.cumsum(shared + 1) - shared - 1)[query]
+        place += (place == shared[query]) * nth_candidate[query]
+        return query, self.variables[self.starts[group][query] + place]
+
     def check(self) -> None:
         """Raise ValueError unless every index is in range and every size within its limit."""
         groups, variables = self.groups, self.variables

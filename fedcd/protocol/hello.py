@@ -2,17 +2,16 @@
 
 from pydantic import Field
 
-from fedcd.protocol.base import Answer, Request
-
-_HEX_32_BYTES = r"^[0-9a-f]{64}$"
+from fedcd.protocol.base import Answer, HexKey, Request, Voucher
 
 
 class Greeting(Answer):
     version: str = Field(max_length=40)
-    public_key: str = Field(pattern=_HEX_32_BYTES)
+    public_key: HexKey
     """A new X25519 key, from which this site's masks derive until the next Hello."""
-    fingerprint: str = Field(pattern=_HEX_32_BYTES)
+    fingerprint: HexKey
     """Changes with the file and the policy. It is keyed, so it confirms no guess at either."""
+    voucher: Voucher
 
 
 class Hello(Request):

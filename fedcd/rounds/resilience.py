@@ -90,7 +90,9 @@ class Resilience:
     def _stamped(self, request: Request) -> Request:
         if not self._masked:
             return request
-        keys = {site: greeting.public_key for site, greeting in self._greetings.items()}
-        return request.model_copy(
-            update={"masking": Masking(keys=keys, number=next(self._numbers))}
+        masking = Masking(
+            keys={site: greeting.public_key for site, greeting in self._greetings.items()},
+            vouchers={site: greeting.voucher for site, greeting in self._greetings.items()},
+            number=next(self._numbers),
         )
+        return request.model_copy(update={"masking": masking})

@@ -8,12 +8,15 @@ A block holds many items end to end, such as the thousands of tables of one roun
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from itertools import chain
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fedcd.core.native import Ints
+from fedcd.core.schema import Schema
+from fedcd.protocol.base import Holdings, Voucher
 from fedcd.protocol.setup import ColumnProfile
 
 Lengths = Ints | Sequence[int] | int
@@ -21,6 +24,28 @@ Lengths = Ints | Sequence[int] | int
 
 NO_COUNT = np.iinfo(np.int64).max
 """Stands for the smallest count of an item in which nothing was counted."""
+
+
+@dataclass(frozen=True)
+class Members:
+    """Which variables the rows behind each item must hold, as pairs of an item and a variable."""
+
+    names: Sequence[str]
+    items: Ints
+    variables: Ints
+    """Places in `names`."""
+    any_hole_deletes: bool = False
+    """Whether a hole in some other variable may cost a site a row too, as under IPW."""
+
+    @classmethod
+    def of(cls, schema: Schema, each: Sequence[Sequence[int]]) -> Self:
+        items = np.repeat(np.arange(len(each)), np.array(list(map(len, each)), np.int64))
+        variables = np.fromiter(chain.from_iterable(each), np.int64)
+        return cls([variable.name for variable in schema], items, variables)
+
+    def totals(self, of_variables: NDArray[Any], items: int) -> NDArray[Any]:
+        """For each item, the sum of a figure over its variables."""
+        return np.bincount(self.items, of_variables[self.variables], items)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +63,9 @@ class Basis:
 
     It is a function because only a table that goes in clear needs it, and it can cost a recount.
     """
+    members: Callable[[], Members] | None = None
+    """Lets the site tell where it is alone in a masked sum. Without it, the site is sure of another
+    only if that has enough rows with every variable of the request."""
 
 
 def smallest_counts(cells: NDArray[Any], lengths: Lengths | None = None) -> Ints:
@@ -134,6 +162,15 @@ class Profiles:
 
 
 @dataclass(frozen=True)
+class SignedHoldings:
+    """The same numbers of values, for the other sites. They are signed once they are rounded."""
+
+    field: str
+    holdings: Holdings
+    sign: Callable[[Holdings], Voucher]
+
+
+@dataclass(frozen=True)
 class Notices:
     """Sentences about the file, of which some name a customary code for missing."""
 
@@ -161,5 +198,5 @@ class Causes:
 
 
 Summed = Statistics | Score | DeclinedItems | RulesApplied
-InClear = Fact | Labels | Profiles | Notices | OwnFigures | Causes
+InClear = Fact | Labels | Profiles | SignedHoldings | Notices | OwnFigures | Causes
 Block = Summed | InClear

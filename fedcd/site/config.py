@@ -8,13 +8,15 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from fedcd.core.errors import InputError
 from fedcd.core.file_options import FileOptions
-from fedcd.core.files import write_atomically
+from fedcd.core.files import user_path, write_atomically
 from fedcd.core.validation import load_toml
 from fedcd.reading.table import Table
+from fedcd.site.peers import PEERS_FORMAT, Peers, PeersFile, load_private_key
 from fedcd.site.policy import Policy
 from fedcd.site.sources import FileSource
 
 SITE_FORMAT = 1
+_FIRST_FILE_OPTIONS = ("columns", "header_row", "delimiter", "decimal", "encoding", "sheet")
 
 
 class SiteConfig(BaseModel):
@@ -26,6 +28,11 @@ class SiteConfig(BaseModel):
     name: str = Field(min_length=1, max_length=200)
     data: Path
     audit_log: Path = Path("audit.jsonl")
+    superlink: str | None = None
+    """The coordinator's address, for `fedcd node`."""
+    node_key: Path = Path("node.key")
+    peers: Path | None = None
+    """The file of pinned keys. Without this setting, the site takes the keys that it is sent."""
     file: FileOptions = FileOptions()
     policy: Policy = Policy()
 
@@ -34,19 +41,28 @@ class SiteConfig(BaseModel):
         """Read a site file. The paths in it are relative to its folder."""
         config = load_toml(cls, path, SITE_FORMAT)
         folder = path.absolute().parent
-        paths = {"data": folder / config.data, "audit_log": folder / config.audit_log}
-        return config.model_copy(update=paths)
+        paths = {key: getattr(config, key) for key in ("data", "audit_log", "node_key", "peers")}
+        return config.model_copy(
+            update={key: folder / user_path(own) for key, own in paths.items() if own}
+        )
+
+    def load_peers(self) -> Peers:
+        own_key = load_private_key(self.node_key) if self.node_key.exists() else None
+        if self.peers is None:
+            return Peers(own_key)
+        if not self.peers.exists():
+            return Peers(own_key, pinned={})
+        return Peers(own_key, load_toml(PeersFile, self.peers, PEERS_FORMAT).sites)
 
     def read(self, options: FileOptions) -> Table:
         """The site's table. `options` come from the study, and are mostly not trusted.
 
-        Another header row would turn a patient's values into column names, and other column names
-        would get round the policy's list of variables.
+        Another header row would turn a patient's values into column names. Other column names
+        would get round the policy and the screening, or set one site's share of a sum apart.
         """
         own = self.file.model_dump(exclude_none=True)
-        may_name = self.policy.variables is None and not own.keys() & {"columns", "header_row"}
         for key, value in options.model_dump(exclude_none=True).items():
-            if key == "decimal" or (key == "columns" and may_name):
+            if key == "decimal":
                 own.setdefault(key, value)
             elif key not in own:
                 raise InputError(
@@ -56,7 +72,10 @@ class SiteConfig(BaseModel):
         return FileSource(self.data).read(FileOptions(**own))
 
     def fingerprint(self) -> bytes:
-        return FileSource(self.data).fingerprint() + self.file.model_dump_json().encode()
+        # Checkpoints hold this, so an option of a later release counts only where it is set.
+        counted = {*_FIRST_FILE_OPTIONS, *self.file.model_dump(exclude_defaults=True)}
+        options = self.file.model_dump_json(include=counted)
+        return FileSource(self.data).fingerprint() + options.encode()
 
     def secret(self) -> bytes:
         """The key of the site's data fingerprints. It is made on first use, beside the log."""

@@ -17,10 +17,11 @@ from fedcd.core.text import counted, name_key
 from fedcd.prepare.cells import Cells, select
 from fedcd.prepare.events import with_derived_events
 from fedcd.prepare.screening import profile
-from fedcd.protocol.setup import ColumnProfile
+from fedcd.protocol.setup import ColumnProfile, Withheld
 from fedcd.protocol.wire import Packet
 from fedcd.reading.table import Column, Table
-from fedcd.site.policy import Policy, refusal
+from fedcd.site.policy import OPEN, Policy, refusal
+from fedcd.site.rare_values import raw_profile, steady_profile, without_rare_values
 from fedcd.site.sources import Source
 
 Memory = MutableMapping[str, Packet]
@@ -40,15 +41,21 @@ class SiteData:
     """The file is read only when something is needed that memory does not hold."""
 
     def __init__(
-        self, name: str, source: Source, policy: Policy, study: Study, memory: Memory
+        self,
+        name: str,
+        source: Source,
+        policy: Policy,
+        study: Study,
+        memory: Memory,
+        unshared: frozenset[str] = frozenset(),
     ) -> None:
-        self.name, self.policy, self.study = name, policy, study
+        """`unshared` are variables that it leaves out, as no other site in the sum holds them."""
+        self.name, self.policy, self.study, self.unshared = name, policy, study, unshared
         self._source, self._memory = source, memory
         self._objects: dict[str, tuple[object, Any]] = {}
 
     @cached_property
-    def table(self) -> Table:
-        """The columns that the policy allows, and the site variable if the study has one."""
+    def _file(self) -> Table:
         table = self._source.read(self.study.file_options(self.name))
         if table.rows < self.policy.min_rows:
             raise refusal(
@@ -56,26 +63,83 @@ class SiteData:
                 "any answer from a table this small",
                 ["leave the site out of the federation", "ask it to lower the limit"],
             )
-        columns = [column for column in table.columns if self.policy.allows(column.name)]
-        notices = list(table.notices)
-        if held := len(table.columns) - len(columns):
-            notices.append(f"its policy (variables) holds back {counted(held, 'column')}.")
-        if (least := self.policy.min_rows) > 1:
+        return table
+
+    @cached_property
+    def _raw_profiles(self) -> dict[str, ColumnProfile]:
+        allowed = (column for column in self._file.columns if self.policy.allows(column.name))
+        return {column.name: raw_profile(column, self._file) for column in allowed}
+
+    @cached_property
+    def withheld(self) -> dict[str, Withheld]:
+        """What each column holds that a site with a policy keeps back, whatever the study says."""
+        if self.policy is OPEN:
+            return {}
+        unscreened = set(map(name_key, self.policy.unscreened))
+        return {
+            name: kind
+            for name, raw in self._raw_profiles.items()
+            if (kind := raw.withheld or raw.suspected) and name_key(name) not in unscreened
+        }
+
+    @cached_property
+    def table(self) -> Table:
+        """The columns that the policy allows, and the site variable if the study has one.
+
+        A withheld column is emptied here, so that nothing later can depend on its values.
+        """
+        table, policy = self._file, self.policy
+        first = np.zeros(table.rows, np.uint8)
+        barred = [column.name for column in table.columns if not policy.allows(column.name)]
+        columns = [
+            Column(column.name, ("",), first) if column.name in self.withheld else column
+            for column in table.columns
+            if column.name not in barred
+        ]
+        private = [repr(name) for name in (*barred, *self.withheld)]
+        notices = [text for text in table.notices if not any(name in text for name in private)]
+        if barred:
+            notices.append(f"its policy (variables) holds back {counted(len(barred), 'column')}.")
+        if (least := policy.min_rows) > 1:
             notices.append(f"its policy (min_rows) has it abstain where it has under {least} rows.")
-        if self.study.site_variable:
-            columns.append(
-                Column(self.study.site_variable, (self.name,), np.zeros(table.rows, np.uint8))
+        if (least := policy.min_count) > 1:
+            notices.append(
+                f"its policy (min_count) reads a value as missing if under {least} rows hold it "
+                "and it fits no level or number. `fedcd check` at the site lists any such value."
             )
+        if self.study.site_variable:
+            columns.append(Column(self.study.site_variable, (self.name,), first))
         allowed = replace(table, columns=tuple(columns), notices=tuple(notices))
         return with_derived_events(allowed, self.study)
 
+    def select(self, table: Table, tolerated: int = 0) -> tuple[dict[str, Cells], list[str]]:
+        return select(table, self.study, tolerated)
+
     @cached_property
     def selection(self) -> tuple[dict[str, Cells], list[str]]:
-        return select(self.table, self.study)
+        """The variables by `name_key`, and the columns that the study leaves out."""
+        return self.select(self.table, tolerated=self.policy.min_count - 1)
+
+    @cached_property
+    def common(self) -> dict[str, Cells]:
+        """The variables without their rare values. All that a site says in words rests on these."""
+        if (least := self.policy.min_count) == 1:
+            return self.selection[0]
+        columns = tuple(without_rare_values(column, least) for column in self.table.columns)
+        return self.select(replace(self.table, columns=columns))[0]
 
     @cached_property
     def profiles(self) -> dict[str, ColumnProfile]:
-        return {key: profile(cells) for key, cells in self.selection[0].items()}
+        return {key: self._profile(key, cells) for key, cells in self.selection[0].items()}
+
+    def _profile(self, key: str, cells: Cells) -> ColumnProfile:
+        column = cells.column.name
+        if column in self.withheld or key in self.unshared:
+            kind = self.withheld.get(column)
+            return ColumnProfile(name=cells.name, observed=0, numbers=0, words=0, withheld=kind)
+        if self.policy is OPEN or column not in self._raw_profiles:
+            return profile(cells)
+        return steady_profile(self._raw_profiles[column], self.common[key], self.table)
 
     def cells(self, variable: str) -> Cells | None:
         """The values of a variable that may be used, or None if this site has none to offer."""
@@ -91,7 +155,9 @@ class SiteData:
 
     def recall(self, slot: str, key: Key, compute: Callable[[], Packet]) -> Packet:
         """The arrays in `slot` if they were computed for this key and study, or else new ones."""
-        stamp = np.frombuffer(digest([self.study, self.policy, *key]), np.uint8)
+        stamp = np.frombuffer(
+            digest([self.study, self.policy, *sorted(self.unshared), *key]), np.uint8
+        )
         kept = self._memory.get(slot)
         if kept is None or not np.array_equal(kept[0], stamp):
             self._memory[slot] = kept = [stamp, *compute()]
@@ -111,16 +177,6 @@ class SiteData:
     def _encode(self, schema: Schema) -> Bytes2:
         codes = np.full((len(schema), self.table.rows), MISSING, np.uint8)
         for place, variable in enumerate(schema):
-            if variable.continuous or not (cells := self.cells(variable.name)):
-                continue
-            try:
+            if not variable.continuous and (cells := self.cells(variable.name)):
                 codes[place] = cells.encode(variable)
-            except InputError:
-                if variable.cuts is not None or self.policy.min_count == 1:
-                    raise
-                raise refusal(
-                    f"min_count = {self.policy.min_count}",
-                    f"naming a rare level of {variable.name!r}, which no other site named",
-                    ["declare the levels in the study file", "ask the site to lower it"],
-                ) from None
         return codes

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from fedcd.core.schema import cardinalities
 from fedcd.protocol.analysis import Corrected
 from fedcd.protocol.batch import Batch, Group
 from fedcd.protocol.families import Weighting
-from fedcd.site.blocks import Basis, smallest_counts
+from fedcd.site.blocks import Basis, Members, smallest_counts
 from fedcd.site.counting import Counter
 from fedcd.site.view import View
 
@@ -47,7 +47,8 @@ def count_families(view: View, request: Corrected) -> tuple[list[Floats], Basis]
         return np.minimum(smallest_counts(np.concatenate(plain), request.cells), deleted)
 
     tables, rows = count(weigh=True)
-    return tables, Basis(rows, np.array(list(map(len, families))), smallest=smallest)
+    sizes, members = np.array(list(map(len, families))), partial(Members.of, request.variables)
+    return tables, Basis(rows, sizes, smallest=smallest, members=partial(members, families))
 
 
 def _counter(view: View, request: Corrected) -> Counter:

@@ -4,22 +4,25 @@ import hmac
 import logging
 import secrets
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from fedcd.core.errors import FedcdError, InputError, ProtocolError, RoundFailed
+from fedcd.core.study import Study
 from fedcd.core.version import VERSION
-from fedcd.protocol.base import Answer, Refusal, Reply, Request
+from fedcd.protocol.base import Answer, Holdings, Refusal, Reply, Request
 from fedcd.protocol.hello import Hello
 from fedcd.protocol.together import Together
 from fedcd.protocol.wire import Packet, decode, encode, packet_digest, packet_size
 from fedcd.site.answers import ANSWERS
 from fedcd.site.audit import AuditLog
-from fedcd.site.blocks import Block, Fact
-from fedcd.site.data import Memory, SiteData, digest
+from fedcd.site.blocks import Block, Fact, SignedHoldings
+from fedcd.site.data import Memory, SiteData
 from fedcd.site.masking import Masks, new_key
-from fedcd.site.policy import LEAST_MASKED_SITES, OPEN, Policy, releasable
+from fedcd.site.peers import Company, Peers
+from fedcd.site.policy import LEAST_MASKED_SITES, OPEN, Policy, refusal, releasable, study_digest
 from fedcd.site.release import Disclosure, Part, Released, release
 from fedcd.site.sources import Source
 from fedcd.site.view import View
@@ -36,10 +39,12 @@ class Site:
         policy: Policy = OPEN,
         audit: AuditLog | None = None,
         secret: bytes | None = None,
+        peers: Peers | None = None,
     ) -> None:
         """`memory` is given where the process may end, and the file change, between rounds."""
         self.name, self._source, self._policy, self._audit = name, source, policy, audit
         self._secret = secret or secrets.token_bytes(32)
+        self._peers = peers or Peers()
         self._memory: Memory = {} if memory is None else memory
         self._file_may_change = memory is not None
         self._data: SiteData | None = None
@@ -56,7 +61,8 @@ class Site:
             encoded = encode(reply)
         try:
             if self._audit:
-                self._audit.append(_entry(request, packet, reply, encoded, disclosure))
+                entry = _entry(request, packet, reply, encoded, disclosure)
+                self._audit.append({**entry, "peers_pinned": bool(self._peers.pinned)})
         except Exception:
             _LOG.exception("Site %s could not log an answer.", self.name)
             reason = "It cannot write its audit log, and releases nothing until it can."
@@ -72,41 +78,77 @@ class Site:
         return Refusal(site=self.name, reason=reason, bad_input=bad_input, retry=retry)
 
     def _answer(self, request: Request, packet: Packet) -> Released:
+        self._check_approved(request.study)
         if self._file_may_change:
             self._check_unchanged()
-        masking = request.masking
-        masks = Masks(self.name, masking, packet_digest(packet), self._memory) if masking else None
-        # A table by site, or a sum to which only one site adds, is that site's table in clear.
-        hidden = masking is not None and len(masking.keys) >= LEAST_MASKED_SITES
-        hidden = hidden and not request.study.site_variable
-        parts = []
+        masks = company = None
+        if masking := request.masking:
+            company = self._peers.company(self.name, masking, study_digest(request.study))
+            masks = Masks(self.name, masking, packet_digest(packet), self._memory)
+            # A table by site is that site's table in clear.
+            if len(masking.keys) < LEAST_MASKED_SITES or request.study.site_variable:
+                company = None
+        data, parts = self._open(request, company), []
         for part in request.parts() if isinstance(request, Together) else [request]:
-            masked = hidden and part.sample.site is None and part.sample.without is None
+            # So is a sum to which only one site is asked to add, or all but one.
+            own = company if part.sample.site is None and part.sample.without is None else None
+            view = View(data, part.sample, masked=own is not None)
             asked = part.sample.site in (None, self.name) and part.sample.without != self.name
-            parts.append(Part(part, self._compute(part, masked) if asked else None, masked))
+            parts.append(Part(part, self._compute(view, part) if asked else None, own))
         return release(self.name, self._policy, parts, masks)
 
-    def _compute(self, request: Request, masked: bool) -> Sequence[Block]:
+    def _check_approved(self, study: Study) -> None:
+        approved = self._policy.studies
+        if approved is not None and (asked := study_digest(study)) not in approved:
+            raise refusal(
+                "studies",
+                f"the study with the digest {asked}",
+                ["submit a study that it has approved", "send it this one to read and approve"],
+            )
+
+    def _open(self, request: Request, company: Company | None) -> SiteData:
+        """The site's rows, less the variables of which a masked sum would be its table alone."""
+        unshared: frozenset[str] = frozenset()
+        own = request.masking.vouchers.get(self.name) if request.masking else None
+        shared = company.shared_variables() if company else None
+        if own and shared is not None and "tables" not in self._policy.release:
+            unshared = frozenset(own.holdings.values) - shared
+        data = self._data
+        if data is None or (data.study, data.unshared) != (request.study, unshared):
+            data = self._data = SiteData(
+                self.name, self._source, self._policy, request.study, self._memory, unshared
+            )
+        return data
+
+    def _compute(self, view: View, request: Request) -> Sequence[Block]:
         if isinstance(request, Hello):
-            return self._greeting()
+            return self._greeting(view.data)
         if type(request) not in ANSWERS:
             raise ProtocolError("The request is of no kind that this site answers.")
-        if self._data is None or self._data.study != request.study:
-            self._data = SiteData(
-                self.name, self._source, self._policy, request.study, self._memory
-            )
-        return ANSWERS[type(request)](View(self._data, request.sample, masked), request)
+        return ANSWERS[type(request)](view, request)
 
-    def _greeting(self) -> list[Block]:
-        state = self._source.fingerprint() + digest([self._policy])
+    def _greeting(self, data: SiteData) -> list[Block]:
+        least = self._policy.min_rows
+        usable = {key: p for key, p in data.profiles.items() if not p.withheld}
+        holdings = Holdings(
+            study=study_digest(data.study),
+            rows=data.table.rows,
+            min_rows=least,
+            values={key: p.observed for key, p in sorted(usable.items()) if p.observed >= least},
+        )
+        run_key = new_key(self._memory)
         return [
             Fact("version", VERSION),
-            Fact("public_key", new_key(self._memory)),
-            Fact("fingerprint", hmac.digest(self._secret, state, "sha256").hex()),
+            Fact("public_key", run_key),
+            Fact("fingerprint", hmac.digest(self._secret, self._state(), "sha256").hex()),
+            SignedHoldings("voucher", holdings, partial(self._peers.vouch, self.name, run_key)),
         ]
 
+    def _state(self) -> bytes:
+        return self._source.fingerprint() + self._policy.fingerprint()
+
     def _check_unchanged(self) -> None:
-        state = np.frombuffer(self._source.fingerprint() + digest([self._policy]), np.uint8)
+        state = np.frombuffer(self._state(), np.uint8)
         if not np.array_equal(self._memory.setdefault("fingerprint", [state])[0], state):
             for slot in set(self._memory) - {"fingerprint"}:
                 del self._memory[slot]
@@ -123,6 +165,7 @@ def _entry(
     return {
         "request": type(request).__name__ if request else "malformed",
         "asked": request.summary() if request else "",
+        "study": study_digest(request.study) if request else "",
         "variables": sorted(
             {v for part in request.parts() for v in part.names()} if request else ()
         ),
@@ -133,6 +176,7 @@ def _entry(
         "in_clear": reply.model_dump(mode="json", exclude={"sums"}),
         "numbers": len(reply.sums) if isinstance(reply, Answer) else 0,
         "abstentions": shown.abstentions,
+        "perhaps_alone": shown.perhaps_alone,
         "bytes": packet_size(encoded),
         "reply_sha256": packet_digest(encoded).hex(),
     }

@@ -38,8 +38,6 @@ class Masks:
             raise RoundFailed("It has been restarted, and no longer has its key for this run.")
         if masking.number <= stored[1][0]:
             raise ProtocolError("The request repeats a number, so its masks would be reused.")
-        if len(set(masking.keys.values())) < len(masking.keys):
-            raise ProtocolError("Two sites have the same key.")
         memory["masking"] = [stored[0], np.array([masking.number])]
         try:
             secrets = {
@@ -49,6 +47,10 @@ class Masks:
             }
         except ValueError:
             raise ProtocolError("Another site's key is not valid.") from None
+        # Different bytes can stand for one key, so it is the secrets that are compared. Two equal
+        # ones would make two masks that cancel each other.
+        if len({key.exchange(key.public_key()), *secrets.values()}) < len(masking.keys):
+            raise ProtocolError("Two sites have the same key.")
         # The digest covers the number, the roster and the question. So even a site whose memory
         # was rolled back never puts one mask on two different answers.
         self._streams = [

@@ -1,17 +1,26 @@
 """A site's own rules on what may leave it. Nothing that the coordinator sends can change them."""
 
+import hashlib
+import json
 from collections.abc import Sequence
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from fedcd.core.errors import InputError
 from fedcd.core.limits import MAX_VARIABLES
+from fedcd.core.study import Study
 from fedcd.core.text import name_key
 from fedcd.prepare.cells import CellError
 
 LEAST_MASKED_SITES = 3
 """With two sites, either could subtract its own answer from the sum."""
+_FIRST_RULES = ("variables", "min_rows", "min_count", "max_family", "release")
+_HEX = r"^[0-9a-f]{64}$"
+
+Digest = Annotated[
+    str, BeforeValidator(lambda text: str(text).strip().lower()), Field(pattern=_HEX)
+]
 
 
 class Policy(BaseModel):
@@ -25,6 +34,19 @@ class Policy(BaseModel):
     min_count: int = Field(default=3, ge=1, strict=True)
     max_family: int = Field(default=12, ge=1, strict=True)
     release: tuple[Literal["scores", "masked", "tables"], ...] = ("scores", "masked")
+    unscreened: tuple[str, ...] = ()
+    """The columns that may be used although they look like identifiers, dates or free text."""
+    lone_sums: Literal["log", "withhold"] = "log"
+    """What becomes of a masked statistic to which perhaps no other site adds."""
+    studies: tuple[Digest, ...] | None = None
+    """The digests of the studies that the site has approved. None approves any."""
+
+    def fingerprint(self) -> bytes:
+        """Changes with any rule that shapes an answer. A checkpoint holds it, so a rule that was
+        added since the first release counts only where it is set."""
+        later = {name for name in type(self).model_fields if name not in _FIRST_RULES}
+        unset = {name for name in later if getattr(self, name) == getattr(Policy(), name)}
+        return hashlib.sha256(self.model_dump_json(exclude={"studies", *unset}).encode()).digest()
 
     def allows(self, column: str) -> bool:
         return self.variables is None or name_key(column) in map(name_key, self.variables)
@@ -34,6 +56,21 @@ OPEN = Policy(
     min_rows=1, min_count=1, max_family=MAX_VARIABLES, release=("scores", "masked", "tables")
 )
 """For the local and Ray engines, whose user holds all the files anyway."""
+
+
+def study_digest(study: Study) -> str:
+    """Names a study by what it says. Comments, layout and the order of keys change nothing."""
+    said = study.model_dump(mode="json", exclude_defaults=True)
+    # A run declares the site variable as categorical by itself, which makes it no other study.
+    variables = said.pop("variables", {})
+    for name in [
+        name for name in variables if name_key(name) == name_key(study.site_variable or "")
+    ]:
+        if variables[name].get("type") == "categorical":
+            del variables[name]["type"]
+        if not variables[name]:
+            del variables[name]
+    return hashlib.sha256(json.dumps([said, variables], sort_keys=True).encode()).hexdigest()
 
 
 def releasable(error: Exception, policy: Policy) -> str:

@@ -17,9 +17,10 @@ from fedcd.protocol.base import RULES, Answer, Request, Rule
 from fedcd.protocol.setup import ColumnProfile
 from fedcd.protocol.wire import Packet, encode
 from fedcd.site import blocks
-from fedcd.site.blocks import Basis, Block, Score, Statistics
+from fedcd.site.blocks import Basis, Block, Members, Score, Statistics
 from fedcd.site.masking import Masks
-from fedcd.site.policy import LEAST_MASKED_SITES, Policy, refusal
+from fedcd.site.peers import Company
+from fedcd.site.policy import LEAST_MASKED_SITES, OPEN, Policy, refusal
 
 Form = Literal["description", "masked sums", "scores", "tables"]
 """What the audit log calls an answer, from the least that one can show to the most."""
@@ -33,8 +34,8 @@ class Part(NamedTuple):
     request: Request
     blocks: Sequence[Block] | None
     """None where the request is for another site alone. This one then adds zeros."""
-    masked: bool
-    """Whether the coordinator will see the sums only within a sum over enough sites."""
+    company: Company | None
+    """The other sites in the sum, if masks hide this site's share among enough of them."""
 
 
 @dataclass
@@ -44,6 +45,8 @@ class Disclosure:
     forms: set[Form] = field(default_factory=lambda: {"description"})
     largest_family: int = 0
     abstentions: int = 0
+    perhaps_alone: int = 0
+    """The masked items to which, for all that this site can tell, no other site added."""
 
     @property
     def form(self) -> Form:
@@ -64,11 +67,11 @@ def release(site: str, policy: Policy, parts: Sequence[Part], masks: Masks | Non
     """
     disclosure, sums = Disclosure(), []
     fields: dict[str, Any] = {}
-    for request, computed, masked in parts:
+    for request, computed, company in parts:
         if computed is None:
             sums.append(np.zeros(request.sums_size(), np.int64))
             continue
-        rules, own = _Rules(policy, request, masked, disclosure), []
+        rules, own = _Rules(policy, request, company, disclosure), []
         for block in computed:
             if isinstance(block, blocks.InClear):
                 fields[block.field] = rules.in_clear(block)
@@ -77,7 +80,7 @@ def release(site: str, policy: Policy, parts: Sequence[Part], masks: Masks | Non
         if sum(map(len, own)) != request.sums_size():
             raise FedcdError("Its answer was not of the size that the request allows.")
         if request.sums_size():
-            disclosure.forms.add("masked sums" if masked else "scores")
+            disclosure.forms.add("masked sums" if company else "scores")
         sums += own
     joined = np.concatenate([np.zeros(0, np.int64), *sums])
     answer_type = parts[0].request.answer_type
@@ -88,6 +91,8 @@ def release(site: str, policy: Policy, parts: Sequence[Part], masks: Masks | Non
 class _Verdict(NamedTuple):
     """What becomes of each item of a block."""
 
+    in_clear: Flags
+    """No mask hides the site's share: there is none, or no other site can add to the sum."""
     abstains: Flags
     """The site takes no part, and sends zeros. The other sites' answers still count."""
     declines: dict[Rule, Flags]
@@ -102,20 +107,20 @@ class _Rules:
     """A policy, applied to the answer to one request."""
 
     def __init__(
-        self, policy: Policy, request: Request, masked: bool, disclosure: Disclosure
+        self, policy: Policy, request: Request, company: Company | None, disclosure: Disclosure
     ) -> None:
-        self._policy, self._request, self._masked = policy, request, masked
+        self._policy, self._request, self._company = policy, request, company
         self._disclosure = disclosure
         self._verdicts: dict[tuple[Basis, str], _Verdict] = {}
 
-    # The four rules. Each gives the items that it keeps at the site.
+    # The rules. Each gives the items that it applies to.
 
-    def _release(self, kind: str) -> bool:
+    def _release(self, kind: str, in_clear: Flags) -> Flags:
         """Only the kinds of statistic that the policy lists may leave. "tables" allows all."""
         allowed = self._policy.release
-        return not (
-            "tables" in allowed or kind in allowed or (self._masked and "masked" in allowed)
-        )
+        if "tables" in allowed or kind in allowed:
+            return np.zeros_like(in_clear)
+        return in_clear | ("masked" not in allowed)
 
     def _max_family(self, variables: Ints | int) -> Flags:
         """No statistic may depend on more than this many variables."""
@@ -128,6 +133,22 @@ class _Rules:
     def _min_count(self, counts: Ints | int) -> Flags:
         """No count below this may be shown in clear, and no label named that fewer rows hold."""
         return (np.asarray(counts) > 0) & (np.asarray(counts) < self._policy.min_count)
+
+    def _lone_sums(self, basis: Basis) -> tuple[Flags, Flags]:
+        """A masked sum to which no other site adds counts as in clear.
+
+        Gives the items that are treated so, and those in which this site may be alone.
+        """
+        company, taking_part = self._company, basis.rows > 0
+        if company is None or self._policy is OPEN:
+            return np.zeros_like(taking_part), np.zeros_like(taking_part)
+        nothing, items = np.zeros(0, np.int64), len(basis.rows)
+        unknown = Members(self._request.names(), nothing, nothing, any_hole_deletes=True)
+        members = basis.members() if basis.members else unknown
+        perhaps = taking_part & company.may_be_alone(members, items, self._request.sample)
+        if self._policy.lone_sums == "withhold":
+            return perhaps, perhaps
+        return taking_part & company.is_alone(members, items), perhaps
 
     def _rounded(self, counts: Any) -> Any:
         """Counts that go in clear without their table are rounded down to a multiple of min_count.
@@ -148,32 +169,41 @@ class _Rules:
         return self._verdicts[key]
 
     def _judge(self, basis: Basis, kind: str) -> _Verdict:
-        unlisted = np.full(len(basis.rows), self._release(kind))
+        company, optional = self._company, self._request.optional
+        alone, perhaps_alone = self._lone_sums(basis)
+        in_clear = alone | (company is None)
+
+        unlisted = self._release(kind, in_clear)
         too_wide = ~unlisted & self._max_family(basis.variables)
         allowed, involved = ~(unlisted | too_wide), basis.variables + basis.filters
         # A search can do without the few queries that only their filters take beyond the limit.
-        abstains = self._min_rows(basis.rows) | self._max_family(involved)
-        small = np.zeros_like(allowed)
-        if not self._masked and kind == "scores":
-            abstains |= self._min_count(basis.rows)
-        elif not self._masked and allowed.any():
-            small = allowed & ~abstains & self._small_cells(basis)
-        abstains &= allowed
+        abstains = allowed & (self._min_rows(basis.rows) | self._max_family(involved))
+        small = allowed & ~abstains & in_clear
+        if kind == "scores":
+            abstains, small = abstains | (small & self._min_count(basis.rows)), np.zeros_like(small)
+        elif small.any():
+            small &= self._small_cells(basis)
+        shown = allowed & ~abstains & ~small
+
         declines: dict[Rule, Flags] = {
             "release": unlisted,
             "max_family": too_wide,
             "min_count": small,
         }
-        for rule, items in declines.items():
-            if items.any() and not self._request.optional:
-                raise self._refusal(rule, kind, basis)
+        if not optional:
+            for rule, broken in declines.items():
+                # It can also do without those that break a rule only as this site is alone in them.
+                if (broken & ~alone).any():
+                    raise self._refusal(rule, kind, basis)
+            abstains = ~shown
 
-        shown, noted = allowed & ~abstains & ~small, self._disclosure
+        noted = self._disclosure
         noted.abstentions += int(abstains.sum())
         noted.largest_family = int(np.max(involved * shown, initial=noted.largest_family))
-        if kind == "tables" and not self._masked and shown.any():
-            noted.forms.add("tables")
-        return _Verdict(abstains, declines)
+        if (shown & in_clear).any():
+            noted.forms.add("scores" if kind == "scores" else "tables")
+        noted.perhaps_alone += int((shown & perhaps_alone & ~alone).sum())
+        return _Verdict(in_clear, abstains, declines)
 
     def summed(self, block: blocks.Summed, answer: Sequence[Block]) -> NDArray[np.int64]:
         """The numbers that a block adds to the sums."""
@@ -185,10 +215,10 @@ class _Rules:
             case blocks.DeclinedItems():
                 return self._verdict(block.of).declined.astype(np.int64)
             case Score():
-                rows = block.basis.rows
-                values = block.values(rows if self._masked else self._rounded(rows))
+                rows, in_clear = block.basis.rows, self._verdict(block).in_clear
+                values = block.values(np.where(in_clear, self._rounded(rows), rows))
                 return self._blanked(block, values, 0)
-            case blocks.CompletedTable() if self._policy.min_rows > 1 or self._policy.min_count > 1:
+            case blocks.CompletedTable() if self._policy is not OPEN:
                 return self.summed(self._without_rare_observed(block), answer)
             case Statistics():
                 return self._blanked(block, block.values, block.if_declined)
@@ -206,13 +236,14 @@ class _Rules:
 
         The coordinator chooses the network, and so could steer the filled cells out of the way.
         """
-        observed = block.observed()
+        observed, doubtful = block.observed(), self._disclosure.perhaps_alone
         values = block.values - observed.values + self._blanked(observed, observed.values, 0)
         basis = replace(
             block.basis,
             rows=block.basis.rows - observed.basis.rows * self._verdict(observed).abstains,
             smallest=lambda: blocks.smallest_counts(values, block.lengths),
         )
+        self._disclosure.perhaps_alone = doubtful  # The part is never seen apart from the whole.
         return blocks.CountTable(basis, values, block.lengths)
 
     def in_clear(self, block: blocks.InClear) -> object:
@@ -228,6 +259,9 @@ class _Rules:
                 }
             case blocks.Profiles():
                 return [self._rounded_profile(column) for column in block.columns]
+            case blocks.SignedHoldings():
+                values = {name: self._rounded(n) for name, n in block.holdings.values.items()}
+                return block.sign(block.holdings.model_copy(update={"values": values}))
             case blocks.Notices():
                 return block.texts(self._policy.min_count)
             case blocks.Causes():
@@ -267,9 +301,9 @@ class _Rules:
         }
         return refusal(
             f"release = {list(policy.release)}",
-            "masked sums" if self._masked else f"{kind} in clear",
+            "masked sums" if self._company else f"{kind} in clear",
             [
                 *(way for needs, way in ways.items() if needs in policy.release),
-                f'ask the site to add "{"masked" if self._masked else kind}" to `release`',
+                f'ask the site to add "{"masked" if self._company else kind}" to `release`',
             ],
         )

@@ -1,25 +1,32 @@
-"""A SuperLink, its proxy and SuperNodes as real processes on loopback, started from a kit."""
+"""A SuperLink, its proxy and the sites' nodes as real processes on loopback, from a kit."""
 
 import contextlib
+import itertools
 import json
+import os
 import shutil
+import signal
 import ssl
 import stat
 import subprocess
 import sys
+import threading
 import time
+from datetime import UTC, datetime, timedelta
 
 import httpx
 import psutil
 import pytest
-from support import ROOT, SCRIPTS, cli, clinics, learn, write_csvs
+from support import ROOT, SCRIPTS, cli, clinics, learn, marked_processes, write_csvs
 
 from fedcd import FedcdError, InputError, Result
 from fedcd.deployment.credentials import make_node_key
 from fedcd.deployment.kit import write_kit
-from fedcd.deployment.rehearsal import PROXY, SUPERLINK, has_nginx, rehearsal
+from fedcd.deployment.node import open_node
+from fedcd.deployment.rehearsal import PROXY, SUPERLINK, rehearsal
 from fedcd.engines.environment import private_home
-from fedcd.engines.flower import Control, write_app
+from fedcd.engines.flower import Control, free_port, write_app
+from fedcd.engines.flower_internals import LinkError
 from fedcd.site.config import SiteConfig
 from fedcd.site.policy import Policy
 
@@ -73,6 +80,7 @@ def test_the_heart_hospitals_over_tls_give_the_local_graph(tmp_path, heart_files
     for site in deployed.sites:
         lines = (tmp_path / "audit" / f"{site}.jsonl").read_text().splitlines()
         assert {json.loads(line)["released"] for line in lines} == {"description", "masked sums"}
+        assert all(json.loads(line)["peers_pinned"] for line in lines)
 
 
 @pytest.fixture(scope="module")
@@ -86,9 +94,21 @@ def stage(files):
         yield running
 
 
-def submit(stage, out, *flags):
+@pytest.fixture(scope="module")
+def em_edges(files):
+    return learn(files, strategy="fed-em").edges
+
+
+def submit(stage, out, *flags, **options):
     command = [sys.executable, "-m", "fedcd", "submit", stage.kit.folder, "--out", out, *flags]
-    return subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+    return subprocess.Popen(command, stderr=subprocess.PIPE, text=True, **options)
+
+
+def reach(run, round_number):
+    assert any(
+        line.startswith(f"Round {round_number}:") and "checkpoint" not in line
+        for line in run.stderr
+    )
 
 
 def finish(run):
@@ -96,9 +116,28 @@ def finish(run):
         return run.stderr.read(), run.wait()
 
 
+def eventually(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.1)
+    return condition()
+
+
+def processes_of(stage, name):
+    return psutil.Process(stage.processes[name].pid).children(recursive=True)
+
+
+def server_apps(stage):
+    found = []
+    for process in processes_of(stage, SUPERLINK):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            found += [process] * any(word.endswith("flwr-serverapp") for word in process.cmdline())
+    return found
+
+
 @deployment
-@pytest.mark.skipif(not has_nginx(), reason="nginx is not installed")
 def test_the_proxy_refuses_everything_but_the_nodes_routes(stage):
+    assert PROXY in stage.processes, "nginx is not installed"
     trust = ssl.create_default_context(cafile=stage.kit.coordinator / "ca.crt")
     with httpx.Client(
         base_url=f"https://127.0.0.1:{stage.port}", verify=trust, trust_env=False
@@ -114,29 +153,47 @@ def test_the_proxy_refuses_everything_but_the_nodes_routes(stage):
         assert passed_on.status_code < 500
         assert "nginx" not in passed_on.text
     with private_home() as home:
-        through_proxy = Control(
-            home, {**stage.kit.connection, "address": f"127.0.0.1:{stage.port}"}
-        )
+        through_proxy = {**stage.kit.connection, "address": f"127.0.0.1:{stage.port}"}
         with pytest.raises(FedcdError, match="`flwr run` failed"):
-            through_proxy.submit(write_app(home / "app"), {})
-        assert Control(home, stage.kit.connection).ask("ls")["runs"] == []
-    assert stage.processes[PROXY].poll() is None
+            Control(home, through_proxy).run(write_app(home / "app"), {}, print)
+
+
+@contextlib.contextmanager
+def running_here(node):
+    thread = threading.Thread(target=node.run)
+    thread.start()
+    try:
+        yield node
+    finally:
+        node.stop()
+        thread.join()
 
 
 @deployment
-def test_an_unregistered_node_is_refused(stage, tmp_path):
-    for name in ("ca.crt", "site.toml", "start-node.sh"):
+def test_a_node_says_why_it_is_turned_away(stage, files, tmp_path, caplog, monkeypatch):
+    for name in ("ca.crt", "site.toml"):
         shutil.copy(stage.kit.site("site0") / name, tmp_path)
     make_node_key(tmp_path)
-    stage.start("stranger", tmp_path / "start-node.sh", *stage.node_options())
-    stage.processes["stranger"].wait(120)
-    assert "Failed to activate SuperNode" in stage.log("stranger").read_text()
-    with private_home() as home:
-        assert len(Control(home, stage.kit.connection).ask("supernode", "ls")["nodes"]) == 3
+    with running_here(open_node(tmp_path / "site.toml", None)) as stranger:
+        assert eventually(lambda: "has not registered its key" in caplog.text)
+
+    ahead = datetime.now(UTC) + timedelta(seconds=90)
+    monkeypatch.setattr("flwr.supernode.node_auth_http_interceptor.now", lambda: ahead)
+    monkeypatch.setattr("time.time", ahead.timestamp)
+    with pytest.raises(LinkError, match=r"clock is about \d\d seconds ahead of the coordinator's"):
+        stranger._fleet.activate()
 
 
 @deployment
-@slow
+def test_a_node_opens_no_port_and_runs_only_once(stage):
+    assert eventually(lambda: "Connected" in stage.log("site0").read_text())
+    (node,) = processes_of(stage, "site0")
+    assert {each.status for each in node.net_connections()} == {psutil.CONN_ESTABLISHED}
+    with pytest.raises(InputError, match="already running"):
+        open_node(stage.kit.site("site0") / "site.toml", None).run()
+
+
+@deployment
 def test_a_marker_in_a_bad_cell_reaches_no_message_or_server_log(stage, files, tmp_path):
     original, marker = files["site1"].read_text(), "QZ-MARKER-71"
     (tmp_path / "s.toml").write_text("variables.sex.levels = ['female', 'male']")
@@ -146,52 +203,93 @@ def test_a_marker_in_a_bad_cell_reaches_no_message_or_server_log(stage, files, t
     finally:
         files["site1"].write_text(original)
     assert (status, "Site site1: site1.csv, column 'sex'" in log, marker in log) == (2, True, False)
-    # The SuperLink's database holds the run's log, and the audit log all text that a site sent.
+    # The audit log holds all the text that a site sent.
+    sent = (stage.kit.site("site1") / "audit.jsonl").read_bytes()
     kept = [*stage.kit.coordinator.rglob("*"), stage.log(SUPERLINK), *tmp_path.rglob("*")]
     content = b"".join(path.read_bytes() for path in kept if path.is_file())
-    assert b"column 'sex'" in content
-    assert marker.encode() not in content + (stage.kit.site("site1") / "audit.jsonl").read_bytes()
+    assert b"column 'sex'" in sent and marker.encode() not in content + sent
+    assert eventually(lambda: "copy of the rows are gone" in stage.log("site1").read_text())
 
 
-def restart_node(stage, site):
-    """Flower turns a killed node away until its last heartbeat has expired."""
-    for _ in range(10):
-        stage.start_node(site)
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            stage.processes[site].wait(25)
-            stage.kill(site)
-            continue
-        return
+@deployment
+def test_one_run_outlasts_ctrl_c_a_killed_superlink_and_a_failing_node(
+    stage, tmp_path, em_edges, monkeypatch
+):
+    flags = ("--strategy", "fed-em")
+    marked = {**os.environ, "FEDCD_TEST_MARK": str(tmp_path)}
+    run = submit(stage, tmp_path, *flags, env=marked, start_new_session=True)
+    reach(run, 4)
+    os.killpg(run.pid, signal.SIGINT)
+    log, status = finish(run)
+    assert (status, "Add --resume" in log) == (130, True), log
+    assert not marked_processes(str(tmp_path)) and eventually(lambda: not server_apps(stage), 10)
+    assert finish(submit(stage, tmp_path, *flags))[1] == 2
+
+    run = submit(stage, tmp_path, *flags, "--resume")
+    assert any("tables of completed rows" in line for line in run.stderr)
+    stage.kill(SUPERLINK)
+    log, status = finish(run)
+    assert (status, "Add --resume" in log) == (1, True), log
+    assert not (tmp_path / "result.json").exists()
+    stage.start_superlink()
+
+    run = submit(stage, tmp_path, *flags, "--resume")
+    assert any("tables of completed rows" in line for line in run.stderr)
+    stage.kill("site2")
+    # Its successor has a web proxy that is down, and gets HTTP 500 for every fifth call.
+    for name in ("http_proxy", "https_proxy"):
+        monkeypatch.setenv(name, f"http://127.0.0.1:{free_port()}")
+    send, calls, paths = httpx.HTTPTransport.handle_request, itertools.count(), set()
+
+    def flaky(transport, request):
+        paths.add(request.url.path)
+        return httpx.Response(500) if next(calls) % 5 == 4 else send(transport, request)
+
+    monkeypatch.setattr(httpx.HTTPTransport, "handle_request", flaky)
+    with running_here(open_node(stage.kit.site("site2") / "site.toml", None)):
+        log, status = finish(run)
+    stage.start_node("site2")
+    assert (status, "Trying again, with new keys" in log) == (0, True), log
+    assert Result.load(tmp_path).edges == em_edges
+    assert "/v1/fleet/pull-object" in paths and "/v1/fleet/get-fab" not in paths
 
 
-def kill_server_app(stage):
-    for process in psutil.Process(stage.processes[SUPERLINK].pid).children(recursive=True):
-        with contextlib.suppress(psutil.NoSuchProcess):
-            if any(word.endswith("flwr-serverapp") for word in process.cmdline()):
-                process.kill()
+@deployment
+def test_flowers_own_node_gives_the_same_graph(files, tmp_path):
+    study = tmp_path / "study.toml"
+    study.write_text(
+        "only_declared = true\nvariables.stage.levels = [1, 2, 3]\n"
+        "variables.outcome.levels = ['alive', 'dead']"
+    )
+    flags = ("--study", study, "--mixture", "GS", "--out", tmp_path / "out")
+    proxied = {**os.environ, "http_proxy": f"http://127.0.0.1:{free_port()}"}
+    done = cli("rehearse", files["site0"], "--node", "flower", *flags, env=proxied)
+    assert done.returncode == 0, done.stderr
+    local = learn({"site0": files["site0"]}, study=study, mixture="GS")
+    assert local.edges and Result.load(tmp_path / "out").edges == local.edges
 
 
 @deployment
 @slow
-@pytest.mark.parametrize("victim", ["site2", "ServerApp", SUPERLINK])
-def test_a_run_resumes_after_a_kill(stage, files, tmp_path, victim):
-    run = submit(stage, tmp_path)
-    assert any(line.startswith("Round 5") for line in run.stderr)
-    kill_server_app(stage) if victim == "ServerApp" else stage.kill(victim)
+@pytest.mark.parametrize("round_number", [1, 2, 3, 9])
+@pytest.mark.parametrize("victim", ["site2", PROXY, SUPERLINK, "ServerApp", "submit"])
+def test_any_process_can_be_killed_at_any_round(stage, tmp_path, em_edges, victim, round_number):
+    run = submit(stage, tmp_path, "--strategy", "fed-em")
+    reach(run, round_number)
+    if victim in ("ServerApp", "submit"):
+        (run if victim == "submit" else server_apps(stage)[0]).kill()
+    else:
+        stage.kill(victim)
+        restart = {PROXY: stage.start_proxy, SUPERLINK: stage.start_superlink}
+        restart.get(victim, lambda: stage.start_node(victim))()
     log, status = finish(run)
-    assert (status, "--resume" in log) == (1, True), log
-    assert not (tmp_path / "result.json").exists()
-    if victim == SUPERLINK:
-        stage.start_superlink()
-        time.sleep(5)
-    elif victim == "site2":
-        assert "Site site2: lost" in log
-        restart_node(stage, victim)
-
-    assert finish(submit(stage, tmp_path))[1] == 2
-    log, status = finish(submit(stage, tmp_path, "--resume", "--score", "aic"))
-    assert (status, "other settings" in log) == (2, True)
-    log, status = finish(submit(stage, tmp_path, "--resume"))
-    assert status == 0, log
-    assert log.count("taken from the checkpoint") >= 3
-    assert Result.load(tmp_path).edges == learn(files).edges
+    if victim == "submit":
+        assert eventually((tmp_path / "result.json").exists) and eventually(
+            lambda: not server_apps(stage)
+        )
+    elif victim in (SUPERLINK, "ServerApp"):
+        assert status == 1, log
+        resume = ["--resume"] * ("--resume" in log)
+        log, status = finish(submit(stage, tmp_path, "--strategy", "fed-em", *resume))
+    assert victim == "submit" or status == 0, log
+    assert Result.load(tmp_path).edges == em_edges

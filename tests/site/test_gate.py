@@ -25,6 +25,7 @@ from fedcd.site.gate import Site
 from fedcd.site.policy import Policy
 from fedcd.site.sources import FileSource
 
+DECLARED_SEX = {"levels": ["female", "male"]}
 COUNT = CountTables(
     study=Study(),
     variables=(
@@ -148,16 +149,18 @@ def test_a_site_abstains_below_its_least_rows():
         assert (sums[0], from_fixed(sums[1:]).sum()) == (rows, pytest.approx(rows))
 
 
-def test_a_rare_level_is_not_named_until_the_study_declares_it():
+def test_a_rare_level_is_missing_until_the_study_declares_it(caplog):
     frames = clinics()
     frames["site1"].loc[:1, "sex"] = "QZ"
-    with pytest.raises(
-        InputError, match=r"Site site1: .*min_count = 3.*declare the levels"
-    ) as raised:
-        run_at(sites_with(Policy(), frames), masked=True)
-    assert "QZ" not in str(raised.value)
+    result = run_at(sites_with(Policy(), frames), masked=True)
+    assert (result.missingness["overall"]["sex"], "QZ" in result.to_json()) == (2, False)
+    assert any("reads a value as missing" in notice for notice in result.notices)
     study = {"variables": {"sex": {"levels": ["female", "male", "QZ"]}}}
-    assert pairs(run_at(sites_with(Policy(), frames), masked=True, study=study)) == CLINIC_EDGES
+    result = run_at(sites_with(Policy(), frames), masked=True, study=study)
+    assert (pairs(result), result.missingness["overall"]["sex"]) == (CLINIC_EDGES, 0)
+
+    run_at(sites_with(Policy(), frames), masked=True, study={"variables": {"sex": DECLARED_SEX}})
+    assert "column 'sex', rows 1, 2: the value is not one of the levels" in caplog.text
 
 
 def test_later_rounds_neither_read_the_file_nor_learn_the_causes_again(tmp_path, monkeypatch):
@@ -220,6 +223,7 @@ def test_nothing_is_released_without_the_audit_log(tmp_path):
         ({"header_row": 2}, {}),
         ({"delimiter": "|"}, {}),
         ({"columns": ["sex", "b", "c", "d"]}, {"variables": ["sex"]}),
+        ({"columns": ["sex", "b", "c", "d"]}, {}),
     ],
 )
 def test_a_study_cannot_choose_how_a_deployed_site_reads_its_file(tmp_path, options, policy):

@@ -1,5 +1,6 @@
 """Answers to the requests that follow a search."""
 
+from collections.abc import Callable, Iterable
 from functools import partial
 
 import numpy as np
@@ -10,7 +11,6 @@ from fedcd.core.independence import edge_statistics
 from fedcd.core.native import Bytes2, Floats, Ints
 from fedcd.core.network import BayesNet
 from fedcd.core.schema import MISSING
-from fedcd.prepare.cells import Cells
 from fedcd.protocol.analysis import (
     MOMENTS,
     RISK_BINS,
@@ -29,6 +29,7 @@ from fedcd.site.blocks import (
     CountTable,
     DeclinedItems,
     Fact,
+    Members,
     OwnFigures,
     RegressionSums,
     RulesApplied,
@@ -100,30 +101,33 @@ def overview(view: View, request: Overview) -> list[Block]:
     schema, policy, codes = request.variables, view.data.policy, view.codes(request.variables)
     tables, of_tables = count_families(view, request)
     margins = tables[: len(schema)]
-    numbers = {v: view.data.cells(each.name) for v, each in enumerate(schema) if each.continuous}
+    numbers = {v: _numbers(view, each.name) for v, each in enumerate(schema) if each.continuous}
     held = np.count_nonzero(codes != MISSING, axis=1)
-    held[list(numbers)] = [cells.observed if cells else 0 for cells in numbers.values()]
+    held[list(numbers)] = list(map(len, numbers.values()))
     lacking = codes.shape[1] - held
     least_lacking = smallest_counts(lacking, 1)
 
     def smallest() -> Ints:
         return least_lacking.clip(max=np.asarray(of_tables.smallest())[: len(schema)])
 
-    of_variables = Basis(held, variables=1, smallest=smallest)
+    def each_alone(places: Iterable[int]) -> Callable[[], Members]:
+        return partial(Members.of, schema, [[place] for place in places])
+
+    of_variables = Basis(held, 1, smallest=smallest, members=each_alone(range(len(schema))))
+    measured = list(numbers)
+    of_measured = Basis(
+        held[measured], 1, smallest=lambda: least_lacking[measured], members=each_alone(measured)
+    )
     spread = np.column_stack((np.zeros_like(held), held > 0, held, list(map(_own_fit, margins))))
     declined = np.tile([name == "declined" for name in SPREAD], len(schema)).astype(np.int64)
-    moments = [to_digits(m[None]) for cells in numbers.values() for m in _moments(cells)]
+    moments = [to_digits(m[None]) for values in numbers.values() for m in _moments(values)]
     # Beside a masked sum, one site's counts would help to tell those of the others.
     counts = [own.round(6).tolist() if own.any() and not view.masked else () for own in margins]
     weighted = request.correction.weighting != "pairwise"
     return [
         *_table_blocks(request, tables, of_tables),
         CountTable(of_variables, spread.ravel(), len(SPREAD), if_declined=declined),
-        RegressionSums(
-            Basis(held[list(numbers)], variables=1, smallest=lambda: least_lacking[list(numbers)]),
-            np.array(moments, np.int64).ravel(),
-            len(MOMENTS) * DIGITS,
-        ),
+        RegressionSums(of_measured, np.array(moments, np.int64).ravel(), len(MOMENTS) * DIGITS),
         Fact("release", policy.release),
         Fact("min_rows", policy.min_rows),
         Fact("min_count", policy.min_count),
@@ -140,13 +144,17 @@ def _own_fit(counts: Floats) -> int:
     return round(float(seen @ np.log(seen / counts.sum())))
 
 
-def _moments(cells: Cells | None) -> Floats:
-    if cells is None:
-        return np.zeros(len(MOMENTS))
-    held = ~np.isnan(cells.numbers())
-    values, counts = cells.numbers()[held].clip(-_LARGEST_VALUE, _LARGEST_VALUE), cells.counts[held]
-    mean = np.average(values, weights=counts)
-    return np.array([counts.sum() * mean, counts.sum() * mean**2, counts @ (values - mean) ** 2])
+def _numbers(view: View, variable: str) -> Floats:
+    """The values of a continuous variable, sorted so that the order of the rows changes no sum."""
+    if (cells := view.data.cells(variable)) is None:
+        return np.zeros(0)
+    values = cells.numbers()[cells.column.index]
+    return np.sort(values[~np.isnan(values)]).clip(-_LARGEST_VALUE, _LARGEST_VALUE)
+
+
+def _moments(values: Floats) -> Floats:
+    rows, mean = len(values), values.mean() if len(values) else 0.0
+    return np.array([rows * mean, rows * mean**2, ((values - mean) ** 2).sum()])
 
 
 ANSWERS = {

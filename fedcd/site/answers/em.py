@@ -1,5 +1,7 @@
 """Answers to the queries of structural EM. The completed rows never leave this module."""
 
+from functools import partial
+
 import numpy as np
 
 from fedcd.core.native import Ints
@@ -7,7 +9,7 @@ from fedcd.core.schema import cardinalities
 from fedcd.protocol.batch import Batch
 from fedcd.protocol.em import CompletedTables
 from fedcd.protocol.wire import from_fixed
-from fedcd.site.blocks import Basis, Block, CompletedTable, CountTable, smallest_counts
+from fedcd.site.blocks import Basis, Block, CompletedTable, CountTable, Members, smallest_counts
 from fedcd.site.counting import Counter
 from fedcd.site.imputation import Imputer
 from fedcd.site.view import View
@@ -21,10 +23,16 @@ def completed_tables(view: View, request: CompletedTables) -> list[Block]:
     queried = np.repeat(batch.groups[:, 0], batch.groups[:, 2]) + 1 + (batch.shapes[:, 0] > 1)
     variables = np.maximum(queried, request.parent_counts.max() + 1)
 
+    def members() -> Members:
+        """Every site adds its filled rows, so only a column as it was observed can leave it out."""
+        size, (query, column) = len(request.variables), batch.variables_of_queries()
+        seen = (column >= size) & (column < 2 * size)
+        return Members([v.name for v in request.variables], query[seen], column[seen] - size)
+
     def count(queries: Batch) -> tuple[Basis, Ints, Ints]:
         tables, rows = counter.count(queries)
-        basis = Basis(rows, variables, smallest=lambda: smallest_counts(tables, batch.cells))
-        return basis, tables.astype(np.int64), batch.cells
+        smallest = partial(smallest_counts, tables, batch.cells)
+        return Basis(rows, variables, 0, smallest, members), tables.astype(np.int64), batch.cells
 
     return [CompletedTable(*count(batch), observed=lambda: CountTable(*count(_as_observed(batch))))]
 

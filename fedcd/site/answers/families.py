@@ -7,7 +7,7 @@ from fedcd.core.likelihood import likelihood_gains
 from fedcd.core.native import Floats, Ints, Ints2
 from fedcd.protocol.families import CountTables, FamilyRequest, ScoreGains
 from fedcd.protocol.wire import to_fixed
-from fedcd.site.blocks import Basis, Block, CountTable, Score, smallest_counts
+from fedcd.site.blocks import Basis, Block, CountTable, Members, Score, smallest_counts
 from fedcd.site.view import View
 
 
@@ -21,8 +21,12 @@ def _count(view: View, request: FamilyRequest) -> tuple[Floats, Basis]:
     def smallest() -> Ints:
         return smallest_counts(counter.count(batch, weighting, weigh=False)[0], batch.cells)
 
+    def members() -> Members:
+        names = [variable.name for variable in request.variables]
+        return Members(names, *batch.variables_of_queries(), any_hole_deletes=weighting == "ipw")
+
     variables = np.repeat(parents, candidates) + 2  # The child and the candidate.
-    return tables, Basis(rows, variables, np.repeat(also, candidates), smallest)
+    return tables, Basis(rows, variables, np.repeat(also, candidates), smallest, members)
 
 
 def count_tables(view: View, request: CountTables) -> list[Block]:

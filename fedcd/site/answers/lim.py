@@ -1,17 +1,19 @@
 """Answers to the queries of the linear mixed model."""
 
 import functools
-from collections.abc import Iterable
-from itertools import combinations_with_replacement
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from itertools import combinations_with_replacement, product
 
 import numpy as np
 
 from fedcd.core.exact_moments import DIGITS, to_digits
 from fedcd.core.native import Floats2, Ints, Ints2
-from fedcd.protocol.lim import Derivatives, DesignRequest, Margins, Products
+from fedcd.core.schema import Schema
+from fedcd.protocol.lim import Derivatives, DesignRequest, Margins, Products, Rows
 from fedcd.protocol.regression import ROWS
 from fedcd.protocol.wire import from_fixed
-from fedcd.site.blocks import Basis, Block, CountTable, RegressionSums, smallest_counts
+from fedcd.site.blocks import Basis, Block, CountTable, Members, RegressionSums, smallest_counts
 from fedcd.site.lim import design
 from fedcd.site.regression.kernel import LOGISTIC, MEDIAN
 from fedcd.site.regression.sums import WeightedRows, family_sums, product_sums
@@ -37,20 +39,34 @@ def _smallest_cells(
     return np.concatenate(smallest)
 
 
+def _members(schema: Schema, rows: Rows, each: Iterable[Sequence[int]]) -> Callable[[], Members]:
+    """The variables that a site's rows must hold to count in each item."""
+
+    @functools.cache
+    def members() -> Members:
+        required: dict[Rows, Sequence[int]] = {"filled": (), "complete": range(len(schema))}
+        return Members.of(schema, [required.get(rows, own) for own in each])
+
+    return members
+
+
 def margins(view: View, request: Margins) -> list[Block]:
     found = design.values(view, request.variables)
     if request.complete_rows:
         found = design.complete(found)
     pairs = _rows_of_pairs(found).ravel()
-    answer: list[Block] = [CountTable(Basis(pairs, variables=2), pairs)]
-    for variable, row in zip(request.variables, found, strict=True):
+    schema, places = request.variables, range(len(request.variables))
+    kept: Rows = "complete" if request.complete_rows else "observed"
+    of_pairs = Basis(pairs, 2, members=_members(schema, kept, product(places, places)))
+    answer: list[Block] = [CountTable(of_pairs, pairs)]
+    for place, (variable, row) in enumerate(zip(schema, found, strict=True)):
         seen = row[~np.isnan(row)]
-        rows = np.array([len(seen)])
+        basis = Basis(np.array([len(seen)]), 1, members=_members(schema, kept, [[place]]))
         if variable.continuous:
-            answer.append(RegressionSums(Basis(rows, variables=1), to_digits(seen), DIGITS))
+            answer.append(RegressionSums(basis, to_digits(seen), DIGITS))
         else:
             counts = np.bincount(seen.astype(np.int64), minlength=len(variable.levels))
-            basis = Basis(rows, variables=1, smallest=functools.partial(smallest_counts, counts))
+            basis = replace(basis, smallest=functools.partial(smallest_counts, counts))
             answer.append(CountTable(basis, counts, len(counts)))
     return answer
 
@@ -63,7 +79,9 @@ def products(view: View, request: Products) -> list[Block]:
         pairs = combinations_with_replacement(range(len(request.variables)), 2)
         return int(_smallest_cells(coded, request, ((pair, ()) for pair in pairs)).min())
 
-    basis = Basis(rows, variables=2, smallest=smallest)
+    owners = [[], *([v] for v, own in enumerate(request.layout.own) for _ in own)]
+    members = _members(request.variables, request.rows, (a + b for a in owners for b in owners))
+    basis = Basis(rows, variables=2, smallest=smallest, members=members)
     return [CountTable(basis, rows), RegressionSums(basis, sums.ravel())]
 
 
@@ -75,7 +93,8 @@ def derivatives(view: View, request: Derivatives) -> list[Block]:
     sums, _ = family_sums(sample, batch, from_fixed(request.parameters))
     rows = sums[np.cumsum(batch.lengths) - batch.lengths + ROWS]
     parents, also = batch.shapes.T
-    basis = Basis(rows, parents + 1, also, lambda: _smallest_cells(coded, request, batch))
+    members = _members(request.variables, request.rows, (own + rest for own, rest in batch))
+    basis = Basis(rows, parents + 1, also, lambda: _smallest_cells(coded, request, batch), members)
     return [RegressionSums(basis, sums, batch.lengths)]
 
 

@@ -1,12 +1,14 @@
 """Answers in the set-up rounds."""
 
+import logging
+from collections.abc import Iterator, Mapping
 from functools import partial
 
 import numpy as np
 
 from fedcd.core.errors import InputError
 from fedcd.core.limits import MAX_LEVELS
-from fedcd.core.text import label_key, toml_key
+from fedcd.core.text import label_key, listing, name_key, toml_key
 from fedcd.prepare.cells import Cells
 from fedcd.prepare.screening import sentinel_notice
 from fedcd.protocol.setup import MAX_SPELLINGS, Describe, Survey
@@ -16,6 +18,7 @@ from fedcd.site.blocks import (
     CountTable,
     Fact,
     Labels,
+    Members,
     Notices,
     Profiles,
     smallest_counts,
@@ -25,11 +28,16 @@ from fedcd.site.policy import releasable
 from fedcd.site.review import is_measurement
 from fedcd.site.view import View
 
+_LOG = logging.getLogger("fedcd.site")
 
-def problems(data: SiteData) -> list[InputError]:
-    """Every way in which the site's values contradict the study, or each other."""
+
+def problems(data: SiteData, variables: Mapping[str, Cells] | None = None) -> list[InputError]:
+    """Every way in which the site's values contradict the study, or each other.
+
+    Without `variables`, that includes the rare values which a run would read as missing.
+    """
     found = []
-    for key, cells in data.selection[0].items():
+    for key, cells in (data.select(data.table)[0] if variables is None else variables).items():
         try:
             if cells.spec.levels is not None:
                 cells.level_codes(cells.spec.levels)
@@ -46,16 +54,19 @@ def problems(data: SiteData) -> list[InputError]:
 
 def describe(view: View, request: Describe) -> list[Block]:
     data = view.data
-    if found := problems(data):
+    if found := problems(data, data.common):
         lines = [releasable(error, data.policy) for error in found]
         lines.append("`fedcd check` at the site shows the rows and their values.")
         raise InputError("\n".join(lines))
+    if data.policy.min_count > 1:
+        for error in problems(data):
+            _LOG.warning("Rare values are read as missing. %s", error)
     variables, unused = data.selection
-    usable = [cells for key, cells in variables.items() if not data.profiles[key].withheld]
+    usable = [cells for key, cells in data.common.items() if not data.profiles[key].withheld]
 
     def notices(least_rows: int) -> list[str]:
         on_values = (notice for cells in usable for notice in sentinel_notice(cells, least_rows))
-        return [*data.table.notices, *sorted(on_values)]
+        return [*data.table.notices, *_unshared_notice(data), *sorted(on_values)]
 
     return [
         Fact("rows", data.table.rows),
@@ -63,6 +74,15 @@ def describe(view: View, request: Describe) -> list[Block]:
         Fact("unused", sorted(unused)),
         Notices("notices", notices),
     ]
+
+
+def _unshared_notice(data: SiteData) -> Iterator[str]:
+    if names := [repr(c.name) for key, c in data.selection[0].items() if key in data.unshared]:
+        yield (
+            f"no other site holds {listing(names, 50)}, so masks would hide nothing of it, and "
+            'its policy (release) leaves it out. To use it, set masking = "off" with the mixture '
+            'GS, GW or LW, or ask the site to add "tables".'
+        )
 
 
 def _spellings(data: SiteData, cells: Cells) -> dict[str, int]:
@@ -77,24 +97,26 @@ def _spellings(data: SiteData, cells: Cells) -> dict[str, int]:
     return cells.frequencies
 
 
-def _counts_up_to(cells: Cells | None, cuts: tuple[float, ...]) -> CountTable:
+def _counts_up_to(name: str, cells: Cells | None, cuts: tuple[float, ...]) -> CountTable:
     """The number of values up to each cut. Its cells are the gaps between cuts, and both tails."""
     counts, rows = np.zeros(len(cuts), np.int64), 0
     if cells is not None:
         order = np.argsort(cells.numbers())  # Missing values sort last.
         running = np.concatenate(([0], np.cumsum(cells.counts[order])))
         counts = running[np.searchsorted(cells.numbers()[order], cuts, cells.spec.closed)]
-        rows = cells.observed
+        rows = int(cells.counts[~np.isnan(cells.numbers())].sum())
     smallest = partial(smallest_counts, np.diff(counts, prepend=0, append=rows))
-    return CountTable(Basis(np.array([rows]), variables=1, smallest=smallest), counts, len(cuts))
+    members = partial(Members, [name], np.array([0]), np.array([0]))
+    basis = Basis(np.array([rows]), variables=1, smallest=smallest, members=members)
+    return CountTable(basis, counts, len(cuts))
 
 
 def survey(view: View, request: Survey) -> list[Block]:
     data = view.data
-    listed = {name: cells for name in request.levels_of if (cells := data.cells(name))}
+    listed = {name: data.common[name_key(name)] for name in request.levels_of if data.cells(name)}
     return [
         Labels("levels", {name: _spellings(data, cells) for name, cells in listed.items()}),
-        *(_counts_up_to(data.cells(name), cuts) for name, cuts in request.cuts.items()),
+        *(_counts_up_to(name, data.cells(name), cuts) for name, cuts in request.cuts.items()),
     ]
 
 

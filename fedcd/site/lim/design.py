@@ -28,7 +28,10 @@ def _read(data: SiteData, variables: Schema) -> Floats2:
     for place, variable in enumerate(variables):
         if variable.continuous and (cells := data.cells(variable.name)):
             found[place] = cells.numbers()[cells.column.index]
-            if (np.abs(found[place]) > LARGEST_VALUE).any():
+            # A refusal must not turn on a rare value, so such a one is read as missing.
+            beyond = np.abs(found[place]) > LARGEST_VALUE
+            found[place, beyond] = np.nan
+            if (cells.counts[cells.column.index[beyond]] >= data.policy.min_count).any():
                 raise InputError(
                     f"{data.table.origin}, column {cells.column.name!r}: a value is beyond "
                     f"{LARGEST_VALUE:g}. Use a larger unit, or list the value under `missing` in "
