@@ -14,6 +14,7 @@ from fedcd.core.settings import LearningSettings, Settings, choose
 from fedcd.core.study import Study, StudySource, load_study
 from fedcd.core.text import name_key, printable, tidy
 from fedcd.engines.local import run_local
+from fedcd.engines.policy_trial import load_policy, run_under_policy
 from fedcd.engines.ray import run_ray
 from fedcd.methods.registry import resolve
 from fedcd.model.edge import Edge
@@ -33,7 +34,7 @@ Data: TypeAlias = "pd.DataFrame | str | os.PathLike[str]"
 
 P = ParamSpec("P")
 
-_ENGINES = {"local": run_local, "ray": run_ray}
+_ENGINES: dict[str, Callable[..., Result]] = {"local": run_local, "ray": run_ray}
 
 
 def _with_settings(function: Callable[P, Result]) -> Callable[P, Result]:
@@ -60,6 +61,7 @@ def learn(
     *,
     study: StudySource = None,
     engine: str = "local",
+    policy: str | os.PathLike[str] | None = None,
     site_variable: str | None = None,
     site_column: str | None = None,
     blank_site: str | None = None,
@@ -75,6 +77,8 @@ def learn(
             `site_column` several.
         study: The path of a study file, or a mapping with the same keys.
         engine: "local" runs in this process, and "ray" as a Flower simulation.
+        policy: The path of a site file. Every site then applies its `[policy]`, as in a
+            deployment, and the last notices say what that changed in the graph.
         site_variable: Adds each row's site as a variable of this name.
         site_column: The column that says which site each row of a single table belongs to.
         blank_site: The site of the rows in which that column is empty.
@@ -89,7 +93,7 @@ def learn(
     loaded = _study(study, site_variable, site_column)
     resolved = resolve(Settings.checked(**settings), loaded)
     sources = partial(_sources, sites, loaded, site_column, blank_site)
-    return _run(sources, loaded, resolved, engine, out, overwrite, progress)
+    return _run(sources, loaded, resolved, engine, out, overwrite, progress, policy)
 
 
 @_with_settings
@@ -175,8 +179,13 @@ def _run(
     out: str | os.PathLike[str] | None,
     overwrite: bool,
     progress: bool,
+    policy: str | os.PathLike[str] | None = None,
 ) -> Result:
     run = _ENGINES[choose("engine", engine, _ENGINES)]
+    if policy is not None:
+        if run is not run_local:
+            raise InputError("--policy runs on the local engine only. Leave out --engine.")
+        run = partial(run_under_policy, load_policy(Path(policy)))
     if out is not None:
         out = Path(out).expanduser()
         check_folder(out, overwrite)

@@ -1,6 +1,7 @@
 """A whole run, as one plan that every engine drives."""
 
 from fedcd.agreement.variables import agree
+from fedcd.analysis.abstentions import abstention_notices
 from fedcd.analysis.bootstrap import bootstrap
 from fedcd.analysis.grid import grid
 from fedcd.analysis.overview import overview
@@ -41,6 +42,7 @@ def pipeline(
     notices = ignored_setting_notices(settings, strategies)
     notices += [*agreement.notices, *graph.notices, *site_variable_notices(study, cells)]
     notices += found.notices
+    notices += yield from abstention_notices(agreement, study, settings, graph, found.facts)
     if settings.validation:
         validation = Validation(agreement, study, settings, found.facts)
         validated = yield from validation.run(graph)

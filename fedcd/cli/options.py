@@ -13,6 +13,7 @@ Files = Annotated[list[Path], Argument(help="One file a site, or one file and --
 Out = Annotated[Path, Option(help="The folder for the result.")]
 Study = Annotated[Path | None, Option(help="A study file: levels, bins, tiers, edges.")]
 Engine = Annotated[str, Option(help="local, or ray for a Flower simulation.")]
+Policy = Annotated[Path | None, Option(help="A site.toml: show what its policy would change.")]
 SiteVariable = Annotated[str | None, Option(help="Add the site as a variable of this name.")]
 SiteColumn = Annotated[str | None, Option(help="Split one table by this column.")]
 BlankSite = Annotated[str | None, Option(help="The site of rows that name none.")]

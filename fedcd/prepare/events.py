@@ -22,12 +22,16 @@ from fedcd.reading.table import Column, Table
 _LEVELS = np.array(["", "no", "yes"])
 
 
-def with_derived_events(table: Table, study: Study) -> Table:
-    """The table with each derived variable, in place of its sources unless those are declared."""
+def with_derived_events(table: Table, study: Study, tolerated: int = 0) -> Table:
+    """The table with each derived variable, in place of its sources unless those are declared.
+
+    A value that does not fit is read as missing if at most `tolerated` rows hold it.
+    """
     derived = {name: spec for name, spec in study.variables.items() if spec.horizon is not None}
     if not derived:
         return table
-    sources, _ = select(table, study.model_copy(update={"exclude": (), "only_declared": False}))
+    with_all = study.model_copy(update={"exclude": (), "only_declared": False})
+    sources, _ = select(table, with_all, tolerated)
     columns, notices, used = [], list(table.notices), set()
     for name, spec in derived.items():
         time, event = (sources.get(name_key(source or "")) for source in (spec.time, spec.event))
@@ -36,12 +40,13 @@ def with_derived_events(table: Table, study: Study) -> Table:
             notices.append(f"{name!r} cannot be derived, as there is no column {lacking!r}.")
             continue
         times = time.numbers().take(time.column.index)
+        times[(times < 0) & (time.counts.take(time.column.index) <= tolerated)] = np.nan
         if (times < 0).any():
             raise InputError(
                 f"{table.origin}, column {time.column.name!r}: a time is negative. Correct the "
                 "file, or list the code under `missing` in the study file."
             )
-        codes = _by_horizon(times, _happened(event, name, spec), spec.horizon or 0)
+        codes = _by_horizon(times, _happened(event, name, spec, tolerated), spec.horizon or 0)
         present, index = np.unique(codes, return_inverse=True)
         columns.append(Column(name, _LEVELS[present].tolist(), index.astype(np.uint8)))
         used |= {own.column.name for own in (time, event) if own.name not in study.variables}
@@ -54,15 +59,20 @@ def with_derived_events(table: Table, study: Study) -> Table:
     return replace(table, columns=(*kept, *columns), notices=tuple(notices))
 
 
-def _happened(event: Cells, name: str, spec: VariableSpec) -> Floats:
+def _happened(event: Cells, name: str, spec: VariableSpec, tolerated: int) -> Floats:
     """For each row 1 for the event, 0 for a censored time, or NaN."""
-    wanted = spec.event_level or event_level(list(event.frequencies))
+    labels = list(event.labels())
+    common = {k for k, rows in zip(labels, event.counts, strict=True) if k and rows > tolerated}
+    wanted = spec.event_level or event_level(sorted(common))
     if wanted is None:
         raise InputError(
             f"It is not clear which value of {event.name!r} means the event. Set `event_level` "
             f"for {name!r} in the study file."
         )
-    marks = [np.nan if k is None else label_key(k) == label_key(wanted) for k in event.labels()]
+    if not spec.event_level:  # A rare third value may mean anything.
+        known = set(map(label_key, (*common, wanted)))
+        labels = [k if k and label_key(k) in known else None for k in labels]
+    marks = [np.nan if k is None else label_key(k) == label_key(wanted) for k in labels]
     return np.array(marks, float).take(event.column.index)
 
 

@@ -110,7 +110,7 @@ class SiteData:
         if self.study.site_variable:
             columns.append(Column(self.study.site_variable, (self.name,), first))
         allowed = replace(table, columns=tuple(columns), notices=tuple(notices))
-        return with_derived_events(allowed, self.study)
+        return with_derived_events(allowed, self.study, tolerated=policy.min_count - 1)
 
     def select(self, table: Table, tolerated: int = 0) -> tuple[dict[str, Cells], list[str]]:
         return select(table, self.study, tolerated)

@@ -121,12 +121,13 @@ def test_a_site_whose_folds_are_too_small_is_named():
     ("policy", "masked", "released"),
     [(CLEAR, False, "tables"), (Policy(), True, "masked sums"), (Policy(), False, "scores")],
 )
-def test_the_audit_log_says_what_the_last_round_released(policy, masked, released):
+def test_the_audit_log_says_what_the_overview_released(policy, masked, released):
     log = []
     log_like = type("Log", (), {"append": staticmethod(log.append)})()
     run(clinics(2000), policy, masked, audit=log_like, mixture="GS")
-    assert (log[-1]["request"], log[-1]["released"]) == ("Overview", released)
-    assert log[-1]["largest_family"] == (0 if released == "scores" else 3)
+    (last,) = (entry for entry in log if entry["request"] == "Overview")
+    assert last["released"] == released
+    assert last["largest_family"] == (0 if released == "scores" else 3)
 
 
 SCHEMA = tuple(Variable(name=name, levels=("l0", "l1")) for name in "ad")
