@@ -13,9 +13,11 @@ import contextlib
 import ctypes
 import hashlib
 import inspect
+import logging
 import os
 import threading
 from collections.abc import Callable, Iterator, Mapping
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
@@ -87,6 +89,14 @@ def _cache_key(function: Callable[..., None], hardware: str) -> str:
     return hashlib.sha256(b"\n".join(parts)).hexdigest()[:24]
 
 
+@cache  # Once is enough, however many kernels there are.
+def _report_unwritable(folder: Path, reason: str | None) -> None:
+    logging.getLogger("fedcd").warning(
+        f"Cannot write to {folder}: {reason}. So every new process compiles its kernels again, "
+        f"which takes seconds. Set {CACHE_VARIABLE} to a folder that this account can write to."
+    )
+
+
 class Kernel(Generic[P]):
     """A decorator that runs a function as machine code."""
 
@@ -148,7 +158,9 @@ class Kernel(Generic[P]):
         from fedcd.core.native_build import build
 
         code = build(self.function, self.parameters, machine, ENTRY, popcount)
-        with contextlib.suppress(OSError):  # Without a cache, each process compiles for itself.
+        try:
             path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
             write_atomically({path: hashlib.sha256(code).digest() + code})
+        except OSError as error:
+            _report_unwritable(path.parent, error.strerror)
         return code

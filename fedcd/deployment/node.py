@@ -64,8 +64,7 @@ def open_node(site_file: Path, superlink: str | None) -> "Node":
         _LOG.info("Its masked sums must be with exactly %s.", ", ".join(sorted(peers.pinned)))
     else:
         _LOG.warning("It has pinned no other site's key. docs/site.md says how, and why to.")
-    if problem := prepare_site_kernels():
-        _LOG.warning("%s", problem)
+    prepare_site_kernels()
     return Node(site_file.absolute(), fleet, config.audit_log.with_name("node.id"))
 
 

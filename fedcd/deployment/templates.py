@@ -206,8 +206,8 @@ peers = "peers.toml"
 # Columns that look like identifiers, dates or free text stay here, unless they are listed.
 # unscreened = ["days_since_index_date"]
 
-# The studies that this site has approved, by the digest that `fedcd check` prints. Without this
-# key, any study may run. This digest is that of the kit's study.
+# The studies that this site has approved, by the digest that `fedcd check --site-file` prints.
+# Without this key, any study may run. This digest is that of the kit's study.
 # studies = ["{study_digest}"]
 
 # The site takes no part in a query that rests on fewer rows.

@@ -1,10 +1,9 @@
 """Make a method's kernels ready before a run, so that no round waits for the compiler."""
 
-import tempfile
 from typing import Any
 
 from fedcd.core.likelihood import gains_kernel
-from fedcd.core.native import CACHE_VARIABLE, Kernel, cache_folder
+from fedcd.core.native import Kernel
 from fedcd.methods.method import Method
 from fedcd.protocol.base import Request
 from fedcd.protocol.em import CompletedTables
@@ -31,22 +30,8 @@ def load_kernels(method: Method) -> None:
         kernel.load()
 
 
-def prepare_site_kernels() -> str | None:
-    """Compile all that a site may need, and say if the result cannot be kept."""
+def prepare_site_kernels() -> None:
+    """Compile all that a site may need, whichever method it is asked to run."""
     for kernels in SITE_KERNELS.values():
         for kernel in kernels:
             kernel.load()
-    return cache_problem()
-
-
-def cache_problem() -> str | None:
-    folder = cache_folder()
-    try:
-        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError as error:
-        return (
-            f"Cannot write to {folder}: {error.strerror}. So every new process compiles the "
-            f"kernels again, which takes seconds. Set {CACHE_VARIABLE} to a writable folder."
-        )
-    return None

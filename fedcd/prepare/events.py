@@ -63,16 +63,18 @@ def _happened(event: Cells, name: str, spec: VariableSpec, tolerated: int) -> Fl
     """For each row 1 for the event, 0 for a censored time, or NaN."""
     labels = list(event.labels())
     common = {k for k, rows in zip(labels, event.counts, strict=True) if k and rows > tolerated}
-    wanted = spec.event_level or event_level(sorted(common))
-    if wanted is None:
+    if not (spec.event_level or event_level(sorted(common))):
         raise InputError(
             f"It is not clear which value of {event.name!r} means the event. Set `event_level` "
             f"for {name!r} in the study file."
         )
-    if not spec.event_level:  # A rare third value may mean anything.
-        known = set(map(label_key, (*common, wanted)))
-        labels = [k if k and label_key(k) in known else None for k in labels]
-    marks = [np.nan if k is None else label_key(k) == label_key(wanted) for k in labels]
+
+    def mark(label: str | None) -> float:
+        # Without `event_level`, each label must speak for itself, as a rare one was not checked.
+        level = label and (spec.event_level or event_level([label]))
+        return label_key(label) == label_key(level) if label and level else np.nan
+
+    marks = list(map(mark, labels))
     return np.array(marks, float).take(event.column.index)
 
 

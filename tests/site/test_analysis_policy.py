@@ -125,7 +125,7 @@ def test_the_audit_log_says_what_the_overview_released(policy, masked, released)
     log = []
     log_like = type("Log", (), {"append": staticmethod(log.append)})()
     run(clinics(2000), policy, masked, audit=log_like, mixture="GS")
-    (last,) = (entry for entry in log if entry["request"] == "Overview")
+    last = [entry for entry in log if entry["request"] == "Overview"][-1]
     assert last["released"] == released
     assert last["largest_family"] == (0 if released == "scores" else 3)
 

@@ -33,7 +33,7 @@ def participation(view: View, request: Participation) -> list[Block]:
         np.concatenate((np.arange(len(pairs)).repeat(2), of_families.items + len(pairs))),
         np.concatenate((pairs.ravel(), of_families.variables)),
     )
-    holds_each = members.totals(~bits.any(axis=1), len(rows)) == 0
+    holds_each = members.totals(np.count_nonzero(bits, axis=1) == 0, len(rows)) == 0
     sizes = np.bincount(members.items, minlength=len(rows))
 
     def block(basis: Basis, flags: Ints) -> Block:
