@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeAlias
 
 from fedcd.analysis.grid import first_of_grid, grid
 from fedcd.core.errors import FedcdError, InputError
+from fedcd.core.notes import printed
+from fedcd.core.progress import never_silent
 from fedcd.core.settings import LearningSettings, Settings, choose
 from fedcd.core.study import Study, StudySource, load_study
 from fedcd.core.text import name_key, printable, tidy
@@ -194,11 +196,13 @@ def _run(
         if progress:
             print(printable(line), file=sys.stderr, flush=True)
 
-    result = run(sources(), study, settings, say)
-    for notice in result.notices:
-        say(f"Note: {notice}")
+    with never_silent(say, "Reading the data") as tell:
+        result = run(sources(), study, settings, tell)
+    for line in printed(result.notices):
+        say(line)
     if out is not None:
-        result.save(out, overwrite=overwrite)
+        with never_silent(say, "Writing the report"):
+            result.save(out, overwrite=overwrite)
     return result
 
 
@@ -219,13 +223,16 @@ def _sources(
         raise InputError("--site-column splits one table. Give one, or leave the option out.")
     sources = {name: _source(name, data, study) for name, data in named.items()}
     if site_column is None:
-        return sources
+        return dict(sources)
     ((name, whole),) = sources.items()
-    tables = split(whole.read(study.file_options(name)), site_column, blank_site)
+    # Patients are looked for only after the split, since each site may number its own from 1.
+    options = study.file_options(name)
+    table = whole.table if isinstance(whole, TableSource) else read_table(whole.path, options)
+    tables = split(table, site_column, blank_site)
     return {site: TableSource(table) for site, table in tables.items()}
 
 
-def _source(name: str, data: Data, study: Study) -> Source:
+def _source(name: str, data: Data, study: Study) -> FileSource | TableSource:
     if isinstance(data, str | os.PathLike):
         if not (path := Path(data).expanduser()).is_file():
             raise InputError(f"There is no file {data}. Check the path.")

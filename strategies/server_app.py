@@ -8,6 +8,7 @@ from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
 from fedcd.core.errors import FedcdError
+from fedcd.core.notes import printed
 from fedcd.engines.ray import RESULT_VARIABLE
 from fedcd.engines.run_config import DEFAULTS, RunConfig
 from fedcd.engines.run_log import RESULT, announce, announce_error
@@ -30,8 +31,8 @@ def serve(grid: Grid, context: Context) -> Result:
     if handover := os.environ.get(RESULT_VARIABLE):
         Path(handover).write_text(result.to_json())
         return result
-    for notice in result.notices:
-        announce(f"Note: {notice}")
+    for line in printed(result.notices):
+        announce(line)
     announce(result.summary(), RESULT)
     if config.out is not None:
         announce(f"Saved in {config.out}", RESULT)

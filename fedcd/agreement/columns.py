@@ -1,13 +1,22 @@
 """Decide, from the sites' descriptions alone, which columns become variables and of what kind."""
 
-from collections import Counter
-from collections.abc import Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from fedcd.core.errors import InputError
 from fedcd.core.limits import MAX_VARIABLES
+from fedcd.core.notes import WARNING, Routine, from_sites
 from fedcd.core.study import Study
-from fedcd.core.text import at_sites, commonest, listing, name_key, nearly_equal, suggestion
+from fedcd.core.text import (
+    at_sites,
+    commonest,
+    counted,
+    listing,
+    name_key,
+    nearly_equal,
+    suggestion,
+)
 from fedcd.protocol.setup import ColumnProfile, Profile
 
 _ROWS_TO_TELL_A_MEASUREMENT = 8
@@ -72,53 +81,71 @@ def match_columns(profiles: Mapping[str, Profile], study: Study) -> Columns:
     for site, profile in profiles.items():
         for described in profile.columns:
             found.setdefault(name_key(described.name), {})[site] = described
-    columns = Columns(notices=[*study.notices, *_site_notices(profiles, study)])
+    columns = Columns()
     for _, at in sorted(found.items()):
-        spellings = Counter(described.name for described in at.values())
-        column = SharedColumn(commonest(spellings), at)
+        column = SharedColumn(commonest(Counter(each.name for each in at.values())), at)
         spec = study.spec(column.name)
-        kind = min((p.withheld for p in at.values() if p.withheld), default=None)
-        if private := kind or (
-            not (spec.type or spec.levels or spec.bins) and column.looks_private()
-        ):
-            columns.left_out[column.name] = private
-            remedy = "declare its levels or bins in the study file"
-            if private == "numbers with units":
-                remedy = "export the bare numbers"
-            columns.notices.append(
-                f"{column.name!r} seems to hold {private} and was left out. No value of it left a "
-                f"site. To use it, {remedy}."
-            )
-            continue
-        columns.usable.append(column)
-        if len(spellings) > 1:
-            merged = listing(map(repr, sorted(spellings)))
-            columns.notices.append(f"The columns {merged} were merged as {column.name!r}.")
-        lacking = [site for site in profiles if site not in at or not at[site].observed]
-        if lacking:
-            columns.notices.append(
-                f"{at_sites(lacking)}: no usable value of {column.name!r}, so no evidence on it."
-            )
-    _check(columns, profiles, study)
-    partial = {c.name: set(c.by_site) for c in columns.usable if len(c.by_site) < len(profiles)}
+        kind: str | None = min((p.withheld for p in at.values() if p.withheld), default=None)
+        if not (kind or spec.type or spec.levels or spec.bins):
+            kind = column.looks_private()
+        if kind:
+            columns.left_out[column.name] = kind
+        else:
+            columns.usable.append(column)
     columns.notices += [
-        f"The columns {a!r} and {b!r} look alike, and were kept apart. If they are one variable, "
-        "list one name under the other's `aliases` in the study file."
-        for a, b in nearly_equal(partial)
-        if partial[a].isdisjoint(partial[b])
+        *study.notices,
+        *from_sites(_site_notices(profiles, study), columns.left_out),
+        *_left_out(columns.left_out),
+        *_across_sites(columns.usable, list(profiles)),
     ]
+    _check(columns, profiles, study)
     return columns
 
 
-def _site_notices(profiles: Mapping[str, Profile], study: Study) -> list[str]:
-    sites: dict[str, list[str]] = {}
-    excluded = set(map(name_key, study.exclude))
+def _site_notices(profiles: Mapping[str, Profile], study: Study) -> dict[str, list[str]]:
+    excluded, notices = set(map(name_key, study.exclude)), {}
     for site, profile in profiles.items():
         undeclared = [repr(name) for name in profile.unused if name_key(name) not in excluded]
         own = [f"left out as not declared: {listing(undeclared, 50)}."] if undeclared else []
-        for notice in (*profile.notices, *own):
-            sites.setdefault(notice, []).append(site)
-    return [f"{at_sites(names)}: {notice}" for notice, names in sites.items()]
+        notices[site] = [*profile.notices, *own]
+    return notices
+
+
+def _left_out(kinds: Mapping[str, str]) -> Iterator[str]:
+    if kinds:
+        held = "; ".join(f"{name!r} seems to hold {kind}" for name, kind in kinds.items())
+        units = " Export numbers without their units." * ("numbers with units" in kinds.values())
+        yield (
+            f"{counted(len(kinds), 'column')} left out: {held}. To use one, declare its levels or "
+            "bins in the study file. A deployed site must also list it under `unscreened` in its "
+            f"policy.{units}"
+        )
+
+
+def _across_sites(usable: list[SharedColumn], sites: list[str]) -> Iterator[str]:
+    """Notices on the columns that the sites spell differently, or that some of them lack."""
+    partial = {c.name: set(c.by_site) for c in usable if len(c.by_site) < len(sites)}
+    alike = [f"{a!r} and {b!r}" for a, b in nearly_equal(partial) if not partial[a] & partial[b]]
+    if alike:
+        yield (
+            f"The columns {listing(alike)} look alike, and were kept apart. If they are one "
+            "variable, list one name under the other's `aliases` in the study file."
+        )
+    merged, lacking = [], defaultdict(list)
+    for column in usable:
+        if len(spellings := sorted({each.name for each in column.by_site.values()})) > 1:
+            merged.append(f"{listing(map(repr, spellings))} were merged as {column.name!r}")
+        holders = {site for site, own in column.by_site.items() if own.observed}
+        if without := tuple(site for site in sites if site not in holders):
+            lacking[without].append(repr(column.name))
+    if merged:
+        yield Routine(f"The columns {'; '.join(merged)}.")
+    if lacking:
+        gaps = (
+            f"{at_sites(without)}: no usable value of {listing(names, 20)}."
+            for without, names in lacking.items()
+        )
+        yield Routine(f"{' '.join(gaps)} A site gives no evidence on a variable that it lacks.")
 
 
 def _check(columns: Columns, profiles: Mapping[str, Profile], study: Study) -> None:
@@ -131,12 +158,20 @@ def _check(columns: Columns, profiles: Mapping[str, Profile], study: Study) -> N
         if name_key(name) in left_out:
             found.append(
                 f"The study names {name!r}, which seems to hold {left_out[name_key(name)]}. "
-                "Declare its levels or bins, or remove it from the study."
+                "Declare its levels or bins, or remove it from the study. A deployed site must "
+                "also list it under `unscreened` in its policy."
             )
         elif name_key(name) not in keys:
             others = [*usable, *(n for profile in profiles.values() for n in profile.unused)]
             hint = suggestion(name, others) or " Correct the name, or remove it."
             found.append(f"The study names the variable {name!r}, which no site has.{hint}")
+    for site, options in study.sites.items():
+        found += [
+            f"The study recodes {name!r} at the site {site!r}, but no site has that variable."
+            + (suggestion(name, usable) or " Correct the name, or remove it.")
+            for name in options.variables
+            if name_key(name) not in keys
+        ]
     unused = {name_key(name) for profile in profiles.values() for name in profile.unused}
     for name in study.exclude:
         if name_key(name) not in unused:
@@ -146,8 +181,8 @@ def _check(columns: Columns, profiles: Mapping[str, Profile], study: Study) -> N
     for name in study.sites:
         if name_key(name) not in map(name_key, profiles):
             columns.notices.append(
-                f"The study has file options for the site {name!r}, which is not in this run."
-                + suggestion(name, profiles)
+                f"{WARNING * bool(study.sites[name].variables)}The study has options for the site "
+                f"{name!r}, which is not in this run." + suggestion(name, profiles)
             )
     if not usable:
         found += [*columns.notices, "No column is left to learn from. Check the files."]

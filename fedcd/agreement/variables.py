@@ -1,7 +1,7 @@
 """The set-up rounds: agree with the sites on variables, levels and bins."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
 
@@ -9,11 +9,23 @@ from fedcd.agreement.columns import SharedColumn, match_columns
 from fedcd.agreement.quantiles import DEFAULT_BINS, QuantileSearch
 from fedcd.core.errors import InputError
 from fedcd.core.limits import MAX_LEVELS, MAX_NUMERIC_LEVELS
+from fedcd.core.notes import Routine
 from fedcd.core.schema import Variable
 from fedcd.core.study import Study
 from fedcd.core.text import as_number, label_key, listing, merge_labels, name_key, nearly_equal
 from fedcd.protocol.setup import Describe, Survey
 from fedcd.rounds.plan import Plan
+
+_ROWS_A_LEVEL = 5
+"""A site with fewer rows than this for each of its levels has likely not seen them all."""
+
+_APART = "Some sites have {}. If they code it differently, use `recode` in the study file."
+_ALIKE = "These labels look alike and were kept apart: {}. `recode` in the study file merges them."
+_BINNED = Routine(
+    "Numbers were cut at shared quantiles: {}. Set `bins` in the study file to choose."
+)
+_CONSTANT = Routine("The data give no edge to a variable that is constant: {}.")
+_MERGED = Routine("Spellings were merged: {}.")
 
 
 @dataclass(frozen=True)
@@ -37,7 +49,7 @@ def agree(study: Study, discrete: bool = True) -> Plan[Agreement]:
     """
     profiles = (yield Describe(study=study)).by_site
     columns = match_columns(profiles, study)
-    survey = _Survey(study, discrete, columns.notices)
+    survey = _Survey(study, discrete)
     for column in columns.usable:
         survey.add(column)
     yield from survey.run()
@@ -47,13 +59,18 @@ def agree(study: Study, discrete: bool = True) -> Plan[Agreement]:
         sites={site: profile.rows for site, profile in profiles.items()},
         tiers=tuple(tuple(spelling[name_key(n)] for n in tier) for tier in study.knowledge.tiers),
         left_out=columns.left_out,
-        notices=tuple(columns.notices),
+        notices=(*columns.notices, *survey.notices()),
     )
 
 
 class _Survey:
-    def __init__(self, study: Study, discrete: bool, notices: list[str]) -> None:
-        self.study, self.discrete, self.notices = study, discrete, notices
+    """Asks the sites for the levels and the quantiles that the study leaves open."""
+
+    def __init__(self, study: Study, discrete: bool) -> None:
+        self.study, self.discrete = study, discrete
+        self.findings: dict[str, list[str]] = {
+            wording: [] for wording in (_APART, _ALIKE, _BINNED, _CONSTANT, _MERGED)
+        }
         self.agreed: dict[str, Variable] = {}
         self.unlisted: dict[str, SharedColumn] = {}
         self.unbinned: dict[str, QuantileSearch] = {}
@@ -87,20 +104,18 @@ class _Survey:
                     self._take_bins(name, self.unbinned.pop(name).cuts())
             for name, column in self.unlisted.items():
                 self._take_levels(
-                    column, [a.levels.get(name, ()) for a in answers.by_site.values()]
+                    column,
+                    {site: own.levels.get(name, ()) for site, own in answers.by_site.items()},
                 )
             self.unlisted = {}
 
     def _take_bins(self, name: str, cuts: tuple[float, ...]) -> None:
         self.agreed[name] = Variable.binned(name, cuts, self.study.spec(name).closed)
-        self.notices.append(
-            f"{name!r} is numeric, and was cut at shared quantiles into "
-            f"{', '.join(self.agreed[name].levels)}. Set `bins` in the study file to choose."
-        )
+        self.findings[_BINNED].append(f"{name!r} into {', '.join(self.agreed[name].levels)}")
 
-    def _take_levels(self, column: SharedColumn, by_site: list[tuple[str, ...]]) -> None:
+    def _take_levels(self, column: SharedColumn, by_site: Mapping[str, tuple[str, ...]]) -> None:
         name = column.name
-        levels = merge_labels(Counter(label for own in by_site for label in own))
+        levels = merge_labels(Counter(label for own in by_site.values() for label in own))
         numeric = all(as_number(level) is not None for level in levels)
         if numeric and len(levels) > MAX_NUMERIC_LEVELS and not self.study.spec(name).type:
             self._add_numeric(name)
@@ -111,24 +126,32 @@ class _Survey:
                 f"{MAX_LEVELS}. Exclude it, or group its levels with `recode` in the study file."
             )
         self.agreed[name] = Variable(name=name, levels=tuple(levels))
-        merged = [
-            f"{listing(map(repr, spellings))} as {level!r}"
+        self.findings[_MERGED] += [
+            f"in {name!r}, {listing(map(repr, spellings))} as {level!r}"
             for level, spellings in levels.items()
             if len(spellings) > 1
         ]
-        if merged:
-            self.notices.append(f"In {name!r}, merged {'; '.join(merged)}.")
         if len(levels) == 1:
-            self.notices.append(f"{name!r} is constant, so the data give it no edge.")
-        if alike := nearly_equal(levels):
-            self.notices.append(
-                f"In {name!r}, these labels look alike and were kept apart: "
-                f"{listing(f'{a!r} and {b!r}' for a, b in alike)}. `recode` in the study file "
-                "merges them."
-            )
-        varied = [set(map(label_key, own)) for own in by_site if len(own) > 1]
-        if any(own.isdisjoint(varied[0]) for own in varied):
-            self.notices.append(
-                f"Some sites have no level of {name!r} in common ({listing(levels)}). "
-                "If they code it differently, use `recode` in the study file."
-            )
+            self.findings[_CONSTANT].append(repr(name))
+        if name_key(name) == name_key(self.study.site_variable or ""):
+            return
+        if alike := [f"{a!r} and {b!r}" for a, b in nearly_equal(levels)]:
+            self.findings[_ALIKE].append(f"in {name!r}, {listing(alike)}")
+        if _coded_apart(column, by_site):
+            self.findings[_APART].append(f"no level of {name!r} in common ({listing(levels)})")
+
+    def notices(self) -> Iterator[str]:
+        """One notice for each kind of finding, however many variables it concerns."""
+        for wording, found in self.findings.items():
+            if found:
+                yield type(wording)(wording.format("; ".join(found)))
+
+
+def _coded_apart(column: SharedColumn, by_site: Mapping[str, tuple[str, ...]]) -> bool:
+    """Whether two sites have no level in common, where chance cannot explain that."""
+    varied = [
+        set(map(label_key, own))
+        for site, own in by_site.items()
+        if len(own) > 1 and column.by_site[site].observed >= _ROWS_A_LEVEL * len(own)
+    ]
+    return any(own.isdisjoint(varied[0]) for own in varied)

@@ -8,6 +8,7 @@ from fedcd.analysis.overview import overview
 from fedcd.analysis.site_variable import declare_site_variable, site_variable_notices
 from fedcd.analysis.validation import Validation, find_target
 from fedcd.core.cost import Cost
+from fedcd.core.notes import ranked
 from fedcd.core.settings import Settings
 from fedcd.core.study import Study
 from fedcd.methods.method import Search
@@ -52,7 +53,7 @@ def pipeline(
         graph=graph,
         tiers=agreement.tiers,
         sites=agreement.sites,
-        notices=tuple(notices),
+        notices=ranked(notices),
         tables=found.tables,
         missingness=found.missingness,
         shifts=found.shifts,

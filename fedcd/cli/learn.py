@@ -6,6 +6,7 @@ from typing import Any
 import fedcd
 from fedcd.cli import options
 from fedcd.core.errors import InputError
+from fedcd.core.text import readable
 
 
 def site_names(files: list[Path]) -> dict[str, Path]:
@@ -21,7 +22,7 @@ def site_names(files: list[Path]) -> dict[str, Path]:
         [file.name for file in files],
     ):
         if len(set(names)) == len(files):
-            return dict(zip(names, files, strict=True))
+            return dict(zip(map(readable, names), files, strict=True))
     return {file.as_posix(): file for file in files}
 
 

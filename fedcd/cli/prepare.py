@@ -5,8 +5,11 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from fedcd.cli.running import say
 from fedcd.core.errors import InputError
 from fedcd.core.files import write_atomically
+from fedcd.core.notes import WARNING, labelled, ranked
+from fedcd.core.progress import never_silent
 from fedcd.core.text import counted, printable
 
 if TYPE_CHECKING:
@@ -34,7 +37,8 @@ def _open(
         source = own.model_copy(update={"data": path})
         data = SiteData(site or own.name, source, own.policy, load_study(study), {})
     try:
-        data.selection  # noqa: B018  (reads the file)
+        with never_silent(say, f"Reading {path.name}"):
+            data.profiles  # noqa: B018  (reads the file)
     except InputError as error:
         raise InputError(_with_values(error)) from None
     return data
@@ -86,14 +90,16 @@ def check(
     """Check one site's file against a study, offline, and summarise what is missing."""
     from fedcd.site.answers.setup import problems
     from fedcd.site.policy import study_digest
-    from fedcd.site.review import missingness, remarks
+    from fedcd.site.review import layout, missingness, remarks
 
     data = _open(file, study, site, site_file)
-    print(printable("\n".join([*missingness(data), *(f"Note: {r}" for r in remarks(data))])))
+    notes = ranked(remarks(data))
+    print(printable("\n".join([*layout(data), *missingness(data), *map(labelled, notes)])))
     if study and site_file:
         print(f"The study's digest, for `studies` in the policy: {study_digest(data.study)}")
     if found := problems(data):
         raise InputError(
             "\n".join([f"{counted(len(found), 'problem')}:", *map(_with_values, found)])
         )
-    print("No problem found.")
+    warned = any(note.startswith(WARNING) for note in notes)
+    print("A run would go ahead, but settle the warning first." if warned else "No problem found.")

@@ -1,5 +1,10 @@
 """What every command does about errors and signals."""
 
+import atexit
+import codecs
+import errno
+import gc
+import io
 import signal
 import sys
 from collections.abc import Callable
@@ -9,21 +14,29 @@ import click
 import typer
 from typer.core import TyperCommand
 
-from fedcd.core.errors import FedcdError, InputError
+from fedcd.core.errors import OUT_OF_MEMORY, FedcdError, InputError, is_out_of_memory
 from fedcd.core.files import user_path
-from fedcd.core.text import printable
+from fedcd.core.text import printable, readable
+
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
+"""At the default of 700, looking for garbage among the imports is a tenth of a short command."""
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
 
 class _Command(TyperCommand):
     def invoke(self, ctx: Any) -> Any:
-        """Expand `~` in every path. A shell leaves it in `--out=~/a`, in quotes and on Windows."""
-        for name in (each.name for each in self.params if isinstance(each.type, click.Path)):
-            if isinstance(given := ctx.params.get(name), list | tuple):
-                ctx.params[name] = tuple(map(user_path, given))
-            elif given is not None:
-                ctx.params[name] = user_path(given)
+        """Read text in any locale, and expand `~`, which a shell leaves in `--out=~/a`."""
+        for parameter in self.params:
+            is_path = isinstance(parameter.type, click.Path)
+            convert = user_path if is_path else readable
+            given = ctx.params.get(parameter.name)
+            if isinstance(given, list | tuple):
+                ctx.params[parameter.name] = [
+                    convert(v) if isinstance(v, str) else v for v in given
+                ]
+            elif isinstance(given, str):
+                ctx.params[parameter.name] = convert(given)
         return super().invoke(ctx)
 
 
@@ -43,9 +56,24 @@ def say(line: str) -> None:
 
 def run(app: typer.Typer) -> None:
     """Exit with 2 on bad input, 1 on any other failure, and 130 on Ctrl-C."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)  # The last collection would only free what the process gives up.
     signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            # An ASCII locale is one that nobody set, and its terminal most likely shows UTF-8.
+            unset = codecs.lookup(stream.encoding).name == "ascii"
+            stream.reconfigure(encoding="utf-8" if unset else None, errors="backslashreplace")
     try:
         app()
     except FedcdError as error:
         say(f"Error: {error}")
         sys.exit(2 if isinstance(error, InputError) else 1)
+    except Exception as error:
+        if is_out_of_memory(error):
+            say(f"Error: {OUT_OF_MEMORY}")
+        elif isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            say("Error: The disk is full. Free some space, and run the command again.")
+        else:
+            raise
+        sys.exit(1)

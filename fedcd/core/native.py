@@ -61,6 +61,17 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "fedcd"
 
 
+@cache
+def _hardware() -> tuple[str, str, str]:
+    """This machine's target triple, processor and processor features."""
+    import llvmlite.binding as llvm
+
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    features = llvm.get_host_cpu_features().flatten()
+    return llvm.get_process_triple(), llvm.get_host_cpu_name(), features
+
+
 def _constants(scope: Mapping[str, Any]) -> Iterator[bytes]:
     """The values that numba may copy from a module into machine code, imported ones included."""
     for name, value in sorted(scope.items()):
@@ -126,15 +137,16 @@ class Kernel(Generic[P]):
                 self._call = self._link()
             return self._call
 
+    def is_compiled(self) -> bool:
+        return self._call is not None or self._cache_file().exists()
+
     def _link(self) -> Callable[..., None]:
         import llvmlite.binding as llvm
 
-        llvm.initialize_native_target()
-        llvm.initialize_native_asmprinter()
-        target = llvm.Target.from_triple(llvm.get_process_triple())
-        cpu, features = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+        triple, cpu, features = _hardware()
+        target = llvm.Target.from_triple(triple)
         machine = target.create_target_machine(cpu=cpu, features=features, opt=3, jit=True)
-        code = self._object_code(machine, f"{target.triple} {cpu} {features}")
+        code = self._object_code(machine)
         self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
         self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         self._engine.finalize_object()
@@ -144,11 +156,12 @@ class Kernel(Generic[P]):
             types += [ctypes.c_void_p, *[ctypes.c_int64] * ndim] if ndim else [scalar]
         return ctypes.CFUNCTYPE(None, *types)(self._engine.get_function_address(ENTRY))
 
-    def _object_code(self, machine: Any, hardware: str) -> bytes:
-        path = (
-            cache_folder()
-            / f"{self.function.__name__}-{_cache_key(self.function, hardware)}.kernel"
-        )
+    def _cache_file(self) -> Path:
+        key = _cache_key(self.function, " ".join(_hardware()))
+        return cache_folder() / f"{self.function.__name__}-{key}.kernel"
+
+    def _object_code(self, machine: Any) -> bytes:
+        path = self._cache_file()
         # The file starts with a checksum, since a truncated kernel would crash the process.
         with contextlib.suppress(OSError):
             stored = path.read_bytes()

@@ -11,6 +11,15 @@ from numba.extending import intrinsic
 _C_LIBRARY = ("llvm.", "log", "exp", "lgamma", "tanh", "mem")
 # numba calls this when an array's last reference goes. Kernels own no array, so it never runs.
 _UNREACHED = "define void @NRT_MemInfo_call_dtor(ptr %owner) { ret void }"
+_OPTIONS = {
+    "error_model": "numpy",
+    "forceinline": True,
+    # Python never calls these functions and they own no array. Most of the compile time would go
+    # to the wrappers and the reference counts.
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
+    "_nrt": False,
+}
 
 
 def _popcount(_context: Any, word: Any) -> Any:
@@ -23,7 +32,7 @@ def _jit_module(function: Callable[..., None], popcount: object) -> Any:
 
     def jit(plain: Callable[..., Any]) -> Any:
         copy = types.FunctionType(plain.__code__, scope, plain.__name__)
-        return numba.njit(error_model="numpy", forceinline=True)(copy)
+        return numba.njit(**_OPTIONS)(copy)
 
     for name, value in function.__globals__.items():
         if value is popcount:

@@ -1,7 +1,7 @@
 """The study file: what the columns mean, and what is known before any row is read."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -111,6 +111,23 @@ class VariableSpec(BaseModel):
         return self.type == "continuous" or self.bins is not None
 
 
+class SiteCoding(BaseModel):
+    """A `[sites.NAME.variables.VARIABLE]` table, for a site that has a code book of its own."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    recode: dict[Label, Label] = {}
+    """It takes the place of the variable's own `recode`."""
+    missing: tuple[Label, ...] = ()
+    """These are added to the variable's own."""
+
+
+class SiteOptions(FileOptions):
+    """A `[sites.NAME]` table."""
+
+    variables: dict[str, SiteCoding] = Field(default_factory=dict)
+
+
 class Study(BaseModel):
     """A whole study file. The empty study takes every column as it comes."""
 
@@ -123,7 +140,7 @@ class Study(BaseModel):
     site_variable: str | None = None
     """The name of one more variable, which holds each row's site."""
     file: FileOptions = FileOptions()
-    sites: dict[str, FileOptions] = {}
+    sites: dict[str, SiteOptions] = {}
     variables: dict[str, VariableSpec] = {}
     knowledge: Knowledge = Knowledge()
     _notices: tuple[str, ...] = PrivateAttr(())
@@ -151,9 +168,22 @@ class Study(BaseModel):
                 for name in dict.fromkeys(self.knowledge.names())
                 if name_key(name) not in declared
             ]
+        found += self._wrong_site_recodes()
         if found:
             raise ValueError("\n".join(found))
         return self
+
+    def _wrong_site_recodes(self) -> Iterator[str]:
+        levels = {name_key(name): spec.levels for name, spec in self.variables.items()}
+        for site, options in self.sites.items():
+            for name, coding in options.variables.items():
+                known = levels.get(name_key(name))
+                for target in coding.recode.values() if known else ():
+                    if label_key(target) not in map(label_key, known or ()):
+                        yield (
+                            f"sites.{site}.variables.{name}: recodes to {target!r}, which is not "
+                            f"among its levels.{suggestion(target, known or ())}"
+                        )
 
     @property
     def notices(self) -> tuple[str, ...]:
@@ -162,16 +192,22 @@ class Study(BaseModel):
 
     def file_options(self, site: str) -> FileOptions:
         """How `site` reads its file: `[file]`, overridden by its own `[sites.NAME]`."""
-        for name, own in self.sites.items():
-            if name_key(name) == name_key(site):
-                return self.file.model_copy(update=own.model_dump(exclude_none=True))
-        return self.file
+        own = self._site(site).model_dump(exclude_none=True, exclude={"variables"})
+        return self.file.model_copy(update=own)
+
+    def site_coding(self, site: str, variable: str) -> SiteCoding:
+        codings = self._site(site).variables.items()
+        return next((own for name, own in codings if name_key(name) == name_key(variable)), _AS_ALL)
+
+    def _site(self, site: str) -> SiteOptions:
+        named = (own for name, own in self.sites.items() if name_key(name) == name_key(site))
+        return next(named, _NO_OPTIONS)
 
     def spec(self, variable: str) -> VariableSpec:
         return self.variables.get(variable, _UNDECLARED)
 
 
-_UNDECLARED = VariableSpec()
+_UNDECLARED, _AS_ALL, _NO_OPTIONS = VariableSpec(), SiteCoding(), SiteOptions()
 
 StudySource = str | os.PathLike[str] | Mapping[str, Any] | None
 

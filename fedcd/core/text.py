@@ -12,6 +12,9 @@ from itertools import combinations, takewhile
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?", re.ASCII)
 _NARROW = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)} | {0x2212: ord("-")}
+_LETTERS_OF_A_WORD = 4
+"""Among shorter words, nearly every slip makes another word."""
+_LETTERS_OF_A_LONG_WORD = 8
 
 
 def tidy(text: str) -> str:
@@ -84,7 +87,15 @@ def nearly_equal(labels: Iterable[str]) -> list[tuple[str, str]]:
         for label in labels
         if as_number(label) is None
     }
-    return [(a, b) for a, b in combinations(sorted(bare), 2) if _one_slip(bare[a], bare[b])]
+    return [
+        (a, b)
+        for a, b in combinations(sorted(bare), 2)
+        if _one_slip(bare[a], bare[b]) and (bare[a] == bare[b] or not _are_abbreviations(a, b))
+    ]
+
+
+def _are_abbreviations(a: str, b: str) -> bool:
+    return (a + b).isupper() and max(len(a), len(b)) <= _LETTERS_OF_A_WORD + 1
 
 
 def _shared_start(a: str, b: str) -> int:
@@ -92,17 +103,25 @@ def _shared_start(a: str, b: str) -> int:
 
 
 def _one_slip(a: str, b: str) -> bool:
-    if a == b or abs(len(a) - len(b)) > 1 or min(len(a), len(b)) < 3:
+    """Whether one is likely a slip for the other, and not another word that is spelled alike."""
+    shortest = min(len(a), len(b))
+    if a == b or abs(len(a) - len(b)) > 1 or shortest < _LETTERS_OF_A_WORD:
         return a == b and any(map(str.isalpha, a))
     start = _shared_start(a, b)
     end = _shared_start(a[start:][::-1], b[start:][::-1])
     x, y = a[start : len(a) - end], b[start : len(b) - end]
-    # Series such as `grade 1`, `stage II` and `type A` differ on purpose.
-    if not (x + y).isalpha() or (
-        end < 2 and (set(x + y) <= set("ivx") or set(x + y) <= set("abcd"))
-    ):
+    # A prefix changes the meaning, as in `atypical`, and `grade 1` and `stage II` are series.
+    if not start or not (x + y).isalpha() or (end < 2 and set(x + y) <= set("ivxabcd")):
         return False
-    return max(len(x), len(y)) == 1 or (len(x) == 2 and x == y[::-1])
+    if len(x) == len(y) == 1:
+        # One other letter makes another word, as in Iceland and Ireland, unless the word is long.
+        return start > 1 and end > 0 and shortest >= _LETTERS_OF_A_LONG_WORD
+    return len(x + y) == 1 or (len(x) == 2 and x == y[::-1])
+
+
+def readable(name: str) -> str:
+    """A file name or an argument as text. In an ASCII locale, Python leaves its bytes undecoded."""
+    return name.encode(errors="surrogateescape").decode(errors="replace")
 
 
 def printable(text: str) -> str:

@@ -1,9 +1,12 @@
 """Make a method's kernels ready before a run, so that no round waits for the compiler."""
 
+from collections.abc import Callable
+from itertools import chain
 from typing import Any
 
 from fedcd.core.likelihood import gains_kernel
 from fedcd.core.native import Kernel
+from fedcd.core.native_workers import make_ready
 from fedcd.methods.method import Method
 from fedcd.protocol.base import Request
 from fedcd.protocol.em import CompletedTables
@@ -24,14 +27,11 @@ SITE_KERNELS: dict[type[Request], tuple[Kernel[Any], ...]] = {
 """What a site runs to answer each kind of request. Any other kernel loads when it is first used."""
 
 
-def load_kernels(method: Method) -> None:
+def load_kernels(method: Method, progress: Callable[[str], None] = lambda _line: None) -> None:
     at_sites = (kernel for kind in method.requests for kernel in SITE_KERNELS.get(kind, ()))
-    for kernel in (*method.kernels, *at_sites):
-        kernel.load()
+    make_ready((*method.kernels, *at_sites), progress)
 
 
 def prepare_site_kernels() -> None:
     """Compile all that a site may need, whichever method it is asked to run."""
-    for kernels in SITE_KERNELS.values():
-        for kernel in kernels:
-            kernel.load()
+    make_ready(chain(*SITE_KERNELS.values()), lambda _line: None)

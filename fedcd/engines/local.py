@@ -23,7 +23,7 @@ from fedcd.site.sources import Source
 def run_local(
     sources: Mapping[str, Source], study: Study, settings: Settings, progress: Progress
 ) -> Result:
-    load_kernels(method(settings.strategy))
+    load_kernels(method(settings.strategy), progress)
     cost = Cost()
     sites = [Site(name, source) for name, source in sources.items()]
     outcome = run_plan(pipeline(study, settings, cost), sites, cost, progress)

@@ -169,7 +169,7 @@ class Model:
         elif isinstance(data, str | os.PathLike):
             site = Path(data).stem
         table = read_table(data, study.file_options(site or ""))
-        codes, absent = encode_rows(table, study, schema, target)
+        codes, absent = encode_rows(table, study, schema, target, site or "")
         notices = list(table.notices)
         if study.site_variable and (place := self.words.place(study.site_variable)) in absent:
             absent.remove(place)

@@ -22,7 +22,7 @@ from fedcd.reading.table import Column, Table
 _LEVELS = np.array(["", "no", "yes"])
 
 
-def with_derived_events(table: Table, study: Study, tolerated: int = 0) -> Table:
+def with_derived_events(table: Table, study: Study, tolerated: int = 0, site: str = "") -> Table:
     """The table with each derived variable, in place of its sources unless those are declared.
 
     A value that does not fit is read as missing if at most `tolerated` rows hold it.
@@ -31,7 +31,7 @@ def with_derived_events(table: Table, study: Study, tolerated: int = 0) -> Table
     if not derived:
         return table
     with_all = study.model_copy(update={"exclude": (), "only_declared": False})
-    sources, _ = select(table, with_all, tolerated)
+    sources, _ = select(table, with_all, tolerated, site)
     columns, notices, used = [], list(table.notices), set()
     for name, spec in derived.items():
         time, event = (sources.get(name_key(source or "")) for source in (spec.time, spec.event))

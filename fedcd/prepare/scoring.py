@@ -12,10 +12,10 @@ from fedcd.reading.table import Table
 
 
 def encode_rows(
-    table: Table, study: Study, schema: Schema, target: int
+    table: Table, study: Study, schema: Schema, target: int, site: str
 ) -> tuple[Bytes2, list[int]]:
     """Every row's codes, and the variables that have no column. The target's is not read."""
-    columns, _ = select(table, study)
+    columns, _ = select(table, study, site=site)
     codes, absent = np.full((len(schema), table.rows), MISSING, np.uint8), []
     for place, variable in enumerate(schema):
         if place == target or not variable.levels:

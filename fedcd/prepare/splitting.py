@@ -5,12 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from fedcd.core.errors import InputError
-from fedcd.core.native import Ints
-from fedcd.core.study import Study
 from fedcd.core.text import as_number, label_key, listing, name_key, suggestion
-from fedcd.prepare.cells import Cells
-from fedcd.reading.table import Column, Table
-from fedcd.reading.texts import compact
+from fedcd.prepare.cells import as_read
+from fedcd.reading.assembly import check_names
+from fedcd.reading.table import Table
 
 MAX_SITES = 1_000
 
@@ -22,9 +20,12 @@ def split(table: Table, site_column: str, blank_site: str | None) -> dict[str, T
         names = [column.name for column in others]
         hint = suggestion(site_column, names) or f" Its columns are: {listing(names, 20)}."
         raise InputError(f"{table.origin} has no column {site_column!r} to take sites from.{hint}")
+    check_names(
+        [c.name for c in table.columns if name_key(c.name) == name_key(site_column)], table.origin
+    )
     column = next(c for c in table.columns if name_key(c.name) == name_key(site_column))
     # The study's missing codes describe measurements: a site may well be number 99.
-    labels = [label or blank_site for label in Cells(column.name, column, table, Study()).labels()]
+    labels = [label or blank_site for label in as_read(column, table).labels()]
     if not all(labels):
         rows = table.lines[np.array([not label for label in labels])[column.index]]
         raise InputError(
@@ -43,19 +44,12 @@ def split(table: Table, site_column: str, blank_site: str | None) -> dict[str, T
     number = {key: place for place, key in enumerate(spellings)}
     site_of = np.array([number[label_key(label or "")] for label in labels])[column.index]
     groups = np.split(np.argsort(site_of, kind="stable"), np.cumsum(np.bincount(site_of))[:-1])
-    sites = {}
+    sites, rest = {}, replace(table, columns=tuple(others))
     for (key, own), rows in zip(spellings.items(), groups, strict=True):
-        notices = [f"the site spellings {listing(map(repr, sorted(own)))} were merged."]
-        sites[min(own) if as_number(key) is None else key] = Table(
-            table.origin,
-            tuple(_take(other, rows) for other in others),
-            table.lines[rows],
-            (*table.notices, *notices[: len(own) > 1]),
-        )
+        site = rest.take(rows)
+        if len(own) > 1:
+            site = site.with_notice(
+                f"the site spellings {listing(map(repr, sorted(own)))} were merged."
+            )
+        sites[min(own) if as_number(key) is None else key] = site
     return sites
-
-
-def _take(column: Column, rows: Ints) -> Column:
-    used, index = np.unique(column.index[rows], return_inverse=True)
-    values = compact([column.values[place] for place in used.tolist()])
-    return replace(column, values=values, index=index.astype(column.index.dtype))

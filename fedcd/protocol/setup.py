@@ -14,7 +14,7 @@ MAX_SPELLINGS = 4 * MAX_LEVELS
 MAX_CUTS = 100 * MAX_LEVELS
 """The search for quantiles tries up to 100 round numbers near each cut."""
 
-Withheld = Literal["identifiers", "dates", "free text", "numbers with units"]
+Withheld = Literal["identifiers", "dates", "free text", "numbers with units", "REDCap's own fields"]
 
 
 class ColumnProfile(Record):

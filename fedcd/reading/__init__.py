@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING
 from fedcd.core.errors import InputError
 from fedcd.core.file_options import FileOptions
 from fedcd.core.files import user_path
+from fedcd.core.text import readable
+from fedcd.reading import redcap
 from fedcd.reading.delimited import read_delimited
 from fedcd.reading.formats import detect_format
 from fedcd.reading.frames import read_frame
@@ -34,11 +36,11 @@ def read_table(
 ) -> Table:
     """Read a file or DataFrame, or raise an `InputError` that says what to change."""
     if not isinstance(source, str | os.PathLike):
-        return read_frame(source, options, origin or "DataFrame")
+        return redcap.understood(read_frame(source, options, origin or "DataFrame"))
     path = user_path(source)
-    origin = origin or path.name or "The data file"
+    origin = origin or readable(path.name) or "The data file"
     try:
-        return _read_file(path, options, origin)
+        return redcap.understood(_read_file(path, options, origin))
     except FileNotFoundError:
         raise InputError(f"{origin}: there is no such file.", private=str(path)) from None
     except OSError as error:

@@ -13,7 +13,7 @@ from fedcd.core.file_options import FileOptions
 from fedcd.core.text import listing, name_key
 from fedcd.reading.cells import strip
 from fedcd.reading.messages import places
-from fedcd.reading.numbers import plain_numbers
+from fedcd.reading.numbers import DecimalMarks, plain_numbers
 from fedcd.reading.table import Column, Table
 
 _PLACEHOLDER = re.compile(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__")
@@ -28,7 +28,10 @@ def check_width(width: int, origin: str) -> None:
 
 
 def check_names(names: Sequence[str], origin: str, *, where: str = "", quote: bool = True) -> None:
-    """Refuse too many or duplicate names. Without `quote`, the names stay private."""
+    """Refuse too many or duplicate names. Without `quote`, the names stay private.
+
+    A file's own duplicates are refused only later, once the study has excluded what it will.
+    """
     check_width(len(names), origin)
     positions = defaultdict(list)
     for position, name in enumerate(map(strip, names), 1):
@@ -52,7 +55,7 @@ def named_only(table: Table) -> Table:
     named, unnamed = [], []
     for position, column in enumerate(table.columns, 1):
         if not _PLACEHOLDER.fullmatch(name := strip(column.name)):
-            named.append(replace(column, name=name))
+            named.append(replace(column, name=name, position=position))
         elif any(column.values):
             unnamed.append(position)
     if not named:
@@ -73,4 +76,4 @@ def typed_table(
     rows = len(columns[0].index) if columns else 0
     lines = np.arange(1, rows + 1, dtype=np.int64)
     table = named_only(Table(origin, tuple(columns), lines, tuple(notices)))
-    return plain_numbers(table, options.decimal, unit="row", typed=True)
+    return plain_numbers(table, DecimalMarks(options.decimal), unit="row", typed=True)

@@ -2,7 +2,6 @@
 
 import datetime
 import re
-from collections.abc import Iterable
 from decimal import Decimal
 
 import numpy as np
@@ -19,12 +18,6 @@ _NUMERAL = re.compile(r"[+\-\u2212]?[.,]?\d[\d.,'\u2019\s]*([eE][+-]?\d+)?")
 def strip(text: str) -> str:
     """Remove padding, with the byte order and end marks that joined files leave behind."""
     return text.strip().strip(_INVISIBLE).strip()
-
-
-def may_be_padded(texts: Iterable[str]) -> bool:
-    """False if `strip` would change none of these. It is far quicker than trying."""
-    joined = "".join(texts)
-    return len(f".{joined}.".split(maxsplit=1)) > 1 or any(mark in joined for mark in _INVISIBLE)
 
 
 def is_numeral(text: str) -> bool:

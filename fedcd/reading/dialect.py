@@ -12,6 +12,7 @@ from fedcd.reading.messages import setting
 
 _BY_PREFERENCE = "\t;|,"
 _COMMA_OUTSIDE_NUMBER = re.compile(r"(?<!\d),|,(?!\d)")
+_SPACED_CELL = re.compile(r'"[^"]*"|\S+')
 _SEP_LINE = re.compile(r'"?sep=([,;\t|])"?[,;\t| ]*[\r\n]*', re.IGNORECASE)
 _NUMBER_WITH_COMMA = re.compile(r"[+-]?(\d[\d. ]*,\d+|\d{1,3}(,\d{3})+(\.\d+)?)")
 
@@ -29,8 +30,7 @@ def find_delimiter(sample: Sequence[str], origin: str) -> str | None:
     best = max(shapes, key=lambda delimiter: shapes[delimiter][0])
     agreeing, width = shapes[best]
     if not agreeing:
-        _refuse_spaces(lines, origin)
-        return None
+        return " " if _is_spaced(lines, origin) else None
     if best == ",":
         return None if _is_column_of_numbers(lines) else best
     commas_fit_better = shapes[","][0] == agreeing and shapes[","][1] > width
@@ -55,14 +55,20 @@ def _is_column_of_numbers(lines: Sequence[str]) -> bool:
     )
 
 
-def _refuse_spaces(lines: Sequence[str], origin: str) -> None:
-    rows = [line.split() for line in lines]
-    if len(rows) < 2 or len(rows[0]) < 2:
-        return
-    aligned = all(len(row) - len(rows[0]) in (0, 1) for row in rows)
-    if aligned and (len(rows[0]) > 2 or '" "' in lines[0] or all(map(is_numeral, rows[-1]))):
-        remedy = setting('delimiter = ","')
+def _is_spaced(lines: Sequence[str], origin: str) -> bool:
+    """Whether spaces separate the columns, as R's write.table has it. One column has them too."""
+    rows = [_SPACED_CELL.findall(line) for line in lines]
+    # The header may lack a name for R's row names.
+    if len(rows) < 2 or len(rows[0]) < 2 or any(len(r) - len(rows[0]) not in (0, 1) for r in rows):
+        return False
+    if '" "' in lines[0] or all(map(is_numeral, rows[-1])):
+        return True
+    if len(rows[0]) > 2:
+        if any(all(is_numeral(row[at]) for row in rows[1:]) for at in range(len(rows[0]))):
+            return True
+        spaces, one_column = setting('delimiter = " "'), 'delimiter = ","'
         raise InputError(
-            f"{origin} seems to separate its columns by spaces. Export it with commas, semicolons "
-            f"or tabs. If it has only one column, {remedy}."
+            f"{origin} may separate its columns by spaces. If so, {spaces}. If it has only one "
+            f"column, set `{one_column}` there."
         )
+    return False

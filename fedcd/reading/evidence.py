@@ -7,9 +7,18 @@ from dataclasses import dataclass
 
 from fedcd.reading.cells import is_numeral
 
-MISSING = frozenset({"", "na", "n/a", "nan", "null", "?", "."})
+MISSING = frozenset({"", "na", "n/a", "nan", "null", "?", ".", "*"})
 MOSTLY = 0.8
 """The share of a column that decides its kind. The rest may be slips or codes for missing."""
+_NEARLY_ALL = 0.9
+_FEW_ROWS = 10
+"""In fewer rows than this, a word that does not recur may well be a rare level."""
+_WORDS_OF_A_SENTENCE = 4
+"""The fewest words of prose that ends in a full stop. Without one, it takes twice as many."""
+_MOST_CLAUSES = 4
+
+Row = list[str]
+"""Cells that are stripped and case-folded."""
 
 _ANSWERS = frozenset({"yes", "no", "true", "false"})
 _DATE = re.compile(r"\d{1,4}[-/.]\w{1,3}[-/.]\d{1,4}\b.*|\d\d?:\d\d.*")
@@ -43,8 +52,7 @@ class Evidence:
         return 2 * self.values + self.recurring
 
 
-def compare_with_rows_below(row: Sequence[str], below: Sequence[Sequence[str]]) -> Evidence:
-    """All cells must already be stripped and case-folded."""
+def compare_with_rows_below(row: Row, below: Sequence[Row]) -> Evidence:
     evidence = Evidence()
     for position, cell in enumerate(row):
         if not cell:
@@ -73,3 +81,52 @@ def _is_identifier(cell: str, counts: dict[str, int]) -> bool:
     return pattern.count("0") > 1 and sum(shape(text) == pattern for text in counts) * 2 > len(
         counts
     )
+
+
+def compare_header(row: Row, below: list[Row]) -> Evidence:
+    """A header may recur where exports were joined, but a row that often recurs is data."""
+    others = [fields for fields in below if fields != row]
+    evidence = compare_with_rows_below(row, others)
+    repeats = len(below) - len(others)
+    seldom = repeats * _FEW_ROWS <= len(below)
+    joined = evidence.over_numbers or (evidence.over_levels > 1 and seldom)
+    return compare_with_rows_below(row, below) if repeats and not joined else evidence
+
+
+def is_clearly_header(row: Row, below: list[Row], least: int = 2) -> bool:
+    """Whether a row is so unlike those below, in `least` cells or more, that it is hardly data."""
+    filled = [cell for cell in row if cell]
+    if len(below) < 2 or len(set(filled)) * 2 <= len(filled):
+        return False
+    evidence = compare_with_rows_below(row, below)
+    if evidence.for_data or (len(below) < _FEW_ROWS and not evidence.over_numbers):
+        return False
+    return evidence.over_numbers + evidence.over_levels >= max(least, len(filled) / 2)
+
+
+def lacks_index_name(row: Row, below: list[Row], stated: bool) -> bool:
+    """Whether the header is one field short because rows start with R's row names."""
+    longer = [fields for fields in below if len(fields) == len(row) + 1]
+    if len(longer) <= _NEARLY_ALL * len(below) or not any(fields[-1] for fields in longer):
+        return False
+    firsts = {fields[0] for fields in longer}
+    if len(firsts) < len(longer):
+        return False
+    one_pattern = len({shape(text).replace("0", "") for text in firsts}) == 1
+    if stated or (one_pattern and "0" in shape(min(firsts))):
+        return True
+    # Row names may be any words. Then the short row must head the rest, and the next must not.
+    rest = [fields[1:] for fields in longer]
+    worded = not any(map(is_numeral, firsts)) and not is_sentence(row)
+    return worded and is_clearly_header(row, rest) and not is_clearly_header(rest[0], rest[1:], 1)
+
+
+def is_sentence(row: Sequence[str]) -> bool:
+    """Whether a row is prose, which commas may have cut into cells. A question can be a name."""
+    cells = [cell.split() for cell in row if cell.strip()]
+    if not 0 < len(cells) <= _MOST_CLAUSES or any(words[-1].endswith("?") for words in cells):
+        return False
+    words = [word for cell in cells for word in cell]
+    full_stop = words[-1].endswith((".", "!")) and len(words[-1]) > len("no.")
+    least = _WORDS_OF_A_SENTENCE if full_stop else 2 * _WORDS_OF_A_SENTENCE
+    return len(words) >= max(least, 3 * len(cells)) and max(map(len, cells)) > least / 2

@@ -1,14 +1,15 @@
 """Read a pandas DataFrame."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fedcd.core.errors import InputError
 from fedcd.core.file_options import FileOptions
-from fedcd.reading.assembly import check_names, check_width, typed_table
+from fedcd.reading.assembly import check_width, typed_table
 from fedcd.reading.cells import TIME_TYPES, cell_text
-from fedcd.reading.columns import ColumnBuilder, make_column
+from fedcd.reading.columns import from_numbers, from_texts, make_column
 from fedcd.reading.table import Column, Table
 
 if TYPE_CHECKING:
@@ -24,7 +25,6 @@ def read_frame(frame: "pandas.DataFrame", options: FileOptions, origin: str) -> 
         )
     check_width(frame.shape[1], origin)
     names = [_name(label) for label in frame.columns]
-    check_names(names, origin)
     columns = [_column(name, frame.iloc[:, position]) for position, name in enumerate(names)]
     notices = []
     if any(name is not None and name not in frame.columns for name in frame.index.names):
@@ -42,28 +42,24 @@ def _column(name: str, series: Any) -> Column:
 
     if series.dtype == object and pandas.api.types.infer_dtype(series) != "string":
         return _cell_by_cell(name, series)
-    try:
-        index, distinct = series.factorize()
-    except (TypeError, ValueError, NotImplementedError):
-        return _cell_by_cell(name, series)
     stored = series.dtype
     if isinstance(stored, pandas.CategoricalDtype):
         stored = stored.categories.dtype
     if stored.kind == "f":
-        narrow = getattr(stored, "numpy_dtype", getattr(stored, "subtype", stored))
-        values = list(np.asarray(distinct, dtype=narrow))
-    else:
-        values = distinct.tolist()
+        precision = getattr(stored, "numpy_dtype", getattr(stored, "subtype", stored))
+        return from_numbers(name, series.to_numpy(dtype=precision, na_value=np.nan))
+    try:
+        index, distinct = series.factorize()
+    except (TypeError, ValueError, NotImplementedError):
+        return _cell_by_cell(name, series)
+    values = distinct.tolist()
     dated = stored.kind in "mM" or any(isinstance(v, (*TIME_TYPES, pandas.Period)) for v in values)
     # A missing cell has the index -1, which picks the last text.
-    return make_column(name, [*map(cell_text, values), ""], index, dated=dated)
+    return replace(make_column(name, [*map(cell_text, values), ""], index), dated=dated)
 
 
 def _cell_by_cell(name: str, series: Any) -> Column:
     """Mixed objects cannot be told apart by hashing: True equals 1, and a list has no hash."""
-    present = ~series.isna().to_numpy()
-    values = series.to_numpy(dtype=object)[present]
-    builder = ColumnBuilder()
-    builder.add([*map(cell_text, values), ""], np.where(present, present.cumsum() - 1, -1))
+    values = np.where(series.isna(), None, series.to_numpy(dtype=object))
     dated = any(issubclass(kind, TIME_TYPES) for kind in set(map(type, values)))
-    return builder.build(name, dated=dated)
+    return replace(from_texts(name, map(cell_text, values)), dated=dated)

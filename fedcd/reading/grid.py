@@ -1,120 +1,77 @@
-"""Make a table of the records of a text file or sheet."""
+"""Make a table of the cells below the header of a text file or sheet."""
 
-from array import array
-from collections.abc import Iterable, Iterator
-from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fedcd.core.errors import InputError
-from fedcd.core.file_options import FileOptions
+from fedcd.core.native import Ints
 from fedcd.reading.assembly import named_only
-from fedcd.reading.cells import strip
-from fedcd.reading.columns import ColumnBuilder
-from fedcd.reading.header import Record, find_header, usual_width
+from fedcd.reading.header import Header, Record, is_blank
 from fedcd.reading.messages import places, setting
 from fedcd.reading.strays import is_closing_remark, without_strays
-from fedcd.reading.table import Table
-
-_HEAD_RECORDS = 300
-_HEAD_CELLS = 200_000
-_CHUNK_CELLS = 20_000
-_CHUNK_ROWS = 100
+from fedcd.reading.table import Column, Table
 
 
-def read_grid(records: Iterator[Record], options: FileOptions, origin: str, *, unit: str) -> Table:
-    """Find the header, collect the rows below it, and report every record that is skipped."""
-    blank: list[int] = []
-    filled = _filled(records, blank)
-    head = _head(filled, options.header_row or 1)
-    if not head:
-        raise InputError(f"{origin} is empty.")
-    header = find_header(head, options, origin, unit)
-    body = _Body(header.names, usual_width([fields for _, fields in head]))
-    body.collect(chain(head[header.start :], filled))
-    if body.ragged:
-        remedy = setting("delimiter", "header_row" if options.columns is None else "columns")
+class Body(NamedTuple):
+    columns: list[Column]
+    lines: Ints
+    """The line of each row. They need not be in order."""
+    odd: list[Record]
+    """The records that have too few or too many fields to be rows."""
+
+
+def assemble(header: Header, body: Body, origin: str, unit: str) -> Table:
+    """The table of the rows that hold data. Every record that is skipped is reported."""
+    empty = _empty_rows(body.columns, len(body.lines))
+    blank = [*header.blank_lines, *body.lines[empty].tolist()]
+    blank = sorted(blank + [line for line, fields in body.odd if is_blank(fields)])
+    remarks, ragged = _remarks_and_ragged(body.odd, int(body.lines[~empty].max(initial=0)), header)
+    beyond_names = ~_empty_rows(body.columns[len(header.names) :], len(body.lines))
+    if ragged := sorted(ragged + body.lines[beyond_names].tolist()):
+        remedy = setting("delimiter", "header_row" if header.line else "columns")
         raise InputError(
-            f"{origin}: each row should have {body.named} fields, but there are too many or too "
-            f"few on {places(unit, body.ragged)}. Quote cells that hold the delimiter, and remove "
+            f"{origin}: each row should have {header.named} fields, but there are too many or too "
+            f"few on {places(unit, ragged)}. Quote cells that hold the delimiter, and remove "
             f"notes and totals. If the layout was misread, {remedy}."
         )
-    if not body.lines:
+    if empty.all():
         raise InputError(f"{origin} has a header but no rows of data.")
-    skipped = {
-        "above the header": [line for line, _ in head[: header.titles]],
-        "with nothing in any cell": blank,
-        "taken for a footer": body.remarks,
-    }
-    notices = [f"{origin}: skipped {places(unit, at)}, {why}." for why, at in skipped.items() if at]
-    columns = tuple(map(ColumnBuilder.build, body.builders, header.names))
-    table = Table(origin, columns, np.array(body.lines, dtype=np.int64), tuple(notices))
+    where = f"{unit} {header.line}" if header.line else ""
+    table = Table(origin, tuple(body.columns), body.lines, header.doubts, header=where)
+    if empty.any() or (np.diff(body.lines) < 0).any():
+        order = np.argsort(body.lines)
+        table = table.take(order[~empty[order]])
+    for lines, why in (
+        (header.title_lines, "above the header"),
+        (blank, "with nothing in any cell"),
+        (remarks, "taken for a footer"),
+    ):
+        if lines:
+            table = table.with_notice(f"skipped {places(unit, lines)}, {why}.")
     return without_strays(named_only(table), unit, blank)
 
 
-def _filled(records: Iterable[Record], blank: list[int]) -> Iterator[Record]:
-    for record in records:
-        if strip("".join(record[1])):
-            yield record
-        else:
-            blank.append(record[0])
+def _empty_rows(columns: list[Column], rows: int) -> NDArray[np.bool_]:
+    empty = np.ones(rows, bool)
+    for column in columns:
+        if empty.any():
+            empty &= column.rows_where([not text for text in column.texts])
+    return empty
 
 
-def _head(records: Iterator[Record], first: int) -> list[Record]:
-    head = []
-    rows = cells = 0
-    for line, fields in records:
-        head.append((line, fields))
-        if line >= first:
-            rows += 1
-            cells += len(fields)
-        if rows >= _HEAD_RECORDS or cells >= _HEAD_CELLS:
-            break
-    return head
-
-
-class _Body:
-    """The rows below the header, gathered column by column."""
-
-    def __init__(self, names: list[str], usual: int) -> None:
-        self.builders = [ColumnBuilder() for _ in names]
-        self.named = max((at for at, name in enumerate(names, 1) if name), default=0)
-        self.lines = array("q")
-        self.ragged: list[int] = []
-        self.remarks: list[int] = []
-        self._usual = usual
-
-    def collect(self, records: Iterable[Record]) -> None:
-        width = len(self.builders)
-        size = max(_CHUNK_ROWS, _CHUNK_CELLS // max(width, 1))
-        chunk: list[list[str]] = []
-        previous = 0
-        for line, fields in records:
-            if len(fields) == width or self._differs_by_padding(fields):
-                chunk.append(fields if len(fields) == width else (fields + [""] * width)[:width])
-                self.lines.append(line)
-                previous = line
-                if len(chunk) == size:
-                    self._flush(chunk)
-            elif len(fields) < width and is_closing_remark(fields, self._set_apart(line, previous)):
-                self.remarks.append(line)
-            else:
-                self.ragged.append(line)
-        self._flush(chunk)
-        self.ragged = sorted(self.ragged + [line for line in self.remarks if line < previous])
-
-    def _set_apart(self, line: int, previous: int) -> bool:
-        """Whether a blank line or another remark lies between this line and the last row."""
-        follows_ragged = bool(self.ragged) and self.ragged[-1] > previous
-        return 0 < previous < line - 1 and not follows_ragged
-
-    def _differs_by_padding(self, fields: list[str]) -> bool:
-        # A lone row with an extra empty field may have been shifted by an unquoted delimiter.
-        expected = len(fields) == self._usual or len(fields) < len(self.builders)
-        extra = strip("".join(fields[len(self.builders) :]))
-        return expected and len(fields) >= self.named and not extra
-
-    def _flush(self, chunk: list[list[str]]) -> None:
-        for builder, cells in zip(self.builders, zip(*chunk, strict=True), strict=False):
-            builder.add(cells)
-        chunk.clear()
+def _remarks_and_ragged(
+    odd: list[Record], last_row: int, header: Header
+) -> tuple[list[int], list[int]]:
+    """The lines of the odd records that close the file as a footer, and those of the others."""
+    remarks: list[int] = []
+    ragged: list[int] = []
+    for line, fields in odd:
+        if is_blank(fields):
+            continue
+        follows_ragged = bool(ragged) and ragged[-1] > last_row
+        set_apart = 0 < last_row < line - 1 and not follows_ragged
+        may_close = line > last_row and len(fields) < len(header.names)
+        (remarks if may_close and is_closing_remark(fields, set_apart) else ragged).append(line)
+    return remarks, ragged

@@ -9,14 +9,17 @@ from fedcd.reading.cells import cell_text, is_numeral, strip
 from fedcd.reading.table import Column
 
 _MANY_VALUES = 10
+"""A code list may lack labels for a few codes, but not for more than this."""
 
 
 def labels_in_use(column: Column, declared: Mapping[object, object]) -> dict[str, str]:
     """The label of each code that occurs in the column."""
+    if not declared:
+        return {}
     labels = {strip(cell_text(code)): strip(cell_text(label)) for code, label in declared.items()}
     # A label that two codes share would merge them. Looking at all labels keeps sites alike.
     uses = Counter(map(label_key, labels.values()))
-    uses.update(label_key(value) for value in column.values if labels and not labels.get(value))
+    uses.update(label_key(value) for value in column.values if not labels.get(value))
     return {
         code: label if uses[label_key(label)] == 1 else f"{label} ({code})"
         for code in column.values

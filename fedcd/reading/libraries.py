@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from fedcd.core.errors import InputError
+from fedcd.core.errors import InputError, is_out_of_memory
 
 
 def require(module: str, origin: str) -> Any:
@@ -24,9 +24,11 @@ def reading(origin: str, kind: str, remedy: str = "Export it again.") -> Iterato
     """Replace a library's failure, whose text may quote a cell or a path."""
     try:
         yield
-    except (InputError, MemoryError, KeyboardInterrupt, SystemExit):
+    except (InputError, KeyboardInterrupt, SystemExit):
         raise
     except BaseException as error:  # A panic in a Rust library is not an Exception.
+        if is_out_of_memory(error):
+            raise MemoryError from None
         raise InputError(
             f"{origin} cannot be read as {kind}: it is damaged, protected by a password, or of "
             f"another format. {remedy}",

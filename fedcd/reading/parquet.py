@@ -1,58 +1,45 @@
-"""Read a Parquet file a batch of rows at a time."""
+"""Read a Parquet file."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from fedcd.core.file_options import FileOptions
-from fedcd.reading.assembly import check_names, typed_table
+from fedcd.reading.assembly import check_width, typed_table
 from fedcd.reading.cells import cell_text
-from fedcd.reading.columns import ColumnBuilder
-from fedcd.reading.libraries import reading, require
-from fedcd.reading.table import Table
-
-_BATCH_CELLS = 1_000_000
-_BATCH_ROWS = 1_000
+from fedcd.reading.columns import from_numbers, from_texts, make_column
+from fedcd.reading.libraries import reading
+from fedcd.reading.table import Column, Table
 
 
 def read_parquet(path: Path, options: FileOptions, origin: str) -> Table:
-    parquet = require("pyarrow.parquet", origin)
+    from pyarrow import parquet
+
     with path.open("rb") as file, reading(origin, "Parquet"):
         source = parquet.ParquetFile(file, pre_buffer=False)
-        fields = list(source.schema_arrow)
-        check_names([field.name for field in fields], origin)
-        builders = [ColumnBuilder() for _ in fields]
-        size = max(_BATCH_ROWS, _BATCH_CELLS // max(len(fields), 1))
-        for batch in source.iter_batches(batch_size=size, use_threads=False):
-            for builder, cells in zip(builders, batch.columns, strict=True):
-                _add(builder, cells)
-    columns = [
-        builder.build(field.name, dated=_is_dated(field))
-        for builder, field in zip(builders, fields, strict=True)
-    ]
+        check_width(len(source.schema_arrow), origin)
+        table = source.read(use_threads=False)
+        columns = [
+            replace(_column(field.name, cells), dated=_is_dated(field))
+            for field, cells in zip(table.schema, table.columns, strict=True)
+        ]
     return typed_table(columns, options, origin)
 
 
-def _add(builder: ColumnBuilder, cells: Any) -> None:
+def _column(name: str, cells: Any) -> Column:
     import pyarrow
 
+    if pyarrow.types.is_floating(cells.type):
+        return from_numbers(name, cells.to_numpy())
     try:
-        coded = cells.dictionary_encode()
+        coded = cells.dictionary_encode().unify_dictionaries().combine_chunks()
     except pyarrow.ArrowNotImplementedError:
-        builder.add(_texts(cells))
-    else:
-        texts = _texts(coded.dictionary)
-        index = coded.indices.cast(pyarrow.int64()).fill_null(len(texts))
-        builder.add([*texts, ""], np.asarray(index))
-
-
-def _texts(cells: Any) -> list[str]:
-    import pyarrow
-
-    narrow = pyarrow.types.is_floating(cells.type)
-    values = cells.to_numpy(zero_copy_only=False) if narrow else cells.to_pylist()
-    return [cell_text(value) for value in values]
+        return from_texts(name, map(cell_text, cells.to_pylist()))
+    texts = list(map(cell_text, coded.dictionary.to_pylist()))
+    index = coded.indices.cast(pyarrow.int64()).fill_null(len(texts))
+    return make_column(name, [*texts, ""], np.asarray(index))
 
 
 def _is_dated(field: Any) -> bool:

@@ -2,19 +2,23 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from fedcd.core.errors import InputError
 from fedcd.core.file_options import FileOptions
 from fedcd.core.text import listing, name_key
 from fedcd.reading.assembly import check_width
 from fedcd.reading.cells import TIME_TYPES, cell_text
-from fedcd.reading.grid import read_grid
-from fedcd.reading.header import Record
+from fedcd.reading.columns import from_texts
+from fedcd.reading.grid import Body, assemble
+from fedcd.reading.header import Record, find_header
 from fedcd.reading.libraries import reading, require
 from fedcd.reading.messages import setting
-from fedcd.reading.numbers import plain_numbers
+from fedcd.reading.numbers import DecimalMarks, plain_numbers
 from fedcd.reading.table import Column, Table
 
 
@@ -23,13 +27,20 @@ def read_workbook(path: Path, options: FileOptions, origin: str) -> Table:
     # Given a path, calamine would trust the extension.
     with path.open("rb") as file, reading(origin, "a workbook"):
         sheet = _choose(calamine.CalamineWorkbook.from_filelike(file), options.sheet, origin)
-    if sheet.start is None:
-        raise InputError(f"{origin}: the sheet is empty.")
-    check_width(sheet.width, origin)
-    cells = _Cells(sheet, margin=options.columns is None)
-    table = read_grid(cells.records(origin), options, origin, unit="row")
-    table = replace(table, columns=tuple(map(cells.mark_dates, table.columns)))
-    return plain_numbers(table, options.decimal, unit="row", exact=cells.fractions)
+        if sheet.start is None:
+            raise InputError(f"{origin}: the sheet is empty.")
+        check_width(sheet.width, origin)
+        cells = _Cells(sheet, margin=options.columns is None)
+        records = list(cells.records())
+    header = find_header(records, options, origin, "row")
+    rows = [fields for line, fields in records if line >= header.first_row]
+    names = chain(header.names, repeat(""))
+    columns = [cells.mark_dates(each) for each in map(from_texts, names, zip(*rows, strict=True))]
+    body = Body(columns, np.arange(len(rows), dtype=np.int64) + header.first_row, [])
+    if header.named > len(columns):
+        body = Body([], body.lines[:0], records[-len(rows) :])
+    table = assemble(header, body, origin, "row")
+    return plain_numbers(table, DecimalMarks(options.decimal), unit="row", exact=cells.fractions)
 
 
 def _choose(workbook: Any, wanted: str | None, origin: str) -> Any:
@@ -64,13 +75,12 @@ class _Cells:
         self._sheet = sheet
         self._margin = margin
 
-    def records(self, origin: str) -> Iterator[Record]:
+    def records(self) -> Iterator[Record]:
         """Rows from the top. With the empty margin, columns count from A as their owner's do."""
         width = self._sheet.width
         margin = [""] * self._sheet.start[1] if self._margin else []
-        with reading(origin, "a workbook"):
-            for number, row in enumerate(self._sheet.iter_rows(), 1):
-                yield number, margin + [self._text(value) for value in row[-width:]]
+        for number, row in enumerate(self._sheet.iter_rows(), 1):
+            yield number, margin + [self._text(value) for value in row[-width:]]
 
     def mark_dates(self, column: Column) -> Column:
         dates = sum(value in self._dates for value in column.values)

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,8 +10,8 @@ from fedcd.core.errors import InputError
 from fedcd.core.native import Floats
 from fedcd.core.text import as_number, name_key
 from fedcd.reading.cells import is_numeral
-from fedcd.reading.columns import make_column
-from fedcd.reading.evidence import MISSING, shape
+from fedcd.reading.columns import MANY
+from fedcd.reading.evidence import MISSING, MOSTLY, shape
 from fedcd.reading.messages import places
 from fedcd.reading.table import Column, Table
 
@@ -29,6 +28,7 @@ _REMARK = re.compile(
 )
 _MOST_FOOTERS = 10
 _ENOUGH_ROWS = 10
+"""In a longer table, a last row that is unlike all others is hardly chance."""
 
 
 def is_closing_remark(fields: Sequence[str], set_apart: bool) -> bool:
@@ -54,8 +54,7 @@ def without_strays(table: Table, unit: str, blank: Sequence[int]) -> Table:
 
 
 def _note(table: Table, verb: str, rows: NDArray[np.intp], unit: str, why: str) -> Table:
-    notice = f"{table.origin}: {verb} {places(unit, table.lines[rows].tolist())}, {why}."
-    return replace(table, notices=(*table.notices, notice))
+    return table.with_notice(f"{verb} {places(unit, table.lines[rows].tolist())}, {why}.")
 
 
 def _skip(table: Table, rows: NDArray[np.intp], unit: str, why: str) -> Table:
@@ -63,15 +62,12 @@ def _skip(table: Table, rows: NDArray[np.intp], unit: str, why: str) -> Table:
         return table
     if len(rows) == table.rows:
         raise InputError(f"{table.origin} has a header but no rows of data.")
-    columns = tuple(make_column(c.name, c.values, np.delete(c.index, rows)) for c in table.columns)
-    noted = _note(table, "skipped", rows, unit, why)
-    return replace(noted, columns=columns, lines=np.delete(table.lines, rows))
+    return _note(table, "skipped", rows, unit, why).take(np.delete(np.arange(table.rows), rows))
 
 
 def _holds_name(column: Column) -> NDArray[np.bool_]:
     key = name_key(column.name)
-    matches = [at for at, value in enumerate(column.values) if name_key(value) == key]
-    return np.isin(column.index, matches)
+    return column.rows_where([name_key(text) == key for text in column.texts])
 
 
 def _repeated_headers(table: Table) -> NDArray[np.intp]:
@@ -93,14 +89,14 @@ def _names_are_levels(table: Table, repeats: int) -> bool:
 
 
 def _is_numeric(column: Column, but: str) -> bool:
-    others = [v for v in column.values[:1000] if v != but and v.casefold() not in MISSING]
-    return sum(map(is_numeral, others)) > 0.8 * len(others)
+    others = [v for v in column.values[:MANY] if v != but and v.casefold() not in MISSING]
+    return sum(map(is_numeral, others)) > MOSTLY * len(others)
 
 
 def _subtotals(table: Table) -> NDArray[np.intp]:
     """Rows anywhere that say `Total` in a first column of numbers."""
     first = table.columns[0]
-    words = [at for at, value in enumerate(first.values) if _TOTAL.fullmatch(value)]
+    words = [at for at, value in enumerate(first.texts) if _TOTAL.fullmatch(value)]
     labels = [at for at in words[:_MOST_FOOTERS] if _is_numeric(first, but=first.values[at])]
     return np.flatnonzero(np.isin(first.index, labels))
 
@@ -130,19 +126,19 @@ def _is_footer(table: Table, row: int, blank: Sequence[int]) -> bool:
     if _REMARK.fullmatch(label):
         return True
     is_prose = " " in label and not is_numeral(label)
-    alone = not any(" " in value for value in column.values[:3] if value != label)
+    alone = not any(" " in value for value in column.texts[:3] if value != label)
     return is_prose and has_gaps and (set_apart or (alone and table.rows > _ENOUGH_ROWS))
 
 
 def _ends_in_sums(table: Table) -> bool:
     """Whether the last row holds the sum of some column's three or more other values."""
     for column in table.columns:
-        last = column.values[column.index[-1]]
-        if len(column.values) > 3 and column.index[-1] == len(column.values) - 1 and last:
-            counts = np.bincount(column.index[:-1])
+        if len(column.values) > 3 and np.count_nonzero(column.index == column.index[-1]) == 1:
             amounts = _amounts(column)
-            total = np.dot(counts, amounts[: len(counts)])
-            if total > 0 and np.isclose(total, amounts[-1], rtol=1e-6):
+            last = amounts[column.index[-1]]
+            if 0 < last == amounts.max() and np.isclose(
+                amounts[column.index[:-1]].sum(), last, 1e-6
+            ):
                 return True
     return False
 

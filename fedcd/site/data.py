@@ -110,10 +110,10 @@ class SiteData:
         if self.study.site_variable:
             columns.append(Column(self.study.site_variable, (self.name,), first))
         allowed = replace(table, columns=tuple(columns), notices=tuple(notices))
-        return with_derived_events(allowed, self.study, tolerated=policy.min_count - 1)
+        return with_derived_events(allowed, self.study, policy.min_count - 1, self.name)
 
     def select(self, table: Table, tolerated: int = 0) -> tuple[dict[str, Cells], list[str]]:
-        return select(table, self.study, tolerated)
+        return select(table, self.study, tolerated, self.name)
 
     @cached_property
     def selection(self) -> tuple[dict[str, Cells], list[str]]:

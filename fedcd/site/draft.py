@@ -9,7 +9,7 @@ from fedcd.core.limits import MAX_LEVELS
 from fedcd.core.study import STUDY_FORMAT
 from fedcd.core.text import as_number, listing, number_text, toml_key, toml_string
 from fedcd.prepare.cells import Cells
-from fedcd.prepare.screening import likely_sentinels
+from fedcd.prepare.remarks import likely_sentinels
 from fedcd.site.data import SiteData
 from fedcd.site.review import found_levels, is_measurement
 

@@ -9,7 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from fedcd.core.errors import FedcdError, InputError, ProtocolError, RoundFailed
+from fedcd.core.errors import (
+    OUT_OF_MEMORY,
+    FedcdError,
+    InputError,
+    ProtocolError,
+    RoundFailed,
+    is_out_of_memory,
+)
 from fedcd.core.study import Study
 from fedcd.core.version import VERSION
 from fedcd.protocol.base import Answer, Holdings, Refusal, Reply, Request
@@ -71,7 +78,9 @@ class Site:
 
     def _refusal(self, error: Exception) -> Refusal:
         reason = releasable(error, self._policy)
-        if not isinstance(error, FedcdError):
+        if is_out_of_memory(error):
+            reason = OUT_OF_MEMORY
+        elif not isinstance(error, FedcdError):
             _LOG.error("Site %s could not answer a request.", self.name, exc_info=error)
             reason = f"An unexpected {type(error).__name__}. The site's own log has the details."
         bad_input, retry = isinstance(error, InputError), isinstance(error, RoundFailed)

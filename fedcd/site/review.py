@@ -2,9 +2,12 @@
 
 from collections.abc import Iterator
 
+from fedcd.core.limits import MAX_LEVELS
+from fedcd.core.notes import Routine, merged_likely_missing
 from fedcd.core.text import counted, listing, merge_labels, name_key, nearly_equal, suggestion
 from fedcd.prepare.cells import Cells
-from fedcd.prepare.screening import sentinel_notice
+from fedcd.prepare.identifiers import patient_column
+from fedcd.prepare.remarks import never_together, value_notices
 from fedcd.site.data import SiteData
 
 
@@ -17,6 +20,26 @@ def found_levels(cells: Cells) -> list[str]:
     return list(merge_labels(cells.frequencies))
 
 
+def _levels(cells: Cells) -> str:
+    """The levels, and what became of each value label that the study turned into another."""
+    changed = [
+        f"{value} -> {level}"
+        for value, level in zip(cells.column.texts, cells.labels(), strict=False)
+        if value in cells.column.codes and level and name_key(level) != name_key(value)
+    ]
+    labels = f" (from value labels: {listing(changed)})" if changed else ""
+    return listing(cells.spec.levels or found_levels(cells)) + labels
+
+
+def layout(data: SiteData) -> Iterator[str]:
+    """What the reader took for the header, and for the patient."""
+    table = data.table
+    if table.header:
+        yield f"Header, {table.header}: {listing(repr(column.name) for column in table.columns)}"
+    if table.columns and (patients := patient_column(table)):
+        yield f"Patients are told apart by {patients.name!r}."
+
+
 def missingness(data: SiteData) -> Iterator[str]:
     """A table with a line for each variable."""
     rows, variables = data.table.rows, data.selection[0]
@@ -27,8 +50,7 @@ def missingness(data: SiteData) -> Iterator[str]:
         if kind := data.profiles[key].withheld:
             read_as = f"{kind}: left out"
         else:
-            measured = is_measurement(data, cells)
-            read_as = "numbers" if measured else listing(cells.spec.levels or found_levels(cells))
+            read_as = "numbers" if is_measurement(data, cells) else _levels(cells)
             complete = cells.present if complete is None else complete & cells.present
         holes = rows - cells.observed
         yield f"{cells.name:<{width}}{holes:>10,} {holes / rows:>7.1%}  {read_as}"
@@ -38,20 +60,30 @@ def missingness(data: SiteData) -> Iterator[str]:
 
 def remarks(data: SiteData) -> Iterator[str]:
     """What is worth a look, but does not stop a run."""
+    variables, unused = data.selection
+    usable = [cells for key, cells in variables.items() if not data.profiles[key].withheld]
     yield from data.study.notices
     yield from data.table.notices
-    variables, unused = data.selection
+    yield from merged_likely_missing(value_notices(usable))
+    yield from never_together(usable, 1)
     if unused:
-        yield f"The study leaves out {listing(map(repr, unused), 50)}."
+        yield Routine(f"The study leaves out {listing(map(repr, unused), 50)}.")
     unclaimed = [c.name for c in variables.values() if c.name not in data.study.variables]
     for name in dict.fromkeys([*data.study.variables, *data.study.knowledge.names()]):
         if name_key(name) not in variables:
             hint = suggestion(name, [*unclaimed, *unused])
             yield f"The study names {name!r}, which this file lacks.{hint}"
-    for key, cells in variables.items():
-        if data.profiles[key].withheld:
-            continue
-        yield from sentinel_notice(cells)
-        if cells.spec.levels is None and len(cells.frequencies) <= 500:
-            for a, b in nearly_equal(found_levels(cells)):
-                yield f"In {cells.name!r}, {a!r} and {b!r} look alike. `recode` merges them."
+    alike = [
+        f"in {cells.name!r}, {a!r} and {b!r}"
+        for cells in usable
+        if cells.spec.levels is None and cells.distinct <= MAX_LEVELS
+        for a, b in nearly_equal(found_levels(cells))
+    ]
+    if alike:
+        yield f"These labels look alike: {'; '.join(alike)}. `recode` merges them."
+    own_recodes = [site for site, options in data.study.sites.items() if options.variables]
+    if own_recodes and name_key(data.name) not in map(name_key, own_recodes):
+        yield Routine(
+            f"The study has recodes for {listing(map(repr, own_recodes))}, and this file was read "
+            f"as the site {data.name!r}. To read it as another, pass --site."
+        )

@@ -12,9 +12,9 @@ import numpy as np
 from fedcd.core.errors import InputError
 from fedcd.core.file_options import FileOptions
 from fedcd.core.study import Study
+from fedcd.prepare.patients import one_row_each
 from fedcd.reading import read_table
-from fedcd.reading.table import Column, Table
-from fedcd.reading.texts import compact
+from fedcd.reading.table import Column, PackedValues, Table
 
 MANIFEST_VARIABLE = "FEDCD_SIMULATED_SITES"
 """In a simulation, this names the file that tells each node where its rows are."""
@@ -32,7 +32,7 @@ class FileSource:
     path: Path
 
     def read(self, options: FileOptions) -> Table:
-        return read_table(self.path, options)
+        return one_row_each(read_table(self.path, options), options)
 
     def fingerprint(self) -> bytes:
         try:
@@ -51,7 +51,7 @@ class TableSource:
     table: Table
 
     def read(self, options: FileOptions) -> Table:
-        return self.table
+        return one_row_each(self.table, options)
 
     def fingerprint(self) -> bytes:
         return b""
@@ -61,20 +61,23 @@ class SnapshotSource(FileSource):
     """A table handed to another process on this machine, for the length of one run."""
 
     def write(self, table: Table) -> None:
-        columns = [(c.name, list(c.values), dict(c.codes), c.dated) for c in table.columns]
-        header = np.frombuffer(
-            json.dumps([table.origin, table.notices, columns]).encode(), np.uint8
-        )
+        columns = [
+            (c.name, c.texts, dict(c.codes), c.dated, c.position, c.holds) for c in table.columns
+        ]
+        described = json.dumps([table.origin, table.notices, columns])
+        arrays = (array for c in table.columns for array in (c.index, c.numbers[len(c.texts) :]))
         with self.path.open("wb") as file:
-            np.savez(file, header, table.lines, *(column.index for column in table.columns))
+            np.savez(file, np.frombuffer(described.encode(), np.uint8), table.lines, *arrays)
 
     def read(self, options: FileOptions) -> Table:
         with np.load(self.path, allow_pickle=False) as stored:
-            header, lines, *indices = (stored[f"arr_{i}"] for i in range(len(stored.files)))
+            header, lines, *arrays = (stored[f"arr_{i}"] for i in range(len(stored.files)))
         origin, notices, described = json.loads(header.tobytes())
         columns = tuple(
-            Column(name, compact(values), index, codes, dated)
-            for (name, values, codes, dated), index in zip(described, indices, strict=True)
+            Column(name, PackedValues(tuple(texts), numbers), index, *rest)
+            for (name, texts, *rest), index, numbers in zip(
+                described, arrays[::2], arrays[1::2], strict=True
+            )
         )
         return Table(origin, columns, lines, tuple(notices))
 

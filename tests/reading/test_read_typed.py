@@ -2,7 +2,6 @@ import datetime
 import sys
 import zipfile
 from decimal import Decimal
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -75,7 +74,6 @@ def test_an_index_is_left_out_with_a_notice():
     ("source", "reason"),
     [
         (pd.DataFrame({"a": []}), "no rows"),
-        (pd.DataFrame([[1, 2]], columns=["a", "A "]), "duplicate"),
         ([[1, 2]], "not list"),
     ],
 )
@@ -212,16 +210,60 @@ def test_transport_formats(tmp_path, pyreadstat, name, writer):
     assert cells(read_table(tmp_path / name)) == {"A": ["1", ""], "B": ["x", "y"]}
 
 
-def test_sas_labels_come_from_the_catalog(tmp_path, pyreadstat, monkeypatch):
-    """No free library writes a catalog, so its reader is replaced."""
-    frame = pd.DataFrame({"sex": [1, 2]})
-    pyreadstat.write_xport(frame, tmp_path / "site.xpt", variable_format={"sex": "SEXF8."})
-    (tmp_path / "formats.sas7bcat").write_bytes(b"damaged")
+def test_sas_labels_come_from_the_catalog(real_data):
+    table = read_table(real_data / "haven" / "hadley.sas7bdat")
+    assert cells(table)["workshop"][:4] == ["R", "SAS", "R", "SAS"]
+    assert cells(table)["gender"][:4] == ["Female", "Female", "Female", ""]
+    assert "labels for columns 'workshop', 'gender' from" in table.notices[0]
+
+
+def test_a_catalog_is_credited_only_with_what_it_gave(tmp_path, pyreadstat, real_data):
+    frame, catalog = pd.DataFrame({"w": [1, 2]}), tmp_path / "formats.sas7bcat"
+    catalog.write_bytes(next((real_data / "haven").glob("*.sas7bcat")).read_bytes())
+    pyreadstat.write_xport(frame, tmp_path / "a.xpt", variable_format={"w": "WORKSHOP5."})
+    assert cells(read_table(tmp_path / "a.xpt")) == {"w": ["R", "SAS"]}
+    pyreadstat.write_xport(frame, tmp_path / "a.xpt")
+    assert "gave no labels" in read_table(tmp_path / "a.xpt").notices[0]
+    catalog.write_bytes(b"damaged")
     with pytest.raises(InputError, match="catalog"):
-        read_table(tmp_path / "site.xpt")
-    catalog = SimpleNamespace(value_labels={"SEXF": {1.0: "male", 2.0: "female"}})
-    monkeypatch.setattr(pyreadstat, "read_sas7bcat", lambda *_, **__: ({}, catalog))
-    assert cells(read_table(tmp_path / "site.xpt")) == {"sex": ["male", "female"]}
+        read_table(tmp_path / "a.xpt")
+
+
+SPSS_DAY = (DAY - datetime.date(1582, 10, 14)).days * 86_400
+SAS_DAY = (DAY - datetime.date(1960, 1, 1)).days
+
+
+@pytest.mark.parametrize(
+    ("kind", "display", "stored", "expected"),
+    [
+        *(("sav", name, SPSS_DAY, "2024-03-01") for name in ("MOYR8", "QYR8", "WKYR10", "EDATE10")),
+        ("sav", "DATETIME20", SPSS_DAY + 3_661, "2024-03-01 01:01:01"),
+        ("sav", "TIME8", 3_661, "01:01:01"),
+        *(("xport", name, SAS_DAY, "2024-03-01") for name in ("MONYY7.", "YYQ6.", "YYMMDDS10.")),
+        ("xport", "DTMONYY7.", SAS_DAY * 86_400, "2024-03-01"),
+        ("dta", "%tdCCYY-NN", SAS_DAY, "2024-03-01"),
+        ("dta", "%tc", SAS_DAY * 86_400_000, "2024-03-01"),
+        ("dta", "%tm", 770, "770"),
+        ("dta", "%tq", 256, "256"),
+        *(("xport", name, 3, None) for name in ("BEST12.", "DOLLAR8.2", "DAYF.")),
+        ("sav", "F8.2", 3, None),
+        ("dta", "%9.0g", 3, None),
+    ],
+)
+def test_the_class_of_a_format_tells_a_date(tmp_path, pyreadstat, kind, display, stored, expected):
+    path = tmp_path / f"site.{kind}"
+    frame = pd.DataFrame({"x": [float(stored), np.nan]})
+    getattr(pyreadstat, f"write_{kind}")(frame, path, variable_format={"x": display})
+    table = read_table(path)
+    assert table.columns[0].dated == (expected is not None)
+    assert cells(table)["x"][0] == (expected or "3")
+
+
+def test_a_far_date_does_not_refuse_the_file(real_data):
+    table = read_table(real_data / "haven" / "datetime.sav")
+    assert cells(table)["date"] == ["2014-09-22", "2014-09-23"]
+    assert cells(table)["time"] == ["12:11:10", "15:59:20"]
+    assert all(column.dated for column in table.columns)
 
 
 BINARY = [
@@ -240,6 +282,8 @@ def test_damaged_files_and_missing_libraries(tmp_path, monkeypatch, name, module
         read_table(path)
     assert str(tmp_path) not in str(caught.value)
     assert caught.value.__suppress_context__
+    if name.endswith("parquet"):
+        return  # Its library is not optional.
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(InputError, match=r"\.\[formats\]"):
         read_table(path)

@@ -10,7 +10,7 @@ from fedcd.core.errors import InputError
 from fedcd.core.limits import MAX_LEVELS
 from fedcd.core.text import label_key, listing, name_key, toml_key
 from fedcd.prepare.cells import Cells
-from fedcd.prepare.screening import sentinel_notice
+from fedcd.prepare.remarks import never_together, value_notices
 from fedcd.protocol.setup import MAX_SPELLINGS, Describe, Survey
 from fedcd.site.blocks import (
     Basis,
@@ -65,8 +65,9 @@ def describe(view: View, request: Describe) -> list[Block]:
     usable = [cells for key, cells in data.common.items() if not data.profiles[key].withheld]
 
     def notices(least_rows: int) -> list[str]:
-        on_values = (notice for cells in usable for notice in sentinel_notice(cells, least_rows))
-        return [*data.table.notices, *_unshared_notice(data), *sorted(on_values)]
+        apart = never_together([data.selection[0][name_key(c.name)] for c in usable], least_rows)
+        on_values = value_notices(usable, least_rows)
+        return [*data.table.notices, *_unshared_notice(data), *on_values, *apart]
 
     return [
         Fact("rows", data.table.rows),
@@ -101,10 +102,9 @@ def _counts_up_to(name: str, cells: Cells | None, cuts: tuple[float, ...]) -> Co
     """The number of values up to each cut. Its cells are the gaps between cuts, and both tails."""
     counts, rows = np.zeros(len(cuts), np.int64), 0
     if cells is not None:
-        order = np.argsort(cells.numbers())  # Missing values sort last.
-        running = np.concatenate(([0], np.cumsum(cells.counts[order])))
-        counts = running[np.searchsorted(cells.numbers()[order], cuts, cells.spec.closed)]
-        rows = int(cells.counts[~np.isnan(cells.numbers())].sum())
+        cells.numbers()  # A word among the numbers is refused.
+        counts = np.searchsorted(cells.row_numbers, cuts, cells.spec.closed)
+        rows = len(cells.row_numbers)
     smallest = partial(smallest_counts, np.diff(counts, prepend=0, append=rows))
     members = partial(Members, [name], np.array([0]), np.array([0]))
     basis = Basis(np.array([rows]), variables=1, smallest=smallest, members=members)
