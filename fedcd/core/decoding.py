@@ -13,6 +13,8 @@ class Decoded(NamedTuple):
     """The name that Python's codecs give it, such as `utf-8` or `cp1252`."""
     marked: bool
     """Whether a byte order mark named the encoding, which outranks a declared one."""
+    whole: bool
+    """False if no encoding fits, so that some bytes were replaced."""
 
     def notices(self, origin: str, remedy: str) -> tuple[str, ...]:
         if self.encoding == "utf-8":
@@ -26,4 +28,5 @@ def decode(raw: bytes, declared: str | None = None) -> Decoded:
 
     found = UnicodeDammit(raw, user_encodings=[declared] if declared else _ENCODINGS)
     encoding = codecs.lookup(found.original_encoding or "utf-8").name
-    return Decoded(found.unicode_markup or "", encoding, bool(found.detector.sniffed_encoding))
+    marked, whole = bool(found.detector.sniffed_encoding), not found.contains_replacement_characters
+    return Decoded(found.unicode_markup or "", encoding, marked, whole)

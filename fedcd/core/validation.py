@@ -77,6 +77,10 @@ def read_toml(path: Path, notify: Callable[[str], None] = _LOG.warning) -> dict[
     """Parse a TOML file. `notify` is told if it is not UTF-8, as a Windows editor may save it."""
     try:
         decoded = decode(user_path(path).read_bytes())
+        if not decoded.whole:
+            raise InputError(
+                f"{path} is not text in an encoding that fedcd knows. Save it as UTF-8."
+            )
         for notice in decoded.notices(path.name, "save it as UTF-8"):
             notify(notice)
         return tomllib.loads(decoded.text.replace("\r\n", "\n").replace("\r", "\n"))

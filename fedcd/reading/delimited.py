@@ -79,6 +79,11 @@ def _as_utf8(path: Path, options: FileOptions, origin: str) -> tuple[bytes, tupl
         raise InputError(
             f"{origin} is not valid {declared} text. Save it as UTF-8, or {NAME_THE_ENCODING}."
         )
+    if not decoded.whole:
+        raise InputError(
+            f"{origin} is not a table of text in an encoding that fedcd knows. Save it as UTF-8, "
+            f"or {NAME_THE_ENCODING}."
+        )
     notices = () if decoded.encoding == declared else decoded.notices(origin, NAME_THE_ENCODING)
     # Files that were joined end to end keep each one's byte order mark.
     if decoded.encoding != "utf-8" or decoded.marked or "\ufeff" in decoded.text:
