@@ -9,14 +9,27 @@ from typing import TYPE_CHECKING, Any
 from fedcd.core.version import VERSION as __version__
 
 if TYPE_CHECKING:
-    from fedcd.api import Edge, FedcdError, InputError, Result, learn, predict, query, validate
+    from fedcd.api import (
+        Edge,
+        EffectResult,
+        FedcdError,
+        InputError,
+        Result,
+        effect,
+        learn,
+        predict,
+        query,
+        validate,
+    )
 
 __all__ = [
     "Edge",
+    "EffectResult",
     "FedcdError",
     "InputError",
     "Result",
     "__version__",
+    "effect",
     "learn",
     "predict",
     "query",

@@ -1,13 +1,17 @@
 """The public Python interface."""
 
+import csv
 import inspect
+import io
 import os
 import sys
-from collections.abc import Callable, Mapping, Sequence
+import tempfile
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial, wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeAlias
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeAlias, TypeVar
 
+from fedcd.analysis.effects.question import adjustment, narrowed
 from fedcd.analysis.grid import first_of_grid, grid
 from fedcd.core.errors import FedcdError, InputError
 from fedcd.core.notes import printed
@@ -22,21 +26,34 @@ from fedcd.methods.registry import resolve
 from fedcd.model.edge import Edge
 from fedcd.prepare.splitting import split
 from fedcd.reading import read_table
+from fedcd.report.effect_result import EffectResult
 from fedcd.report.folder import check_folder
 from fedcd.report.questions import predict, query
-from fedcd.report.result import Result
+from fedcd.report.result import Result, record_of
 from fedcd.site.sources import FileSource, Source, TableSource
 
 if TYPE_CHECKING:
     import pandas as pd
 
-__all__ = ["Edge", "FedcdError", "InputError", "Result", "learn", "predict", "query", "validate"]
+__all__ = [
+    "Edge",
+    "EffectResult",
+    "FedcdError",
+    "InputError",
+    "Result",
+    "effect",
+    "learn",
+    "predict",
+    "query",
+    "validate",
+]
 
 Data: TypeAlias = "pd.DataFrame | str | os.PathLike[str]"
 
 P = ParamSpec("P")
+R = TypeVar("R", Result, EffectResult)
 
-_ENGINES: dict[str, Callable[..., Result]] = {"local": run_local, "ray": run_ray}
+_ENGINES: dict[str, Callable[..., Result | EffectResult]] = {"local": run_local, "ray": run_ray}
 
 
 def _with_settings(function: Callable[P, Result]) -> Callable[P, Result]:
@@ -95,7 +112,7 @@ def learn(
     loaded = _study(study, site_variable, site_column)
     resolved = resolve(Settings.checked(**settings), loaded)
     sources = partial(_sources, sites, loaded, site_column, blank_site)
-    return _run(sources, loaded, resolved, engine, out, overwrite, progress, policy)
+    return _run(Result, sources, loaded, resolved, engine, out, overwrite, progress, policy)
 
 
 @_with_settings
@@ -150,7 +167,89 @@ def validate(
     resolved = resolve(first_of_grid(asked), loaded)
     grid(resolved)  # A wrong grid is refused before any file is read.
     sources = partial(_sources, sites, loaded, site_column, blank_site)
-    return _run(sources, loaded, resolved, engine, out, overwrite, progress)
+    return _run(Result, sources, loaded, resolved, engine, out, overwrite, progress)
+
+
+def effect(
+    sites: "Mapping[str, Data] | Data",
+    *,
+    treatment: str,
+    outcome: str,
+    adjust: str | Sequence[str] | None = None,
+    graph: Result | str | os.PathLike[str] | None = None,
+    randomised: bool = False,
+    treated: str | float | None = None,
+    control: str | float | None = None,
+    event: str | float | None = None,
+    time: str | None = None,
+    horizon: float | None = None,
+    knots: int | None = None,
+    study: StudySource = None,
+    engine: str = "local",
+    site_column: str | None = None,
+    blank_site: str | None = None,
+    seed: int = 0,
+    out: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
+    progress: bool = True,
+) -> EffectResult:
+    """Estimate the average effect of a treatment across sites, with its 95% interval.
+
+    The estimate is doubly robust, and adjusted for the site. The arguments that are not listed
+    here are those of `learn`.
+
+    Args:
+        treatment: The variable whose effect is wanted.
+        outcome: A measurement, a variable with two levels, or with `time` the event's indicator.
+        adjust: The confounders.
+        graph: A learned result or its folder, from which to take them instead. Its study is the
+            default for `study`.
+        randomised: Whether the treatment was randomised. `adjust` then only adds precision.
+        treated: The treated arm's level. It is needless for 0/1, no/yes and the like.
+        control: The control arm's level.
+        event: The outcome's level whose risk is wanted, if it is not obvious.
+        time: The follow-up time.
+        horizon: The time by which the risks are taken.
+        knots: Of each measurement's spline: 3 to 5, or 0 for a line. By default, as the rows allow.
+
+    Raises:
+        InputError: A file or an argument is wrong, or these patients cannot answer the question.
+        FedcdError: The run failed for another reason.
+    """
+    if study is None and graph:
+        study = record_of(graph).study
+    loaded = _study(study, None, site_column)
+    if site_column is not None:  # Among the covariates, it then stands for the site.
+        loaded = loaded.model_copy(update={"site_variable": site_column})
+    levels = {"treated": treated, "control": control, "event": event}
+    with tempfile.TemporaryDirectory() as scratch:
+        if isinstance(graph, Result):  # Every engine reads the graph from a file.
+            text, graph = graph.to_json(), Path(scratch, "result.json")
+            graph.write_text(text)
+        asked = Settings.checked(
+            treatment=treatment,
+            outcome=outcome,
+            adjust=adjust if isinstance(adjust, str) else _quoted_list(adjust),
+            graph=str(Path(graph).expanduser().absolute()) if graph else None,
+            randomised=randomised,
+            **{name: None if level is None else str(level) for name, level in levels.items()},
+            time=time,
+            horizon=horizon,
+            knots=knots,
+            seed=seed,
+        )
+        if not asked.treatment:
+            raise InputError("An effect needs a treatment and an outcome.")
+        # The user holds these files, so a fault in a column that is not used need not stop them.
+        needed = narrowed(loaded, asked, adjustment(loaded, asked).names)
+        sources = partial(_sources, sites, loaded, site_column, blank_site)
+        return _run(EffectResult, sources, needed, asked, engine, out, overwrite, progress)
+
+
+def _quoted_list(names: Iterable[object] | None) -> str:
+    line = io.StringIO()
+    csv.writer(line, lineterminator="").writerow(() if names is None else names)
+    return line.getvalue()
 
 
 def _with_commas(names: object) -> object:
@@ -174,6 +273,7 @@ def _study(source: StudySource, site_variable: str | None, site_column: str | No
 
 
 def _run(
+    kind: type[R],
     sources: Callable[[], dict[str, Source]],
     study: Study,
     settings: Settings,
@@ -182,7 +282,7 @@ def _run(
     overwrite: bool,
     progress: bool,
     policy: str | os.PathLike[str] | None = None,
-) -> Result:
+) -> R:
     run = _ENGINES[choose("engine", engine, _ENGINES)]
     if policy is not None:
         if run is not run_local:
@@ -190,7 +290,7 @@ def _run(
         run = partial(run_under_policy, load_policy(Path(policy)))
     if out is not None:
         out = Path(out).expanduser()
-        check_folder(out, overwrite)
+        check_folder(out, overwrite, effect=kind is EffectResult)
 
     def say(line: str) -> None:
         if progress:
@@ -198,6 +298,7 @@ def _run(
 
     with never_silent(say, "Reading the data") as tell:
         result = run(sources(), study, settings, tell)
+    assert isinstance(result, kind)
     for line in printed(result.notices):
         say(line)
     if out is not None:

@@ -25,11 +25,12 @@ server_app = ServerApp()
 def main(grid: Grid, context: Context) -> None:
     # Imported here, as every client loads this module too.
     from fedcd.engines.run_log import RESULT, announce
+    from fedcd.report.result import Result
     from simulations.metrics import compare
     from strategies.server_app import serve
 
     result = serve(grid, context)
-    if result.settings["engine"] == "ray":
+    if isinstance(result, Result) and result.settings["engine"] == "ray":
         federation = Federation.from_run_config(context.run_config)
         accuracy = compare([(e.source, e.target) for e in result.edges], federation.true_edges)
         described = f"{federation.network_name}, {federation.mechanism}, ratio {federation.ratio:g}"

@@ -12,18 +12,24 @@ from fedcd.core.notes import printed
 from fedcd.engines.ray import RESULT_VARIABLE
 from fedcd.engines.run_config import DEFAULTS, RunConfig
 from fedcd.engines.run_log import RESULT, announce, announce_error
+from fedcd.report.effect_result import EffectResult
 from fedcd.report.result import Result
 from strategies import BY_NAME
+from strategies.effect import EffectStrategy
 
 app = ServerApp()
 
 
-def serve(grid: Grid, context: Context) -> Result:
+def serve(grid: Grid, context: Context) -> Result | EffectResult:
     given: dict[str, Any] = {k: v for k, v in context.run_config.items() if k in DEFAULTS}
     try:
         config = RunConfig.parse(given)
         arguments = {k.replace("-", "_"): v for k, v in given.items() if k != "strategy"}
-        result = BY_NAME[config.settings.strategy](**arguments).start(grid)
+        result: Result | EffectResult
+        if config.settings.treatment:
+            result = EffectStrategy(config).start(grid)
+        else:
+            result = BY_NAME[config.settings.strategy](**arguments).start(grid)
     except FedcdError as error:
         announce_error(error)
         raise
@@ -33,7 +39,8 @@ def serve(grid: Grid, context: Context) -> Result:
         return result
     for line in printed(result.notices):
         announce(line)
-    announce(result.summary(), RESULT)
+    for line in result.summary().splitlines():
+        announce(line, RESULT)
     if config.out is not None:
         announce(f"Saved in {config.out}", RESULT)
     return result

@@ -2,6 +2,7 @@
 
 import re
 
+from fedcd.core.notes import WARNING
 from fedcd.core.schema import Schema
 from fedcd.core.text import toml_string
 
@@ -29,9 +30,9 @@ def censoring_notices(schema: Schema) -> list[str]:
     if not times or not events:
         return []
     return [
-        f"{times[0]!r} and {events[0]!r} look like a follow-up time and its event indicator. The "
-        f"graph takes them for two variables and ignores censoring, so a probability of "
-        f"{events[0]!r} is not a risk. Derive the event by a horizon in the study file (a variable "
-        f"with time = {toml_string(times[0])}, event = {toml_string(events[0])} and a horizon), or "
-        "use `fedcd effect --time`."
+        f"{WARNING}{times[0]!r} and {events[0]!r} look like a follow-up time and its event "
+        "indicator. The graph takes them for two variables and ignores censoring, so a probability "
+        f"of {events[0]!r} is not a risk. Derive the event by a horizon in the study file (a "
+        f"variable with time = {toml_string(times[0])}, event = {toml_string(events[0])} and a "
+        "horizon), or use `fedcd effect --time`."
     ]

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from fedcd.cli.learn import site_names
+from fedcd.cli.options import with_effect_flags
 from fedcd.cli.running import say
 from fedcd.core.errors import FedcdError, InputError
 from fedcd.engines.run_log import show
@@ -87,6 +88,11 @@ def register(
         print(f"Now send {opened.coordinator / 'peers.toml'} to every site, for its folder.")
 
 
+def _given(effect: dict[str, Any]) -> dict[str, Any]:
+    """The flags of an effect that were set, so that the others leave --run-config alone."""
+    return {name: value for name, value in effect.items() if value != "" and value is not False}
+
+
 def _config(run_config: list[str] | None, **flags: Any) -> dict[str, Any]:
     from fedcd.engines.flower import parse_overrides
     from fedcd.engines.run_config import DEFAULTS
@@ -96,6 +102,7 @@ def _config(run_config: list[str] | None, **flags: Any) -> dict[str, Any]:
     return {**parse_overrides(run_config, own), **given}
 
 
+@with_effect_flags
 def submit(
     folder: KitFolder,
     out: Out,
@@ -107,13 +114,20 @@ def submit(
     run_config: Overrides = None,
     resume: Annotated[bool, Option("--resume", help="Go on from the last finished round.")] = False,
     overwrite: Overwrite = False,
+    **effect: Any,
 ) -> None:
     """Run a study at every site of a federation, from the SuperLink's machine."""
     from fedcd.deployment import coordinator
     from fedcd.deployment.kit import Kit
 
     config = _config(
-        run_config, study=study, strategy=strategy, score=score, mixture=mixture, seed=seed
+        run_config,
+        study=study,
+        strategy=strategy,
+        score=score,
+        mixture=mixture,
+        seed=seed,
+        **_given(effect),
     )
     try:
         coordinator.submit(Kit.open(folder), config | {"overwrite": overwrite}, out, resume, show)
@@ -127,6 +141,7 @@ def submit(
         raise
 
 
+@with_effect_flags
 def rehearse(
     files: Annotated[list[Path], Argument(help="One file a site.")],
     out: Out,
@@ -141,6 +156,7 @@ def rehearse(
     seed: Seed = None,
     run_config: Overrides = None,
     overwrite: Overwrite = False,
+    **effect: Any,
 ) -> None:
     """Run a whole federation on loopback: TLS, node keys, the proxy, policies and masks."""
     from fedcd.core.settings import choose
@@ -151,7 +167,13 @@ def rehearse(
     from fedcd.site.config import SiteConfig
 
     config = _config(
-        run_config, study=study, strategy=strategy, score=score, mixture=mixture, seed=seed
+        run_config,
+        study=study,
+        strategy=strategy,
+        score=score,
+        mixture=mixture,
+        seed=seed,
+        **_given(effect),
     )
     config["overwrite"] = overwrite
     RunConfig.parse(config | {"out": str(out)})

@@ -2,12 +2,13 @@
 
 import inspect
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from fedcd.core.settings import LearningSettings
+from fedcd.core.settings import EffectSettings, LearningSettings, flag_name
 
 Files = Annotated[list[Path], Argument(help="One file a site, or one file and --site-column.")]
 Out = Annotated[Path, Option(help="The folder for the result.")]
@@ -20,13 +21,20 @@ BlankSite = Annotated[str | None, Option(help="The site of rows that name none."
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier result.")]
 
 
-def with_setting_flags(command: Callable[..., None]) -> Callable[..., None]:
+def _with_flags(
+    settings: type[LearningSettings | EffectSettings], command: Callable[..., None]
+) -> Callable[..., None]:
     """Give a command that takes `**settings` a flag for each setting that it does not name."""
     *own, _settings = inspect.signature(command).parameters.values()
     flags = []
-    for parameter, description in LearningSettings.parameters([each.name for each in own]):
-        annotation: Any = Annotated[parameter.annotation, Option(help=description)]
+    for parameter, description in settings.parameters([each.name for each in own]):
+        names = [f"--{flag_name(parameter.name)}"] * (parameter.annotation is bool)
+        annotation: Any = Annotated[parameter.annotation, Option(*names, help=description)]
         flags.append(parameter.replace(annotation=annotation))
     command.__signature__ = inspect.Signature([*own, *flags])  # type: ignore[attr-defined]
     command.__annotations__.update({flag.name: flag.annotation for flag in flags})
     return command
+
+
+with_setting_flags = partial(_with_flags, LearningSettings)
+with_effect_flags = partial(_with_flags, EffectSettings)

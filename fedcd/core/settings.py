@@ -4,6 +4,7 @@ Each is declared here once. Its flag, its run-config key and its Python argument
 that declaration, and its description is the help text of all three.
 """
 
+import csv
 from collections.abc import Collection, Mapping
 from inspect import Parameter
 from typing import Any, Self
@@ -38,10 +39,24 @@ def _setting(default: Any, description: str, **limits: Any) -> Any:
     return Field(default=default, description=description, **limits)
 
 
-class LearningSettings(BaseModel):
-    """The settings that `learn` takes. A `Method` lists those of them that it has a use for."""
+class _Declared(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True
+    )
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    @classmethod
+    def parameters(cls, leave_out: Collection[str] = ()) -> list[tuple[Parameter, str]]:
+        """The settings as keyword parameters of a function, each with its description."""
+        kind = Parameter.KEYWORD_ONLY
+        return [
+            (Parameter(name, kind, default=f.default, annotation=f.annotation), f.description or "")
+            for name, f in cls.model_fields.items()
+            if name not in leave_out
+        ]
+
+
+class LearningSettings(_Declared):
+    """The settings that `learn` takes. A `Method` lists those of them that it has a use for."""
 
     strategy: str = _setting(
         "fed-hc-aipw", "fed-hc-aipw, fed-hc-ipw, fed-hc-pw, fed-em, lim or fed-lim."
@@ -64,19 +79,53 @@ class LearningSettings(BaseModel):
         0, "The number of resamples behind each edge's strength.", ge=0, le=1_000
     )
 
-    @classmethod
-    def parameters(cls, leave_out: Collection[str] = ()) -> list[tuple[Parameter, str]]:
-        """The settings as keyword parameters of a function, each with its description."""
-        kind = Parameter.KEYWORD_ONLY
-        return [
-            (Parameter(name, kind, default=f.default, annotation=f.annotation), f.description or "")
-            for name, f in cls.model_fields.items()
-            if name not in leave_out
-        ]
+
+class EffectSettings(_Declared):
+    """The settings that `effect` takes. A run that names a treatment learns no graph."""
+
+    treatment: str = _setting("", "Estimate the effect of this variable, and learn no graph.")
+    outcome: str = _setting("", "The variable on which the treatment may have an effect.")
+    adjust: str = _setting("", "The confounders, with commas between them.")
+    graph: str = _setting("", "A learned result, from which to take the confounders.")
+    randomised: bool = _setting(False, "The treatment was randomised within each site.")
+    treated: str = _setting("", "The treated arm's level. Needless for 0/1, no/yes and the like.")
+    control: str = _setting("", "The control arm's level.")
+    event: str = _setting("", "The outcome's level whose risk is wanted, if it is not obvious.")
+    time: str = _setting("", "The follow-up time. The outcome is then the event's indicator.")
+    horizon: float | None = _setting(None, "The time by which the risks are taken.", gt=0)
+    knots: int | None = _setting(
+        None,
+        "Of each measurement's spline: 3 to 5, or 0 for a line. By default, as the rows allow.",
+    )
+
+    @property
+    def covariates(self) -> list[str]:
+        """The names in `adjust`. One that holds a comma is in double quotes, as in a CSV file."""
+        (names,) = csv.reader([" ".join(self.adjust.splitlines())], skipinitialspace=True)
+        return [name.strip() for name in names if name.strip()]
+
+    @model_validator(mode="after")
+    def _check_effect(self) -> Self:
+        if not any(getattr(self, name) for name in EffectSettings.model_fields):
+            return self
+        if not self.treatment or not self.outcome:
+            raise ValueError("an effect needs a treatment and an outcome.")
+        if not (self.covariates or self.graph or self.randomised):
+            raise ValueError(
+                "say how confounding is dealt with: name the confounders with --adjust, take them "
+                "from a learned result with --graph, or declare the treatment --randomised."
+            )
+        if self.graph and (self.adjust or self.randomised):
+            raise ValueError("--graph goes with neither --adjust nor --randomised. Choose one.")
+        if bool(self.time) != (self.horizon is not None):
+            raise ValueError("--time and --horizon go together. Give both, the horizon above 0.")
+        if self.knots not in (None, 0, 3, 4, 5):
+            raise ValueError("--knots is 3, 4 or 5, or 0 for straight lines.")
+        return self
 
 
-class Settings(LearningSettings):
-    """The settings of learning, and those of the validation that may follow it."""
+class Settings(EffectSettings, LearningSettings):
+    """The settings of learning and of the validation that may follow it, or those of an effect."""
 
     validation: bool = False
     folds: int = Field(default=10, ge=2, le=100)

@@ -109,6 +109,8 @@ def submit(
     config = {**run_config, "out": str(out.absolute()), "sites": str(kit.roster), "checkpoint": ""}
     if study := config.get("study") or (kit.study.exists() and kit.study):
         config["study"] = str(user_path(study).absolute())
+    if config.get("graph"):
+        config["graph"] = str(user_path(config["graph"]).absolute())
     RunConfig.parse(config).masks(len(kit.sites), simulated=False)
     prepare_checkpoint(out, resume, bool(config.get("overwrite")))
     config["checkpoint"] = str(out.absolute() / CHECKPOINT)

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 
+from fedcd.analysis.effects.plan import effect_plan
 from fedcd.analysis.pipeline import pipeline
 from fedcd.core.cost import Cost
 from fedcd.core.native import cores
@@ -13,6 +14,7 @@ from fedcd.engines.kernels import load_kernels
 from fedcd.methods.registry import method
 from fedcd.protocol.base import Reply
 from fedcd.protocol.wire import Packet, decode, packet_size
+from fedcd.report.effect_result import EffectResult, effect_result
 from fedcd.report.result import Result, make_result
 from fedcd.rounds.plan import Plan, T
 from fedcd.rounds.session import Progress, Session
@@ -22,10 +24,13 @@ from fedcd.site.sources import Source
 
 def run_local(
     sources: Mapping[str, Source], study: Study, settings: Settings, progress: Progress
-) -> Result:
-    load_kernels(method(settings.strategy), progress)
+) -> Result | EffectResult:
     cost = Cost()
     sites = [Site(name, source) for name, source in sources.items()]
+    if settings.treatment:
+        record = run_plan(effect_plan(study, settings, cost), sites, cost, progress)
+        return effect_result(record, "local")
+    load_kernels(method(settings.strategy), progress)
     outcome = run_plan(pipeline(study, settings, cost), sites, cost, progress)
     return make_result(outcome, cost, study, settings, "local")
 

@@ -55,6 +55,7 @@ def run_under_policy(
     result = make_result(run_plan(plan, sites, cost, progress), cost, study, settings, "local")
     progress("Learning again with no policy, to compare")
     free = run_local(sources, study, settings, lambda _line: None)
+    assert isinstance(free, Result)
     changes = list(_changes(free, result)) or ["The policy changes no edge of the graph."]
     return replace(result, notices=(*result.notices, *changes))
 

@@ -10,6 +10,7 @@ from fedcd.engines.environment import private_home
 from fedcd.engines.flower import federation_options, simulation_link, write_app
 from fedcd.engines.run_config import MOST_PATIENCE, prepare_for_flower
 from fedcd.engines.run_log import PROGRESS
+from fedcd.report.effect_result import EffectResult
 from fedcd.report.result import Result
 from fedcd.rounds.session import Progress
 from fedcd.site.sources import MANIFEST_VARIABLE, Source, write_manifest
@@ -20,7 +21,7 @@ RESULT_VARIABLE = "FEDCD_RESULT_FILE"
 
 def run_ray(
     sources: Mapping[str, Source], study: Study, settings: Settings, progress: Progress
-) -> Result:
+) -> Result | EffectResult:
     def relay(line: str) -> None:
         if line.startswith(PROGRESS):
             progress(line.removeprefix(PROGRESS))
@@ -39,4 +40,4 @@ def run_ray(
         with simulation_link(home, home, variables) as control:
             app = write_app(home / "app")
             control.run(app, config, relay, federation_options(len(sources)))
-            return Result.load(result_file)
+            return (EffectResult if settings.treatment else Result).load(result_file)

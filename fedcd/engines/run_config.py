@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from fedcd.analysis.effects.question import adjustment
 from fedcd.core.errors import InputError
 from fedcd.core.settings import Settings
 from fedcd.core.study import Study, StudySource, load_study
@@ -74,7 +75,9 @@ class RunConfig:
         settings = resolve(Settings.from_run_config(config), study)
         out = Path(keys.out).expanduser().absolute() if keys.out else None
         if out is not None:
-            check_folder(out, keys.overwrite)
+            check_folder(out, keys.overwrite, effect=bool(settings.treatment))
+        if settings.treatment:
+            adjustment(study, settings)  # A wrong graph or covariate is refused before any round.
         prepare_for_flower(settings)
         sites: int | Mapping[int, str]
         if isinstance(keys.sites, str):

@@ -73,7 +73,7 @@ def _rows(network: BayesNet, findings: Mapping[int, int], count: int) -> Codes:
 def _given(network: BayesNet, target: int, codes: Codes) -> Floats2:
     """The target's distribution in rows that may hold the target itself."""
     if (codes[target] != MISSING).all():
-        return np.eye(network.sizes[target]).take(codes[target], axis=0)
+        return np.asarray(np.eye(network.sizes[target])[codes[target]])
     return network.posterior(target, codes)
 
 

@@ -4,7 +4,7 @@ import json
 import os
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from pydantic import Field
@@ -27,6 +27,26 @@ from fedcd.model.sections import (
 
 RESULT_FILE = "result.json"
 RESULT_FORMAT = 1
+
+
+S = TypeVar("S", bound=Section)
+
+
+def read_stored(kind: type[S], path: str | os.PathLike[str], name: str, known: int) -> S:
+    """Read the file of this name from a folder, or the file itself, if its format is `known`."""
+    file = Path(path).expanduser()
+    file = file / name if file.is_dir() else file
+    try:
+        content = json.loads(file.read_bytes())
+        if (version := content["format_version"]) == known:
+            return kind.model_validate(content)
+    except OSError as error:
+        raise InputError(f"Cannot read {file}: {error.strerror}. Check the path.") from None
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{file} is not a result. Name a folder that fedcd wrote.") from None
+    raise InputError(
+        f"{file} has format_version {version!r}, and this fedcd reads {known}. Upgrade fedcd."
+    )
 
 
 class Record(Section):
@@ -57,20 +77,7 @@ class Record(Section):
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Read a result folder, or its result.json."""
-        file = Path(path).expanduser()
-        file = file / RESULT_FILE if file.is_dir() else file
-        try:
-            content = json.loads(file.read_bytes())
-            if (version := content["format_version"]) == RESULT_FORMAT:
-                return cls.model_validate(content)
-        except OSError as error:
-            raise InputError(f"Cannot read {file}: {error.strerror}. Check the path.") from None
-        except (ValueError, KeyError, TypeError):
-            raise InputError(f"{file} is not a result. Name a folder that fedcd wrote.") from None
-        raise InputError(
-            f"{file} has format_version {version!r}, and this fedcd reads {RESULT_FORMAT}. "
-            "Upgrade fedcd."
-        )
+        return read_stored(cls, path, RESULT_FILE, RESULT_FORMAT)
 
     @cached_property
     def site_rows(self) -> dict[str, int]:

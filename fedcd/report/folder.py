@@ -10,6 +10,7 @@ from pathlib import Path
 from fedcd.core.errors import FedcdError, InputError
 from fedcd.core.files import write_atomically
 from fedcd.model.edge import Edge
+from fedcd.model.effects import EFFECT_FILE
 from fedcd.model.record import RESULT_FILE
 from fedcd.report.exports import EXPORT_FILES
 
@@ -31,24 +32,33 @@ _FILES = (
     AVERAGED_FILE,
     VALIDATION_FILE,
 )
+_EFFECT_FILES = (EFFECT_FILE, "effects.csv", "baseline.csv", "report.html")
 
 
-def check_folder(out: Path, overwrite: bool) -> None:
+def check_folder(out: Path, overwrite: bool, effect: bool = False) -> None:
     """Refuse a folder that a result cannot go to, so that no run is wasted."""
     existing = next(path for path in (out, *out.absolute().parents) if os.path.lexists(path))
     if not existing.is_dir():
         raise InputError(f"{existing} is not a folder. Choose another place for the result.")
     if not os.access(existing, os.W_OK | os.X_OK):
         raise InputError(f"Cannot write in {existing}. Choose another place for the result.")
-    if not overwrite and (taken := [name for name in _FILES if (out / name).exists()]):
+    if (out / (other := RESULT_FILE if effect else EFFECT_FILE)).exists():
+        raise InputError(
+            f"{out} holds {other}. A graph and an effect each have a report.html, so choose "
+            "another folder."
+        )
+    names = _EFFECT_FILES if effect else _FILES
+    if not overwrite and (taken := [name for name in names if (out / name).exists()]):
         raise InputError(
             f"{out} already holds {taken[0]}. Choose another folder, or replace the earlier result "
             "with --overwrite (`overwrite` in Python and in a run config)."
         )
 
 
-def write_folder(out: Path, files: Mapping[str, bytes], overwrite: bool) -> None:
-    check_folder(out, overwrite)
+def write_folder(
+    out: Path, files: Mapping[str, bytes], overwrite: bool, effect: bool = False
+) -> None:
+    check_folder(out, overwrite, effect)
     stale = [name for name in _earlier_extras(out) if name not in files]
     try:
         out.mkdir(parents=True, exist_ok=True)

@@ -12,7 +12,7 @@ from typing import Any, Self
 from fedcd.core.cost import Cost
 from fedcd.core.errors import InputError
 from fedcd.core.network import BayesNet
-from fedcd.core.settings import Settings
+from fedcd.core.settings import EffectSettings, Settings
 from fedcd.core.study import Study
 from fedcd.core.text import counted
 from fedcd.core.version import VERSION
@@ -140,7 +140,10 @@ def make_result(
         tiers=outcome.tiers,
         sites=[SiteSize(name=name, rows=rows) for name, rows in outcome.sites.items()],
         **asdict(cost),
-        settings={**settings.model_dump(), "engine": engine},
+        settings={
+            **settings.model_dump(exclude=set(EffectSettings.model_fields)),
+            "engine": engine,
+        },
         study=study.model_dump(mode="json", exclude_defaults=True),
         versions=versions | {package: metadata.version(package) for package in _PACKAGES},
         notices=outcome.notices,

@@ -20,7 +20,7 @@ def percent(share: float | None) -> str:
 
 
 def decimal(value: float | None, places: int = 3) -> str:
-    return NOTHING if value is None else f"{value:.{places}f}".replace("-", MINUS)
+    return NOTHING if value is None else f"{value:z.{places}f}".replace("-", MINUS)
 
 
 def p_value(p: float | None) -> str:

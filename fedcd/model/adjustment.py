@@ -1,0 +1,160 @@
+"""Which variables to adjust for, by a learned graph and its tiers.
+
+A set holds the direct causes of the treatment, which close every back door. It also holds the other
+causes of the outcome that cannot follow the treatment. Those add precision, and guard against an
+edge into the treatment that the search missed. The link between treatment and outcome is ignored,
+so nothing depends on whether it was learned.
+"""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import combinations, islice
+
+from fedcd.core.errors import InputError
+from fedcd.core.notes import WARNING
+from fedcd.core.text import listing, name_key
+from fedcd.model.directions import descendants
+from fedcd.model.edge import Edge
+from fedcd.model.record import Record
+from fedcd.model.vocabulary import find
+
+MOST_SETS = 16
+"""Each set is a whole estimate. This many cover four open directions at the treatment."""
+_MOST_OPEN = 12
+"""With more open directions, even listing the sets would take long."""
+
+
+@dataclass(frozen=True)
+class Adjustment:
+    reasons: dict[str, str]
+    """The variables of the main set, each with why it is there."""
+    alternatives: list[list[str]] = field(default_factory=list)
+    left_out: dict[str, str] = field(default_factory=dict)
+    notices: list[str] = field(default_factory=list)
+
+    @property
+    def names(self) -> list[str]:
+        """The variables of all the sets."""
+        return sorted({*self.reasons, *(name for own in self.alternatives for name in own)})
+
+
+def later_than(tiers: Sequence[Sequence[str]], name: str) -> set[str]:
+    """The variables in the tiers after that of `name`."""
+    for number, tier in enumerate(tiers):
+        if name_key(name) in map(name_key, tier):
+            return {other for later in tiers[number + 1 :] for other in later}
+    return set()
+
+
+def from_graph(result: Record, treatment: str, outcome: str, time: str = "") -> Adjustment:
+    for name, spec in result.declared.variables.items():
+        if time and name_key(spec.event or "") == name_key(outcome):
+            outcome = name  # The graph has the event by a horizon in its place.
+    treatment, outcome = (find("variable", name, result.variables) for name in (treatment, outcome))
+    if treatment in later_than(result.tiers, outcome):
+        raise InputError(
+            f"The graph's tiers put {outcome!r} before {treatment!r}, so the treatment cannot "
+            "cause it. Swap the two, or correct the tiers."
+        )
+    site = name_key(result.declared.site_variable or "")
+    # A follow-up time is a part of the outcome, and the site is always adjusted for.
+    renamed = {name: outcome for name in result.variables if name_key(name) == name_key(time)}
+    edges = [
+        replace(e, source=renamed.get(e.source, e.source), target=renamed.get(e.target, e.target))
+        for e in result.edges
+        if site not in (name_key(e.source), name_key(e.target))
+    ]
+    notices = _doubts(result, edges, treatment, outcome)
+    edges = [e for e in edges if not {e.source, e.target} <= {treatment, outcome}]
+    graph = _Neighbourhood(edges, treatment, outcome, later_than(result.tiers, treatment))
+
+    main = graph.set_with([e.source for e in edges if e.target == treatment])
+    others = {tuple(graph.set_with(parents)) for parents in graph.possible_parents()}
+    alternatives = sorted(others - {tuple(main)}, key=lambda own: (len(own), own))
+    if len(alternatives) >= MOST_SETS:
+        notices.append(
+            f"The graph allows more adjustment sets than the {MOST_SETS} that were tried."
+        )
+    beside = graph.neighbours(treatment) | graph.neighbours(outcome)
+    left_out = {name: graph.why_not(name) for name in sorted(beside - main.keys())}
+    return Adjustment(main, list(map(list, alternatives[: MOST_SETS - 1])), left_out, notices)
+
+
+def _doubts(result: Record, edges: Sequence[Edge], treatment: str, outcome: str) -> list[str]:
+    notices = [
+        "The adjustment set comes from a learned graph, which can miss a confounder. The interval "
+        "does not count that doubt."
+    ]
+    if not any(treatment in tier for tier in result.tiers):
+        notices.append(
+            f"{WARNING}The graph has no tier for {treatment!r}, so the data alone said what comes "
+            "before it, and they often get that wrong. Adjusting for what follows the treatment "
+            "biases the estimate. Check the set, and learn again with tiers or give it with "
+            "--adjust."
+        )
+    if treatment in descendants((edge for edge in edges if edge.settled), [outcome]):
+        notices.append(
+            f"{WARNING}The graph has {outcome!r} as a cause of {treatment!r}, which contradicts "
+            "the question. That path was ignored."
+        )
+    return notices
+
+
+class _Neighbourhood:
+    def __init__(self, edges: list[Edge], treatment: str, outcome: str, later: set[str]) -> None:
+        self._edges, self._treatment, self._outcome = edges, treatment, outcome
+        self._settled = [edge for edge in edges if edge.settled]
+        self._later = later
+        without_treatment = (edge for edge in self._settled if edge.target != treatment)
+        self._after_outcome = descendants(without_treatment, [outcome])
+
+    def neighbours(self, name: str) -> set[str]:
+        pairs = ({edge.source, edge.target} for edge in self._edges)
+        return {other for pair in pairs if name in pair for other in pair} - {name}
+
+    def possible_parents(self) -> Iterable[list[str]]:
+        """Each way to direct the treatment's open edges that makes no new collider at it.
+
+        This is the local rule of IDA (Maathuis et al. 2009).
+        """
+        sure = [edge.source for edge in self._settled if edge.target == self._treatment]
+        children = {edge.target for edge in self._settled if edge.source == self._treatment}
+        undecided = sorted(self.neighbours(self._treatment) - {*sure, *children})
+        if len(undecided) > _MOST_OPEN:
+            raise InputError(
+                f"The graph leaves {len(undecided)} directions at {self._treatment!r} open "
+                f"({listing(undecided)}). Learn it again with tiers, or use --adjust."
+            )
+        near = {name: self.neighbours(name) | {name} for name in undecided}
+        subsets = (
+            own for size in range(len(undecided) + 1) for own in combinations(undecided, size)
+        )
+        valid = ([*sure, *own] for own in subsets if all(near[v] >= {*sure, *own} for v in own))
+        return islice(valid, 4 * MOST_SETS)
+
+    def set_with(self, parents: Collection[str]) -> dict[str, str]:
+        """The set, if these are the treatment's parents, with the reason for each member."""
+        treatment = self._treatment
+        parents = set(parents) - self._after_outcome - self._later
+        turned = [Edge(edge.target, edge.source) for edge in self._edges if not edge.settled]
+        onward = [e for e in (*self._edges, *turned) if e.target not in {*parents, treatment}]
+        after = descendants(onward, [treatment, self._outcome, *self._later])
+        back = [Edge(edge.target, edge.source) for edge in onward if edge.source != treatment]
+        on_the_way = descendants(back, [self._outcome]) & after
+        causes = {e.source for e in (*self._edges, *turned) if e.target in on_the_way} - after
+        return {
+            name: "a cause of "
+            + " and of ".join(
+                ["the treatment"] * (name in parents) + ["the outcome"] * (name in causes)
+            )
+            for name in sorted(parents | causes)
+        }
+
+    def why_not(self, name: str) -> str:
+        if name in self._later:
+            return "it is in a later tier than the treatment"
+        if name in self._after_outcome:
+            return "it follows the outcome"
+        if name in descendants(self._settled, [self._treatment]):
+            return "it follows the treatment"
+        return "it may follow the treatment or the outcome"

@@ -1,0 +1,105 @@
+"""The report of an effect: its numbers in words, and the positions in its plots."""
+
+import math
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from fedcd.core.text import number_text
+from fedcd.model.effects import Arm, Effect, EffectRecord, Interval
+from fedcd.report.axis import Axis
+from fedcd.report.rendering import render
+from fedcd.report.wording import by_site, in_words
+
+MEASURES = {
+    "risk_difference": "Risk difference",
+    "risk_ratio": "Risk ratio",
+    "mean_difference": "Mean difference",
+    "hazard_ratio": "Hazard ratio",
+}
+_BALANCED = 0.1
+
+
+def outcome_words(result: EffectRecord) -> str:
+    if result.event is None:
+        return f"the mean of {result.outcome}"
+    by = f" by {result.time} = {number_text(result.horizon)}" if result.horizon else ""
+    return f"the risk of {result.outcome} = {result.event}{by}"
+
+
+def figure(result: EffectRecord, value: Interval, with_ends: bool = True) -> str:
+    """An estimate to the precision of its interval. Risks and their differences are in percent."""
+    ratio = isinstance(value, Effect) and value.measure.endswith("ratio")
+    percent = result.event is not None and not ratio
+    scale, unit = (100, "%") if percent else (1, "")
+    width = max(
+        scale * min(value.high - value.low, abs(value.estimate) if ratio else math.inf), 1e-9
+    )
+    places = min(max(2 - math.floor(math.log10(width)), 0), 9)
+    middle, low, high = (
+        f"{scale * x:.{places}f}{unit}" for x in (value.estimate, value.low, value.high)
+    )
+    return f"{middle} ({low} to {high})" if with_ends else middle
+
+
+def _forest(result: EffectRecord, rows: Mapping[str, Interval]) -> dict[str, Any]:
+    scale = 1 if result.event is None else 100
+    axis = Axis([0, *(scale * end for own in rows.values() for end in (own.low, own.high))], 6)
+    return {
+        "ticks": axis.ticks,
+        "zero": axis.at(0),
+        "rows": [
+            (
+                name,
+                figure(result, own),
+                [axis.at(scale * x) for x in (own.low, own.estimate, own.high)],
+            )
+            for name, own in rows.items()
+        ],
+    }
+
+
+def _curves(result: EffectRecord) -> dict[str, Any] | None:
+    """The share free of the event in each arm, as points in a square of side 100."""
+    if not result.times:
+        return None
+    arms, times = (result.control, result.treated), [0, *result.times]
+    across, up = Axis(times, 7), Axis([100, *(100 - 100 * arm.outcome.high for arm in arms)], 7)
+
+    def points(arm: Arm, key: str) -> list[str]:
+        risks = [0, *(getattr(point, key) for point in arm.curve)]
+        pairs = zip(times, risks, strict=True)
+        return [f"{across.at(time)},{100 - up.at(100 - 100 * risk):.1f}" for time, risk in pairs]
+
+    return {
+        "across": [tick for tick in across.ticks if tick[0] >= across.at(0)],
+        "up": [tick for tick in up.ticks if tick[0] <= up.at(100)],
+        "arms": [
+            (
+                " ".join(points(arm, "estimate")),
+                " ".join(points(arm, "low") + points(arm, "high")[::-1]),
+            )
+            for arm in arms
+        ],
+    }
+
+
+def effect_page(result: EffectRecord) -> bytes:
+    main = result.effects[0]
+    sites = by_site({own.site: own for own in result.site_effects})
+    sets = {", ".join(own.adjust) or "Nothing": own.effects[0] for own in result.alternatives}
+    differences = [d for line in result.baseline for d in (line.before, line.after)]
+    return render(
+        "effect.html",
+        result=result,
+        measures=MEASURES,
+        outcome=outcome_words(result),
+        show=partial(figure, result),
+        in_words=in_words,
+        estimators=_forest(result, {k.capitalize(): own for k, own in result.estimators.items()}),
+        sites=_forest(result, {**sites, "All sites together": main}) if len(sites) > 1 else None,
+        sets=_forest(result, {"The set above": main, **sets}) if sets else None,
+        curves=_curves(result),
+        balance=Axis([-_BALANCED, _BALANCED, *differences], 5),
+        balanced=_BALANCED,
+    ).encode()

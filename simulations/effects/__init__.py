@@ -1,0 +1,1 @@
+"""The benchmark of `fedcd effect`: coverage on simulated studies, and answers on real ones."""

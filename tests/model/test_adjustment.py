@@ -1,0 +1,59 @@
+"""Adjustment sets, against d-separation by NetworkX in every equivalent graph."""
+
+from itertools import combinations
+
+import networkx as nx
+import numpy as np
+import pytest
+from test_query_and_predict import equivalent_graphs
+
+from fedcd import InputError
+from fedcd.model.adjustment import from_graph
+from fedcd.report.result import record_of
+
+
+def graph_of(result_of, names, edges, **fields):
+    return record_of(result_of({name: ["0", "1"] for name in names}, edges, **fields))
+
+
+def is_valid(arcs, treatment, outcome, chosen):
+    """Pearl's back-door criterion."""
+    graph = nx.DiGraph(arcs)
+    graph.add_nodes_from(range(5))
+    after = nx.descendants(graph, treatment)
+    graph.remove_edges_from(list(graph.out_edges(treatment)))
+    return not after & chosen and nx.is_d_separator(graph, treatment, outcome, chosen)
+
+
+def test_every_equivalent_graph_has_a_valid_set_among_those_tried(result_of):
+    several = 0
+    for seed in range(100):
+        rng = np.random.default_rng(seed)
+        arcs = [arc for arc in combinations(range(5), 2) if rng.random() < 0.5]
+        treatment, outcome = sorted(rng.permutation(5)[:2].tolist())
+        graphs = list(equivalent_graphs(arcs, set()))
+        settled = set.intersection(*graphs)
+        edges = [(str(a), str(b), (a, b) in settled) for a, b in arcs]
+        found = from_graph(graph_of(result_of, "01234", edges), str(treatment), str(outcome))
+        sets = [set(map(int, own)) for own in (found.reasons, *found.alternatives)]
+        assert is_valid(arcs, treatment, outcome, sets[0]), seed
+        for graph in graphs:
+            if not (
+                outcome in (dag := nx.DiGraph(graph)) and treatment in nx.descendants(dag, outcome)
+            ):
+                assert any(is_valid(graph, treatment, outcome, own) for own in sets), seed
+        several += len(sets) > 1
+    assert several > 20
+
+
+def test_tiers_keep_out_what_follows_the_treatment_though_no_edge_says_so(result_of):
+    edges = [("age", "bleed"), ("bleed", "died"), ("sex", "died")]
+    tiers = (("age", "sex"), ("drug",), ("bleed",), ("died",))
+    names = [name for tier in tiers for name in tier]
+    found = from_graph(graph_of(result_of, names, edges, tiers=tiers), "DRUG", "died")
+    assert found.reasons == dict.fromkeys(["age", "sex"], "a cause of the outcome")
+    assert found.left_out == {"bleed": "it is in a later tier than the treatment"}
+    untiered = from_graph(graph_of(result_of, names, edges), "drug", "died")
+    assert "bleed" in untiered.reasons and "no tier" in untiered.notices[1]
+    with pytest.raises(InputError, match="cannot cause"):
+        from_graph(graph_of(result_of, names, edges, tiers=tiers), "died", "drug")
