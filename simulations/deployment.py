@@ -49,8 +49,8 @@ class Outcome(NamedTuple):
 
 RUNS = (
     Key("flower", "fed-hc-aipw", 4),
-    Key("fedcd", "fed-hc-aipw", 4),
-    *(Key("fedcd", "fed-em", sites) for sites in (4, 8, 20)),
+    *(Key("fedcd", "fed-hc-aipw", sites) for sites in (4, 10, 20)),
+    Key("fedcd", "fed-em", 4),
 )
 
 

@@ -31,7 +31,7 @@ _POLL_SHARE = 0.15
 """A node sleeps for this share of the time that it expects to wait. So it looks about equally
 often in a slow round and in a fast one, and the SuperLink's work grows only with the sites."""
 _RECONNECT_SECONDS = 2
-_RUN_CHECK_SECONDS = 3
+_RUN_CHECK_SECONDS = 5
 """How often a node with nothing to do asks whether its runs have ended."""
 _UNREACHED_SECONDS = 600
 """A node that cannot ask that for so long forgets its runs. One that goes on gets new keys."""
@@ -145,18 +145,19 @@ class Node:
                     self._fleet.heartbeat()
 
     def _serve(self) -> None:
-        idle_since, usual_wait = time.monotonic(), 0.0
+        idle_since, usual_wait, last_wait = time.monotonic(), 0.0, 0.0
         while not self._stopped.is_set():
             waited = time.monotonic() - idle_since
             if self._answer_next():
                 # One long wait, such as that between two runs, must not slow the next round.
-                usual_wait = min(waited, 2 * usual_wait + _SHORTEST_POLL / _POLL_SHARE)
-                idle_since, waited = time.monotonic(), 0.0
+                usual_wait, last_wait = min(waited, last_wait), waited
+                idle_since = self._runs_checked = time.monotonic()
+                waited = 0.0
             elif time.monotonic() - self._runs_checked > _RUN_CHECK_SECONDS:
                 self._forget(*(run for run in self._runs if not self._fleet.is_running(run)))
                 self._runs_checked = time.monotonic()
             pause = _POLL_SHARE * max(waited, usual_wait)
-            self._stopped.wait(min(max(pause, _SHORTEST_POLL), _LONGEST_POLL))
+            self._stopped.wait(max(min(pause, _LONGEST_POLL), _SHORTEST_POLL, self._fleet.rest))
 
     def _answer_next(self) -> bool:
         """Answer a message if one is waiting, and say whether one was."""

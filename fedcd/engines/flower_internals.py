@@ -41,6 +41,10 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.02, 1.0
 """Between tries for an object that is announced but not yet uploaded. Flower's own first pause is
 a whole second, and nearly every round would meet it."""
 
+_REST_FACTOR, _LONGEST_REST = 3, 3.0
+"""A slow reply means a busy SuperLink. Resting several times as long keeps the polls of many nodes
+from crowding out the messages that they wait for."""
+
 GRID_ERRORS = (httpx.HTTPError, inflatable_utils.ObjectPushError)
 """What a Grid raises for a fault that may be gone on the next try."""
 
@@ -132,6 +136,14 @@ class Fleet:
         self._client = _connected(client, address, authority, _CALL_SECONDS)
         self._public_key = public_key_to_bytes(key.public_key())
         self.node_id = 0
+        self.rest = 0.0
+        """The least time to leave before asking again for something that was not there."""
+
+    def _poll(self, call: Callable[[Any], T], request: object) -> T:
+        started = time.monotonic()
+        reply = _retried(call, request)
+        self.rest = min(_REST_FACTOR * (time.monotonic() - started), _LONGEST_REST)
+        return reply
 
     @property
     def _node(self) -> node_pb2.Node:
@@ -166,7 +178,7 @@ class Fleet:
 
     def receive(self) -> Message | None:
         """The next message for this node, with its content, if there is one."""
-        waiting = _retried(
+        waiting = self._poll(
             self._client.PullMessages, fleet_pb2.PullMessagesRequest(node=self._node)
         )
         if not waiting.messages_list:
@@ -192,10 +204,10 @@ class Fleet:
         request = message_pb2.PullObjectRequest(node=self._node, run_id=run_id, object_id=object_id)
         pause = _FIRST_PAUSE
         # The SuperLink forgets an object whose upload stalls for three minutes, so this ends.
-        while (reply := _retried(self._client.PullObject, request)).object_found:
+        while (reply := self._poll(self._client.PullObject, request)).object_found:
             if reply.object_available:
                 return bytes(reply.object_content)
-            time.sleep(pause)
+            time.sleep(max(pause, self.rest))
             pause = min(2 * pause, _LONGEST_PAUSE)
         raise LinkError("A part of a message is gone from the SuperLink.")
 
