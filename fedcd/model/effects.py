@@ -9,6 +9,9 @@ from fedcd.model.sections import Section, SiteSize
 EFFECT_FILE = "effect.json"
 EFFECT_FORMAT = 1
 
+BALANCED = 0.1
+"""The customary limit on a standardised difference between the arms."""
+
 Measure = Literal["risk_difference", "risk_ratio", "mean_difference", "hazard_ratio"]
 
 

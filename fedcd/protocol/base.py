@@ -99,6 +99,8 @@ class Request(Message):
     does not allow, where it would otherwise refuse the whole request."""
     fewer_counts: ClassVar[str] = "merge the rare levels"
     """What a user can do when a site will not show the small counts in this answer."""
+    fewer_variables: ClassVar[str] = "set max-parents to {parents}"
+    """The same, for a statistic over too many variables."""
 
     study: Study
     sample: Sample = Sample()

@@ -133,6 +133,8 @@ class Design(Record):
 
 
 class AboutEffect(Request):
+    fewer_variables = "adjust for fewer covariates"
+
     variables: Schema
     question: Question
 

@@ -9,8 +9,8 @@ from typing import Any, Self
 from fedcd.core.text import counted
 from fedcd.model.effects import EFFECT_FILE, EFFECT_FORMAT, Effect, EffectRecord
 from fedcd.model.record import read_stored
+from fedcd.report.effect_page import MEASURES, effect_page, figure, outcome_words
 from fedcd.report.folder import csv_bytes, spreadsheet_text, write_folder
-from fedcd.report.page.effect import MEASURES, effect_page, figure, outcome_words
 from fedcd.report.wording import p_value
 
 

@@ -286,7 +286,10 @@ class _Rules:
             return refusal(
                 f"max_family = {policy.max_family}",
                 f"a query over {np.max(basis.variables)} variables",
-                [f"set max-parents to {policy.max_family - 1}", "ask the site to raise the limit"],
+                [
+                    self._request.fewer_variables.format(parents=policy.max_family - 1),
+                    "ask the site to raise the limit",
+                ],
             )
         if rule == "min_count":
             return refusal(

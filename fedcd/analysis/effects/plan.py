@@ -15,7 +15,7 @@ from fedcd.core.settings import EffectSettings, Settings, flag_name
 from fedcd.core.study import Study
 from fedcd.core.text import counted, listing
 from fedcd.core.version import VERSION
-from fedcd.model.effects import Alternative, Covariate, EffectRecord, Estimate
+from fedcd.model.effects import BALANCED, Alternative, Covariate, EffectRecord, Estimate
 from fedcd.model.sections import SiteSize
 from fedcd.protocol.effects import (
     OUTCOME,
@@ -29,8 +29,6 @@ from fedcd.protocol.effects import (
 from fedcd.rounds.plan import Plan
 from fedcd.rounds.sharing import together
 
-BALANCED = 0.1
-"""The customary limit on a standardised difference between the arms (Austin 2009)."""
 _BEYOND_CHANCE = 3.5
 """In standard errors. Randomisation gives so large an imbalance once in 2,000 covariates."""
 _POOR_OVERLAP = 0.02

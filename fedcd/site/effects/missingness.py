@@ -15,8 +15,9 @@ from fedcd.protocol.wire import Packet
 
 Flags = NDArray[np.bool_]
 
-_SLOPE_PRECISION = 1.0
-"""A standard normal prior on each log odds ratio, so that a few holes give nearly even weights."""
+_SLOPE_PRECISION = 0.04
+"""A normal prior with a deviation of 5 keeps each log odds ratio finite where holes are few.
+A stronger one leaves a part of the bias in place: at 1, intervals covered only 90 to 92%."""
 _INTERCEPT_PRECISION = 1e-6
 _MOST_STEPS, _LONGEST_STEP, _CONVERGED = 40, 3.0, 1e-10
 

@@ -71,6 +71,8 @@ def test_masked_under_the_default_policy_it_gives_the_same_and_resumes(frame, tm
 def test_in_clear_the_policy_refuses_or_keeps_small_counts_back(frame):
     with pytest.raises(InputError, match="secure aggregation"):
         deployed(by_site(frame), Policy(), False, **TIMED)
+    with pytest.raises(InputError, match="adjust for fewer covariates"):
+        deployed(by_site(frame), Policy(max_family=5), True, **TIMED)
     found = deployed(by_site(frame), Policy(release=["tables"]), False, **TIMED)
     assert not found.treated.curve and not found.treated.overlap and found.baseline
     assert any("keeps the curves, the overlap out" in notice for notice in found.notices)

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from fedcd.core.text import number_text
-from fedcd.model.effects import Arm, Effect, EffectRecord, Interval
+from fedcd.model.effects import BALANCED, Arm, Effect, EffectRecord, Interval
 from fedcd.report.axis import Axis
 from fedcd.report.rendering import render
 from fedcd.report.wording import by_site, in_words
@@ -17,7 +17,6 @@ MEASURES = {
     "mean_difference": "Mean difference",
     "hazard_ratio": "Hazard ratio",
 }
-_BALANCED = 0.1
 
 
 def outcome_words(result: EffectRecord) -> str:
@@ -100,6 +99,6 @@ def effect_page(result: EffectRecord) -> bytes:
         sites=_forest(result, {**sites, "All sites together": main}) if len(sites) > 1 else None,
         sets=_forest(result, {"The set above": main, **sets}) if sets else None,
         curves=_curves(result),
-        balance=Axis([-_BALANCED, _BALANCED, *differences], 5),
-        balanced=_BALANCED,
+        balance=Axis([-BALANCED, BALANCED, *differences], 5),
+        balanced=BALANCED,
     ).encode()
