@@ -21,7 +21,6 @@ from fedcd.core.study import Study, StudySource, load_study
 from fedcd.core.text import name_key, printable, tidy
 from fedcd.engines.local import run_local
 from fedcd.engines.policy_trial import load_policy, run_under_policy
-from fedcd.engines.ray import run_ray
 from fedcd.methods.registry import resolve
 from fedcd.model.edge import Edge
 from fedcd.prepare.splitting import split
@@ -53,7 +52,14 @@ Data: TypeAlias = "pd.DataFrame | str | os.PathLike[str]"
 P = ParamSpec("P")
 R = TypeVar("R", Result, EffectResult)
 
-_ENGINES: dict[str, Callable[..., Result | EffectResult]] = {"local": run_local, "ray": run_ray}
+
+def _run_ray(*arguments: Any) -> Result | EffectResult:
+    from fedcd.engines.ray import run_ray  # Importing Flower takes longer than most local runs.
+
+    return run_ray(*arguments)
+
+
+_ENGINES: dict[str, Callable[..., Result | EffectResult]] = {"local": run_local, "ray": _run_ray}
 
 
 def _with_settings(function: Callable[P, Result]) -> Callable[P, Result]:

@@ -24,9 +24,14 @@ class Decoded(NamedTuple):
 
 
 def decode(raw: bytes, declared: str | None = None) -> Decoded:
+    if not raw:
+        return Decoded("", "utf-8", marked=False, whole=True)
     from bs4 import UnicodeDammit
 
     found = UnicodeDammit(raw, user_encodings=[declared] if declared else _ENCODINGS)
     encoding = codecs.lookup(found.original_encoding or "utf-8").name
-    marked, whole = bool(found.detector.sniffed_encoding), not found.contains_replacement_characters
+    marked, whole = (
+        bool(found.detector.sniffed_encoding),
+        not (found.unicode_markup and found.contains_replacement_characters),
+    )
     return Decoded(found.unicode_markup or "", encoding, marked, whole)

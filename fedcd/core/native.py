@@ -17,7 +17,7 @@ import logging
 import os
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from functools import cache
+from functools import cache, cached_property
 from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
@@ -118,6 +118,8 @@ class Kernel(Generic[P]):
             for p in inspect.signature(function).parameters.values()
         ]
         self._call: Callable[..., None] | None = None
+        self.wait: Callable[[], None] | None = None
+        """Where another process compiles this kernel, a function that waits for it."""
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> None:
         flat: list[Any] = []
@@ -132,13 +134,15 @@ class Kernel(Generic[P]):
         (self._call or self.load())(*flat)
 
     def load(self) -> Callable[..., None]:
+        if self.wait:
+            self.wait()
         with _LOCK:
             if self._call is None:
                 self._call = self._link()
             return self._call
 
     def is_compiled(self) -> bool:
-        return self._call is not None or self._cache_file().exists()
+        return self._call is not None or (cache_folder() / self._cache_name).exists()
 
     def _link(self) -> Callable[..., None]:
         import llvmlite.binding as llvm
@@ -156,12 +160,13 @@ class Kernel(Generic[P]):
             types += [ctypes.c_void_p, *[ctypes.c_int64] * ndim] if ndim else [scalar]
         return ctypes.CFUNCTYPE(None, *types)(self._engine.get_function_address(ENTRY))
 
-    def _cache_file(self) -> Path:
+    @cached_property
+    def _cache_name(self) -> str:
         key = _cache_key(self.function, " ".join(_hardware()))
-        return cache_folder() / f"{self.function.__name__}-{key}.kernel"
+        return f"{self.function.__name__}-{key}.kernel"
 
     def _object_code(self, machine: Any) -> bytes:
-        path = self._cache_file()
+        path = cache_folder() / self._cache_name
         # The file starts with a checksum, since a truncated kernel would crash the process.
         with contextlib.suppress(OSError):
             stored = path.read_bytes()

@@ -6,11 +6,17 @@ from typing import Any
 
 import llvmlite.binding as llvm
 import numba
+from numba.core.codegen import JITCodeLibrary
+from numba.core.types import unliteral
 from numba.extending import intrinsic
 
-_C_LIBRARY = ("llvm.", "log", "exp", "lgamma", "tanh", "mem")
-# numba calls this when an array's last reference goes. Kernels own no array, so it never runs.
-_UNREACHED = "define void @NRT_MemInfo_call_dtor(ptr %owner) { ret void }"
+_C_LIBRARY = ("llvm.", "log", "exp", "lgamma", "tanh", "sqrt", "mem")
+# numba calls these to free an array and to report an error. Kernels do neither, so they never run.
+_UNREACHED = """
+define void @NRT_MemInfo_call_dtor(ptr %owner) { ret void }
+define void @numba_gil_ensure(ptr %state) { ret void }
+define void @PyErr_Clear() { ret void }
+"""
 _OPTIONS = {
     "error_model": "numpy",
     "forceinline": True,
@@ -32,7 +38,11 @@ def _jit_module(function: Callable[..., None], popcount: object) -> Any:
 
     def jit(plain: Callable[..., Any]) -> Any:
         copy = types.FunctionType(plain.__code__, scope, plain.__name__)
-        return numba.njit(**_OPTIONS)(copy)
+        jitted = numba.njit(**_OPTIONS)(copy)
+        typed = jitted.get_call_template
+        # Otherwise a helper is compiled again for each different constant that it is given.
+        jitted.get_call_template = lambda given, named: typed(tuple(map(unliteral, given)), named)
+        return jitted
 
     for name, value in function.__globals__.items():
         if value is popcount:
@@ -83,3 +93,17 @@ def build(
     if foreign := [name for name in needed if not name.startswith(_C_LIBRARY)]:
         raise TypeError(f"kernel {function.__name__} allocates or raises: it needs {foreign}")
     return bytes(machine.emit_object(module))
+
+
+def skip_machine_code() -> None:
+    """Stop numba from making machine code of its own for each helper, which `build` never runs.
+
+    That is a third of its time. It leaves numba of no other use, so only a worker may call this.
+    """
+
+    def no_address(library: Any, _name: str) -> int:
+        library._ensure_finalized()
+        return 0
+
+    JITCodeLibrary._finalize_specific = lambda _library: None
+    JITCodeLibrary.get_pointer_to_function = no_address

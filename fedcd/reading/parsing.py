@@ -16,6 +16,7 @@ from fedcd.reading.header import Header, Record
 from fedcd.reading.numbers import DecimalMarks, is_whole
 from fedcd.reading.table import Column
 
+_MEMORY_A_BYTE = 3
 _BLOCK_BYTES = 1 << 23
 """Arrow parses this much at a time, and no row may be longer."""
 
@@ -37,6 +38,8 @@ def parse_rows(text: memoryview, delimiter: str, header: Header, breaks: Sequenc
         odd[row.number - 1] = next(csv.reader([row.text], delimiter=delimiter))
         return "skip"
 
+    # Arrow ends the process if it runs out of memory, where this raises MemoryError.
+    np.empty(_MEMORY_A_BYTE * len(text), np.uint8)
     cells = None
     if not breaks:
         with suppress(pyarrow.ArrowInvalid):

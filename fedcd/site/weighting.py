@@ -13,8 +13,6 @@ from fedcd.core.native import Bytes2, Floats
 from fedcd.core.schema import MISSING
 from fedcd.protocol.families import Weighting
 
-_CODES = 256
-"""A cell is stored in one byte."""
 _MOST_STRATA = 2**16
 """Beyond this, the strata are numbered anew, leaving out those that no row is in."""
 
@@ -51,8 +49,13 @@ def weight_factor(codes: Bytes2, variable: int, causes: Sequence[int]) -> Floats
     """
     stratum, strata = np.zeros(codes.shape[1], np.int64), 1
     for cause in causes:
-        stratum, strata = stratum * _CODES + codes[cause], strata * _CODES
-        if strata > _MOST_STRATA:
+        # One more than each code, in a byte, makes a missing cell 0 and keeps the strata few.
+        shifted = codes[cause] + np.uint8(1)
+        levels = int(shifted.max(initial=0)) + 1
+        stratum *= levels
+        stratum += shifted
+        strata *= levels
+        if strata > max(_MOST_STRATA, len(stratum)):
             found, stratum = np.unique(stratum, return_inverse=True)
             strata = len(found)
     sizes = np.bincount(stratum)
