@@ -7,7 +7,7 @@ from typing import Any
 import llvmlite.binding as llvm
 import numba
 from numba.core.codegen import JITCodeLibrary
-from numba.core.types import unliteral
+from numba.core.types.misc import unliteral
 from numba.extending import intrinsic
 
 _C_LIBRARY = ("llvm.", "log", "exp", "lgamma", "tanh", "sqrt", "mem")

@@ -7,6 +7,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+from fedcd.core.disk import check_room, rescue
 from fedcd.core.errors import FedcdError, InputError
 from fedcd.core.files import write_atomically
 from fedcd.model.edge import Edge
@@ -37,6 +38,11 @@ _EFFECT_FILES = (EFFECT_FILE, "effects.csv", "baseline.csv", "report.html")
 
 def check_folder(out: Path, overwrite: bool, effect: bool = False) -> None:
     """Refuse a folder that a result cannot go to, so that no run is wasted."""
+    check_room(_check_place(out, overwrite, effect))
+
+
+def _check_place(out: Path, overwrite: bool, effect: bool) -> Path:
+    """The folder, or its nearest parent that exists, if a result may be written there."""
     existing = next(path for path in (out, *out.absolute().parents) if os.path.lexists(path))
     if not existing.is_dir():
         raise InputError(f"{existing} is not a folder. Choose another place for the result.")
@@ -53,12 +59,13 @@ def check_folder(out: Path, overwrite: bool, effect: bool = False) -> None:
             f"{out} already holds {taken[0]}. Choose another folder, or replace the earlier result "
             "with --overwrite (`overwrite` in Python and in a run config)."
         )
+    return existing
 
 
 def write_folder(
     out: Path, files: Mapping[str, bytes], overwrite: bool, effect: bool = False
 ) -> None:
-    check_folder(out, overwrite, effect)
+    _check_place(out, overwrite, effect)
     stale = [name for name in _earlier_extras(out) if name not in files]
     try:
         out.mkdir(parents=True, exist_ok=True)
@@ -66,7 +73,12 @@ def write_folder(
         for name in stale:
             (out / name).unlink(missing_ok=True)
     except OSError as error:
-        raise FedcdError(f"Cannot write the result to {out}: {error.strerror}.") from None
+        kept = rescue({name: content for name, content in files.items() if name.endswith(".json")})
+        remedy = " `fedcd.Result.load(FOLDER).save(OUT)` makes the report from it."
+        raise FedcdError(
+            f"Cannot write the result to {out}: {error.strerror}. {kept}"
+            + remedy * (RESULT_FILE in files)
+        ) from None
 
 
 def _earlier_extras(out: Path) -> list[str]:
