@@ -70,6 +70,10 @@ class QuantileSearch:
             chosen.setdefault(inner[cut], cut)
         return tuple(sorted(chosen.values()))
 
+    def shares(self) -> dict[float, float]:
+        """The share of the values that lie up to each of `cuts`."""
+        return {cut: self._counts[cut] / self._observed for cut in self.cuts()}
+
 
 def _digits(number: float) -> int:
     return len(number_text(abs(number)).partition("e")[0].replace(".", "").strip("0"))

@@ -34,7 +34,7 @@ def bootstrap(
         len(agreement.schema),
     )
     votes, names = Votes(replicates), agreement.names
-    averaged = votes.averaged(names, study.knowledge.compile(names, settings.max_parents))
+    averaged = votes.averaged(names, study.rules(names, settings.max_parents))
     section = Bootstrap(
         replicates=settings.bootstrap,
         threshold=THRESHOLD,

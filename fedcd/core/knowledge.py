@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
 from fedcd.core.errors import InputError
-from fedcd.core.graph import from_arcs
+from fedcd.core.graph import as_set, from_arcs
 from fedcd.core.text import listing, name_key
 
 
@@ -24,6 +24,8 @@ class Rules:
     required: tuple[int, ...]
     """The set of required parents of each variable."""
     max_parents: int
+    uncaused: int = 0
+    """The set of variables that have no cause, recorded or hidden, such as a randomised one."""
 
     def fixes(self, parent: int, child: int) -> bool:
         """Whether the knowledge alone gives this arc its direction."""
@@ -81,7 +83,9 @@ class Knowledge(BaseModel):
                     "Raise the cap or require fewer edges."
                 )
 
-    def compile(self, variables: Sequence[str], max_parents: int | None) -> Rules:
+    def compile(
+        self, variables: Sequence[str], max_parents: int | None, uncaused: Sequence[str] = ()
+    ) -> Rules:
         """The rules over `variables`, which include every variable that is named here."""
         position = {name_key(name): index for index, name in enumerate(variables)}
 
@@ -94,8 +98,10 @@ class Knowledge(BaseModel):
                 allowed[parent, child] = False
         for parent, child in map(places, self.forbidden):
             allowed[parent, child] = False
+        roots = places([name for name in uncaused if name_key(name) in position])
+        allowed[:, roots] = False
         required = [(parent, child) for parent, child in map(places, self.required)]
         for parent, child in required:
             allowed[child, parent] = False
         cap = len(variables) if max_parents is None else max_parents
-        return Rules(allowed, tuple(from_arcs(len(variables), required)), cap)
+        return Rules(allowed, tuple(from_arcs(len(variables), required)), cap, as_set(roots))

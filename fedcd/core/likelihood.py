@@ -21,6 +21,29 @@ def likelihood_gains(tables: Floats, shapes: Ints2) -> tuple[Floats, Ints]:
     return gains, freedom
 
 
+def expected_tables(tables: Floats, shapes: Ints2) -> Floats:
+    """The same tables with the same margins, but with no effect of the new parent."""
+    expected, cells = np.empty_like(tables), shapes.prod(axis=1)
+    kinds, kind = np.unique(shapes, axis=0, return_inverse=True)
+    for number, shape in enumerate(kinds):
+        places = (np.cumsum(cells) - cells)[kind == number, None] + np.arange(shape.prod())
+        alike = tables[places].reshape(-1, *shape)
+        by_child = alike.sum(axis=1, keepdims=True)
+        shares = by_child / np.maximum(by_child.sum(axis=3, keepdims=True), 1e-300)
+        expected[places] = (alike.sum(axis=3, keepdims=True) * shares).reshape(places.shape)
+    return expected
+
+
+def gains_over_expected(tables: Floats, expected: Floats, cells: Ints) -> Floats:
+    """Half of each table's G² statistic against the counts that the sites expected.
+
+    As in the test of Mantel and Haenszel, the child may differ between the sites in any way, and
+    the new parent pays for only one effect that all sites share.
+    """
+    terms = tables * np.log(np.maximum(tables, 1e-9) / np.maximum(expected, 1e-9))
+    return np.asarray(np.add.reduceat(terms, np.cumsum(cells) - cells))
+
+
 @Kernel
 def gains_kernel(
     tables: Floats, shapes: Ints2, by_child: Floats, gains: Floats, freedom: Ints

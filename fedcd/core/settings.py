@@ -9,7 +9,7 @@ from collections.abc import Collection, Mapping
 from inspect import Parameter
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from fedcd.core.errors import InputError
 from fedcd.core.text import name_key, suggestion
@@ -65,6 +65,11 @@ class LearningSettings(_Declared):
         "", "For a hill climb, bic, aic, aicc, bicc or hqc. Each strategy has its own default."
     )
     mixture: str = _setting("LS", "How a hill climb combines the sites: LS, GS, GW or LW.")
+    site_effects: str = _setting(
+        "",
+        "With on, any variable may have its own intercept at each site. By default it is off for "
+        "the hill climbs, and on for fed-em and fed-lim.",
+    )
     seed: int = _setting(0, "Seeds the resamples, the folds and every other draw.", ge=0, lt=2**63)
     max_parents: int | None = _setting(None, "The most parents that a variable may have.", ge=0)
     alpha: float = _setting(
@@ -78,6 +83,11 @@ class LearningSettings(_Declared):
     bootstrap: int = _setting(
         0, "The number of resamples behind each edge's strength.", ge=0, le=1_000
     )
+
+    @field_validator("site_effects", mode="before")
+    @classmethod
+    def _on_or_off(cls, value: object) -> object:
+        return ("on" if value else "off") if isinstance(value, bool) else value
 
 
 class EffectSettings(_Declared):

@@ -1,7 +1,7 @@
 """The study file: what the columns mean, and what is known before any row is read."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -17,7 +17,7 @@ from pydantic import (
 )
 
 from fedcd.core.file_options import FileOptions
-from fedcd.core.knowledge import Knowledge
+from fedcd.core.knowledge import Knowledge, Rules
 from fedcd.core.limits import MAX_LEVELS
 from fedcd.core.text import as_number, label_key, name_key, number_text, suggestion, tidy
 from fedcd.core.validation import read_toml, validated
@@ -64,6 +64,10 @@ class VariableSpec(BaseModel):
     event: str | None = None
     horizon: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
     event_level: Label | None = None
+    randomised: bool = False
+    """The variable was assigned at random, so nothing causes it."""
+    label: str | None = None
+    """What pictures call it."""
 
     @field_validator("bins", mode="before")
     @classmethod
@@ -161,6 +165,12 @@ class Study(BaseModel):
             for name in dict.fromkeys([*self.variables, *self.knowledge.names()])
             if name_key(name) in excluded
         ]
+        found += [
+            f"knowledge: {source} -> {target} is required, but nothing causes a randomised "
+            "variable or the site. Remove the edge."
+            for source, target in self.knowledge.required
+            if name_key(target) in map(name_key, self.uncaused)
+        ]
         if self.only_declared:
             declared = set(map(name_key, self.variables))
             found += [
@@ -202,6 +212,16 @@ class Study(BaseModel):
     def _site(self, site: str) -> SiteOptions:
         named = (own for name, own in self.sites.items() if name_key(name) == name_key(site))
         return next(named, _NO_OPTIONS)
+
+    @property
+    def uncaused(self) -> list[str]:
+        """The variables that nothing can cause: the randomised ones, and the site."""
+        randomised = [name for name, spec in self.variables.items() if spec.randomised]
+        return [*randomised, self.site_variable] if self.site_variable else randomised
+
+    def rules(self, variables: Sequence[str], max_parents: int | None) -> Rules:
+        """All that the study knows of the graph, over the agreed variables."""
+        return self.knowledge.compile(variables, max_parents, self.uncaused)
 
     def spec(self, variable: str) -> VariableSpec:
         return self.variables.get(variable, _UNDECLARED)

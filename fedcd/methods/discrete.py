@@ -2,6 +2,7 @@
 
 import math
 
+from fedcd.additive.moments import Unavailable
 from fedcd.agreement.variables import Agreement
 from fedcd.core.errors import InputError
 from fedcd.core.graph import Dag, arcs, members, settled_arcs
@@ -24,7 +25,7 @@ def discrete_rules(agreement: Agreement, study: Study, settings: Settings) -> Ru
     """The study's knowledge over the agreed variables, if its tables are within the limit."""
     names = agreement.names
     levels = cardinalities(agreement.schema).tolist()
-    rules = study.knowledge.compile(names, settings.max_parents)
+    rules = study.rules(names, settings.max_parents)
     for child, parents in enumerate(map(members, rules.required)):
         if (cells := math.prod(levels[v] for v in (child, *parents))) > MAX_TABLE_CELLS:
             raise InputError(
@@ -33,3 +34,12 @@ def discrete_rules(agreement: Agreement, study: Study, settings: Settings) -> Ru
                 "Require fewer edges, or merge levels."
             )
     return rules
+
+
+def unadjusted_notice(reason: Unavailable, agreement: Agreement) -> tuple[str, ...]:
+    """Where site effects were asked for and could not be had."""
+    text = (
+        f"The graph was learned without site effects, because {reason}. A difference between the "
+        "sites can then show as an edge."
+    )
+    return (text,) if len(agreement.sites) > 1 else ()

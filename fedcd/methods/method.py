@@ -36,6 +36,8 @@ class Method:
     """What it asks of the sites, so that an engine can make their kernels ready beforehand."""
     kernels: tuple[Kernel[Any], ...] = ()
     """The kernels that it runs at the coordinator."""
+    site_effects: bool = False
+    """Whether site effects are on unless the settings say otherwise."""
     discrete: bool = True
     """Whether measurements are cut into bins."""
     imputes: bool = False
@@ -45,6 +47,10 @@ class Method:
 
     def uses(self, setting: str) -> bool:
         return setting in (*COMMON_SETTINGS, *self.settings)
+
+    def adjusts_for_sites(self, settings: Settings) -> bool:
+        chosen = settings.site_effects if self.uses("site_effects") else ""
+        return chosen == "on" if chosen else self.site_effects
 
     @property
     def ignored_settings(self) -> list[str]:

@@ -29,6 +29,8 @@ def resolve(settings: Settings, study: Study) -> Settings:
         "strategy": chosen.name,
         "score": choose(f"{chosen.name} score", settings.score or chosen.scores[0], chosen.scores),
         "mixture": choose("mixture", settings.mixture, MIXTURES),
+        "site_effects": settings.site_effects
+        and choose("site-effects", settings.site_effects, ("on", "off")),
     }
     return settings.model_copy(update=names)
 

@@ -1,8 +1,12 @@
 """One arrow of a learned graph."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
-from typing import Any, Self
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal, Self
+
+ARROW_CONFIDENCE = 0.9
+"""From this confidence on, the data make an edge an arrow."""
+Sign = Literal["+", "-"]
 
 
 @dataclass(frozen=True, order=True)
@@ -15,10 +19,26 @@ class Edge:
     """After a bootstrap, the share of replicates that link the two variables, either way."""
     direction: float | None = None
     """Of those, the share that point this way. One that leaves it unsettled counts half."""
+    # Two edges are equal whatever these hold, so that `Edge("a", "b") in result.edges` works.
+    confidence: float | None = field(default=None, compare=False)
+    """The probability that the source is a direct cause of the target."""
+    arrow: bool | None = field(default=None, compare=False)
+    """Whether the confidence or the knowledge directs the edge. None in the first release."""
+    sign: Sign | None = field(default=None, compare=False)
+    """Whether the target rises or falls with the source. None if it bends, or has no order."""
+    size: float | None = field(default=None, compare=False)
+    """A correlation from 0 to 1, given the target's other parents and the site."""
+
+    @property
+    def directed(self) -> bool:
+        """Whether to treat it as an arrow. A result with no confidences goes by `settled`."""
+        return self.settled if self.arrow is None else self.arrow
 
     def to_dict(self) -> dict[str, Any]:
         """The edge as result.json holds it."""
         measures = {key: value for key, value in vars(self).items() if value is not None}
+        if self.arrow is not None:
+            measures.setdefault("confidence", None)
         return {"from": measures.pop("source"), "to": measures.pop("target"), **measures}
 
     @classmethod

@@ -6,7 +6,14 @@ from typing import Any
 
 from fedcd.core.schema import Variable
 from fedcd.model.edge import Edge
-from fedcd.model.sections import Bootstrap, ConditionalTable, CrossValidation, Missingness, Shift
+from fedcd.model.sections import (
+    Bootstrap,
+    ConditionalTable,
+    CrossValidation,
+    HiddenCause,
+    Missingness,
+    Shift,
+)
 
 
 @dataclass(frozen=True)
@@ -17,6 +24,13 @@ class Graph:
     notices: tuple[str, ...] = ()
     equations: dict[str, Any] | None = None
     """From the linear strategies, each variable's `Equation`, or a mapping with the same keys."""
+    site_effects: tuple[str, ...] = ()
+    """The variables that were given their own intercept at each site."""
+    hidden_causes: tuple[HiddenCause, ...] = ()
+    sparsity: float | None = None
+    """The probability that the pairs without an edge are truly independent."""
+    assessed: bool = False
+    """Whether the search has already seen to the edges' confidence."""
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from fedcd.model.sections import (
     ConditionalTable,
     CrossValidation,
     Equation,
+    HiddenCause,
     Missingness,
     Section,
     Shift,
@@ -73,6 +74,9 @@ class Record(Section):
     shifts: tuple[Shift, ...] | None = None
     bootstrap: Bootstrap | None = None
     validation: CrossValidation | None = None
+    site_effects: tuple[str, ...] = ()
+    hidden_causes: tuple[HiddenCause, ...] = ()
+    sparsity: float | None = None
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:

@@ -39,6 +39,12 @@ class Bins(Section):
     closed: Literal["right", "left"] = "right"
 
 
+class HiddenCause(Section):
+    between: tuple[str, str]
+    probability: float
+    """That a cause which was not recorded links the pair, and no edge."""
+
+
 class ConditionalTable(Section):
     parents: list[str]
     rows: int = 0

@@ -53,8 +53,12 @@ class CountTables(FamilyRequest):
 
     fewer_counts = "choose the mixture GS, GW or LW"
 
+    expected: bool = False
+    """Whether the tables then come again, as they would be at this site if the child and the
+    candidate were independent given the parents."""
+
     def sums_size(self) -> int:
-        return len(self.batch) + int(self.batch.cells.sum())
+        return len(self.batch) + (1 + self.expected) * int(self.batch.cells.sum())
 
 
 class ScoreGains(FamilyRequest):

@@ -16,6 +16,7 @@ from fedcd.core.settings import EffectSettings, Settings
 from fedcd.core.study import Study
 from fedcd.core.text import counted
 from fedcd.core.version import VERSION
+from fedcd.methods.registry import method
 from fedcd.model.edge import Edge
 from fedcd.model.outcome import Outcome
 from fedcd.model.record import RESULT_FILE, RESULT_FORMAT, Record
@@ -54,6 +55,12 @@ class Result:
     shifts: tuple[Mapping[str, Any], ...] | None = None
     bootstrap: Mapping[str, Any] | None = None
     validation: Mapping[str, Any] | None = None
+    site_effects: tuple[str, ...] = ()
+    """The variables that were given their own intercept at each site."""
+    hidden_causes: tuple[Mapping[str, Any], ...] = ()
+    """The pairs that show signs of a hidden common cause, each with its probability."""
+    sparsity: float | None = None
+    """The probability that the pairs without an edge are truly independent."""
 
     def __repr__(self) -> str:
         return f"<Result: {self.summary()}>"
@@ -142,6 +149,9 @@ def make_result(
         **asdict(cost),
         settings={
             **settings.model_dump(exclude=set(EffectSettings.model_fields)),
+            "site_effects": "on"
+            if method(settings.strategy).adjusts_for_sites(settings)
+            else "off",
             "engine": engine,
         },
         study=study.model_dump(mode="json", exclude_defaults=True),
@@ -157,5 +167,8 @@ def make_result(
         shifts=outcome.shifts,
         bootstrap=outcome.bootstrap,
         validation=outcome.validation,
+        site_effects=outcome.graph.site_effects,
+        hidden_causes=outcome.graph.hidden_causes,
+        sparsity=outcome.graph.sparsity,
     )
     return Result(**_plain_values(record))

@@ -13,7 +13,7 @@ from fedcd.core.settings import Settings
 from fedcd.core.study import Study
 from fedcd.engines.kernels import load_kernels
 from fedcd.engines.local import run_plan
-from fedcd.methods.em.plan import Options, fed_em
+from fedcd.methods.em.tables import Options, search_tables
 from fedcd.methods.registry import method, resolve
 from fedcd.model.outcome import Graph
 from fedcd.rounds.plan import Plan
@@ -57,7 +57,9 @@ def _federated(
 
 
 def _fed_em(federation: Federation, score: str = "", **options: Any) -> Learned:
-    return _federated(federation, "fed-em", score, partial(fed_em, options=Options(**options)))
+    return _federated(
+        federation, "fed-em", score, partial(search_tables, options=Options(**options))
+    )
 
 
 def _bnlearn(call: str, federation: Federation) -> Learned:

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from fedcd.core.native import Floats, Floats2, Ints, Ints2, Kernel
-from fedcd.methods.em.additive import additive_scores
+from fedcd.methods.em.odds import additive_scores
 
 SCORES = ("bayes", "bdeu", "bic")
 _BAYES, _BDEU, _BIC = range(3)

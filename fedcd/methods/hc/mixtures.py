@@ -6,7 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from fedcd.core.criteria import CRITERIA
-from fedcd.core.likelihood import likelihood_gains
+from fedcd.core.likelihood import gains_over_expected, likelihood_gains
 from fedcd.core.native import Floats, Ints
 from fedcd.core.schema import Schema
 from fedcd.core.study import Study
@@ -26,6 +26,8 @@ class Queries:
     criterion: str
     total_rows: int
     """The rows of all sites together."""
+    shifted: tuple[int, ...] = ()
+    """With site effects, the variables that differ between the sites."""
 
     def request_fields(self) -> dict[str, Any]:
         """The fields that every `FamilyRequest` has."""
@@ -90,12 +92,17 @@ class SummedTables:
     needs_tables = True
 
     def request(self, queries: Queries) -> FamilyRequest:
-        return CountTables(**queries.request_fields())
+        return CountTables(expected=bool(queries.shifted), **queries.request_fields())
 
     def aggregate(self, queries: Queries, sums: Ints) -> Floats:
         batch = queries.batch
         rows, tables = sums[: len(batch)], from_fixed(sums[len(batch) :])
+        tables, expected = np.split(tables, [batch.cells.sum()])
         gains, _ = likelihood_gains(tables, batch.shapes)
+        if queries.shifted:
+            children = np.repeat(batch.variables[batch.starts[:-1]], batch.groups[:, 2])
+            within_sites = gains_over_expected(tables, expected, batch.cells)
+            gains = np.where(np.isin(children, queries.shifted), within_sites, gains)
         return batch.scored(gains, rows, CRITERIA[queries.criterion])
 
 

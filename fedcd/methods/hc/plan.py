@@ -10,10 +10,12 @@ The paper's four stages are found here:
 4. The server takes the best neighbour of the graph until none is better: `hill_climb`.
 """
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
+from fedcd.additive.findings import Findings, assessed, find
 from fedcd.agreement.variables import Agreement
 from fedcd.core.criteria import CRITERIA
 from fedcd.core.limits import MAX_TABLE_CELLS
@@ -21,7 +23,7 @@ from fedcd.core.native import Floats
 from fedcd.core.schema import cardinalities
 from fedcd.core.settings import Settings
 from fedcd.core.study import Study
-from fedcd.methods.discrete import discrete_rules, equivalence_edges
+from fedcd.methods.discrete import discrete_rules, equivalence_edges, unadjusted_notice
 from fedcd.methods.hc.gains import Gains
 from fedcd.methods.hc.hill_climb import hill_climb
 from fedcd.methods.hc.mixtures import MIXTURES, Aggregation, Queries
@@ -46,15 +48,23 @@ def fed_hc(
     correction = Correction(
         weighting=weighting, alpha=settings.alpha, max_conditioning=settings.max_conditioning
     )
+    found, shifted = None, []
+    if settings.site_effects == "on":
+        found = yield from find(agreement.schema, study)
+    if isinstance(found, Findings):
+        # A move may give a variable any parents, so all count that differ without any parent too.
+        shifted = sorted({*found.posterior.shifted, *found.sampler.shifted([0] * len(levels))})
 
     def evaluate(groups: list[Group]) -> Plan[Floats]:
         """The gain in score of each query. A batch beyond the limits takes several rounds."""
-        found = []
+        gains = []
         for batch in Batch.of(levels, groups).pieces():
-            queries = Queries(batch, study, agreement.schema, correction, settings.score, rows)
+            queries = Queries(
+                batch, study, agreement.schema, correction, settings.score, rows, tuple(shifted)
+            )
             answers = yield mixture.request(queries)
-            found.append(mixture.aggregate(queries, answers.sums))
-        return np.concatenate(found)
+            gains.append(mixture.aggregate(queries, answers.sums))
+        return np.concatenate(gains)
 
     cache = Gains(levels, rules, CRITERIA[settings.score].affordable(rows))
     dag = yield from relay(hill_climb(cache, rules, rows), evaluate)
@@ -64,7 +74,16 @@ def fed_hc(
         f"limit of {MAX_TABLE_CELLS:,} cells."
         for child in sorted(cache.oversized)
     ]
-    return Graph(equivalence_edges(dag, agreement.names, rules), tuple(notices))
+    graph = Graph(equivalence_edges(dag, agreement.names, rules), tuple(notices))
+    if found is None:
+        return graph
+    if isinstance(found, Findings):
+        graph = replace(
+            graph, site_effects=tuple(agreement.names[v] for v in found.posterior.shifted)
+        )
+    elif MIXTURES[settings.mixture].needs_tables:  # A site's own scores never mix the sites.
+        graph = replace(graph, notices=(*notices, *unadjusted_notice(found, agreement)))
+    return assessed(graph, found, agreement.schema, study)
 
 
 def _method(name: str, weighting: Weighting, correction: str) -> Method:
@@ -73,7 +92,11 @@ def _method(name: str, weighting: Weighting, correction: str) -> Method:
         description=f"federated hill climbing (Zanga et al. 2025) with {correction}",
         search=partial(fed_hc, weighting),
         scores=tuple(CRITERIA),
-        settings=("mixture", *(() if weighting == "pairwise" else MISSINGNESS_SETTINGS)),
+        settings=(
+            "mixture",
+            "site_effects",
+            *(() if weighting == "pairwise" else MISSINGNESS_SETTINGS),
+        ),
         requests=(CountTables, ScoreGains),
     )
 

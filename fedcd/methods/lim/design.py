@@ -57,7 +57,7 @@ class Design:
     def rules(self, max_parents: int | None) -> Rules:
         """The knowledge, which also allows only edges that some rows can speak for."""
         names, varied = self.agreement.names, np.array(self.layout.widths) > 0
-        rules = self.study.knowledge.compile(names, max_parents)
+        rules = self.study.rules(names, max_parents)
         for child, parents in enumerate(map(members, rules.required)):
             if (size := self.layout.parameters(child, parents)) > MAX_PARAMETERS:
                 raise InputError(

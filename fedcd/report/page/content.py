@@ -64,7 +64,7 @@ def readable_levels(result: Record) -> dict[str, tuple[str, ...]]:
 def links(result: Record) -> list[dict[str, Any]]:
     """A row for each edge: the strongest first, or without a bootstrap by tier and name."""
     place = {name: number for number, name in enumerate(result.variables)}
-    rules = result.declared.knowledge.compile(result.variables, None)
+    rules = result.declared.rules(result.variables, None)
     tier = {name: number for number, names in enumerate(result.tiers) for name in names}
     tested = {
         (e.source, e.target): e for e in (result.validation.edges if result.validation else ())

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fedcd.core.criteria import CRITERIA
-from fedcd.core.likelihood import likelihood_gains
+from fedcd.core.likelihood import expected_tables, likelihood_gains
 from fedcd.core.native import Floats, Ints, Ints2
 from fedcd.protocol.families import CountTables, FamilyRequest, ScoreGains
 from fedcd.protocol.wire import to_fixed
@@ -31,7 +31,9 @@ def _count(view: View, request: FamilyRequest) -> tuple[Floats, Basis]:
 
 def count_tables(view: View, request: CountTables) -> list[Block]:
     tables, basis = _count(view, request)
-    return [CountTable(basis, basis.rows), CountTable(basis, to_fixed(tables), request.batch.cells)]
+    cells = request.batch.cells
+    sent = [tables, expected_tables(tables, request.batch.shapes)] if request.expected else [tables]
+    return [CountTable(basis, basis.rows), *(CountTable(basis, to_fixed(t), cells) for t in sent)]
 
 
 def score_gains(view: View, request: ScoreGains) -> list[Block]:

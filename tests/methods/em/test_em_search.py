@@ -10,10 +10,10 @@ from scipy.stats import dirichlet_multinomial
 
 from fedcd.core.graph import leads_to
 from fedcd.core.knowledge import Knowledge
-from fedcd.methods.em.additive import SHAPE, additive_scores
 from fedcd.methods.em.evidence import observed_gains
 from fedcd.methods.em.families import FamilySpace
 from fedcd.methods.em.family_scores import CENTRED, FLAT, Scorer
+from fedcd.methods.em.odds import SHAPE, additive_scores
 from fedcd.methods.orders import search_orders
 from simulations.em.greedy import Greedy
 

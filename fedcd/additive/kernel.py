@@ -1,0 +1,401 @@
+"""The loops that score families from second moments, and that sample graphs by those scores.
+
+A variable is a block of columns. Its family's score is the Gaussian log-likelihood of that block
+given its parents' blocks, which is the same in Markov-equivalent graphs, less a price for each
+parent. An edge always pays for the link between its ends' first columns. The links among the other
+columns, and the variable's own intercepts at the sites, are paid for only where they are worth it.
+
+Two variables may be *partners*: they share a hidden cause, so their noises are correlated. That is
+scored by regressing one of them on the other's residuals. Partners form a forest, as only then
+is the sum of their gains a likelihood. So of two new partners, one must have had none before.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fedcd.core.native import Floats, Floats2, Ints, Ints2, Kernel
+
+MOST_PARENTS = 12
+MOST_COLUMNS = 128
+"""Of a variable and its parents together."""
+IMPOSSIBLE = -1e12
+
+# The entries of `constants`.
+ROWS, SITES, LINK_PRICE, BEND_PRICE, BEND_ODDS, CROWDING = range(6)
+# The columns of `graph`, which has a row for each variable. Its parents are listed from FIRST on.
+COUNT, KEY, PARTNERS, SHIFTED, VISIT, FIRST = range(6)
+# The rows of `codes`, from which the key of a family in the cache is made.
+AS_CHILD, AS_PARENT, AS_PARTNER = range(3)
+# The layers of `tallies`: the summed chances of an arc and of a hidden cause, and the visits.
+ARC, HIDDEN, VISITS = range(3)
+PAIRED = 2
+"""An entry of `closed` is 1 if knowledge decides that arc, and this much more for partners."""
+# A choice of arcs among three variables is a number. Its bit 2 * i + k gives the i-th variable as a
+# parent the one that comes k + 1 places after it. The first two can also choose a hidden cause.
+_HIDDEN_CAUSE, _BACKWARD, _FORWARD = 64, 1, 8
+
+_LEAST_VARIANCE = 1e-4
+_STRONG_HIDDEN_ODDS, _MOST_STRONG_HIDDEN_ODDS = 10.0, 2.0
+_HOPELESS = 12.0
+"""A choice that is this much less likely than another, in logarithms, is never drawn."""
+
+
+class Arrays(NamedTuple):
+    moments: Floats2
+    """The covariance over all rows, and below it the covariance within sites."""
+    starts: Ints
+    prices: Floats2
+    """How many times the usual price each pair of variables pays."""
+    constants: Floats
+    codes: Ints2
+    graph: Ints2
+    cache: Ints2
+    """A row for each slot: its key, and whether the family has site effects."""
+    scores: Floats
+    columns: Ints
+    work: Floats2
+    slopes: Floats2
+
+
+def _log_sum(a: float, b: float) -> float:
+    return max(a, b) + math.log(1 + math.exp(-abs(a - b)))
+
+
+def _list_columns(a: Arrays, variable: int, parents: bool, count: int) -> int:
+    """Append the columns of a variable, or those of its parents. Returns the new count."""
+    for place in range(a.graph[variable, COUNT] if parents else 1):
+        listed = a.graph[variable, FIRST + place] if parents else variable
+        for column in range(a.starts[listed], a.starts[listed + 1]):
+            a.columns[count] = column
+            count += 1
+    return count
+
+
+def _sweep(work: Floats2, inputs: int, size: int) -> None:
+    """Regress the later columns on the first `inputs`, by the sweep operator (Goodnight 1979)."""
+    for pivot in range(inputs):
+        line = work[pivot]
+        inverse = 1 / line[pivot] if line[pivot] > _LEAST_VARIANCE / 100 else 0.0
+        for row in range(size):
+            if row != pivot:
+                other = work[row]
+                factor = other[pivot] * inverse
+                for column in range(size):
+                    other[np.uint64(column)] -= factor * line[np.uint64(column)]
+                other[pivot] = factor
+        for column in range(size):
+            line[np.uint64(column)] *= inverse
+        line[pivot] = -inverse
+
+
+def _gather(a: Arrays, count: int, within: int) -> None:
+    for row in range(count):
+        line, out = a.moments[a.columns[row] + within * a.moments.shape[1]], a.work[row]
+        for column in range(count):
+            out[np.uint64(column)] = line[np.uint64(a.columns[np.uint64(column)])]
+
+
+def _take_residuals(a: Arrays, partner: int, start: int, end: int, size: int, count: int) -> None:
+    """Replace the partner's columns by their residuals. Its parents' columns begin at `size`."""
+    work = a.work
+    for row in range(count * a.graph[partner, SHIFTED]):
+        for column in range(count):
+            if start <= row < end or row >= size:
+                entry = a.moments[a.columns[row] + a.moments.shape[1], a.columns[column]]
+                work[row, column] = work[column, row] = entry
+    for own in range(start, end):
+        for cause in range(size, count):
+            slope = a.slopes[cause - size, own - start]
+            for column in range(count):
+                work[own, column] -= slope * work[cause, column]
+            for row in range(count):
+                work[row, own] -= slope * work[row, cause]
+
+
+def _edge_price(a: Arrays, start: int, end: int, inputs: int, size: int, times: float) -> float:
+    """What one parent costs, by Wald statistics for the groups of links that it may do without."""
+    work, constants = a.work, a.constants
+    parent_bends = child_bends = both_bend = 0.0
+    for step in range(end - start):
+        last = end - 1 - step
+        inverse = 1 / work[last, last] if work[last, last] < 0 else 0.0
+        for output in range(inputs, size):
+            gain = -constants[ROWS] / 2 * work[last, output] ** 2 * inverse
+            parent_bends += gain * (last > start and output == inputs)
+            child_bends += gain * (last == start and output > inputs)
+            both_bend += gain * (last > start and output > inputs)
+        for row in range(start, last):
+            factor = work[row, last] * inverse
+            for column in range(start, last):
+                work[row, column] -= factor * work[last, column]
+            for output in range(inputs, size):
+                work[row, output] -= factor * work[last, output]
+    price, across, down = times * constants[LINK_PRICE], end - start - 1, size - inputs - 1
+    for gain, links in ((parent_bends, across), (child_bends, down), (both_bend, across * down)):
+        if links:
+            price -= _log_sum(
+                -gain, -times * (links * constants[BEND_PRICE] + constants[BEND_ODDS])
+            )
+    return float(price)
+
+
+def _site_price(parameters: float) -> float:
+    """What own intercepts gain by chance, with two and a half standard deviations to spare."""
+    return parameters / 2 + 2.5 * math.sqrt(parameters / 2) + 1.5
+
+
+def _score_family(a: Arrays, child: int, partner: int) -> tuple[float, bool]:
+    """The score of a family, and whether the child is likely to have its own intercepts."""
+    work, graph, rows = a.work, a.graph, a.constants[ROWS]
+    if partner >= 0:
+        causes = _list_columns(a, partner, True, 0)
+        size = _list_columns(a, partner, False, causes)
+        _gather(a, size, graph[partner, SHIFTED])
+        _sweep(work, causes, size)
+        for row in range(causes):
+            for column in range(causes, size):
+                a.slopes[row, column - causes] = work[row, column]
+    own = _list_columns(a, child, True, 0)
+    inputs = _list_columns(a, partner, False, own) if partner >= 0 else own
+    size = _list_columns(a, child, False, inputs)
+    count = _list_columns(a, partner, True, size) if partner >= 0 else size
+    if size > MOST_COLUMNS or graph[child, COUNT] > MOST_PARENTS:
+        return IMPOSSIBLE, False
+    pooled = pooled_first = total = first = 0.0
+    for within in range(1 + (a.constants[SITES] > 1)):
+        pooled, pooled_first, total = total, first, 0.0
+        _gather(a, count, within)
+        if partner >= 0:
+            _take_residuals(a, partner, own, inputs, size, count)
+        _sweep(work, inputs, size)
+        for output in range(inputs, size):  # Each of the child's columns, given those before it.
+            variance = max(work[output, output], _LEAST_VARIANCE)
+            total -= rows / 2 * math.log(variance)
+            first = total if output == inputs else first
+            for later in range(output + 1, size):
+                factor = work[output, later] / variance
+                for row in range(size):
+                    work[row, later] -= factor * work[row, output]
+            for row in range(inputs):
+                work[row, output] /= math.sqrt(variance)
+        start = 0
+        for place in range(graph[child, COUNT] + (partner >= 0)):
+            parent = graph[child, FIRST + place] if place < graph[child, COUNT] else partner
+            end = start + a.starts[parent + 1] - a.starts[parent]
+            total -= _edge_price(a, start, end, inputs, size, a.prices[parent, child])
+            start = end
+    if a.constants[SITES] <= 1 or size == inputs:
+        return total, False
+    times, others = a.prices[child, child], a.constants[SITES] - 1
+    lead = (first - pooled_first) / times - _site_price(others)
+    if size > inputs + 1:
+        rest = (total - first - pooled + pooled_first) / times
+        lead += _log_sum(0.0, rest - _site_price(others * (size - inputs - 1)))
+    return pooled + times * _log_sum(0.0, lead), lead > 0
+
+
+def _score(a: Arrays, child: int, partner: int) -> float:
+    """`_score_family`, from the cache if it can be. It notes whether the child is SHIFTED."""
+    key = a.graph[child, KEY] ^ a.codes[AS_CHILD, child]
+    if partner >= 0:
+        key ^= (a.graph[partner, KEY] ^ a.codes[AS_PARTNER, partner]) >> 1
+    slot = key & (len(a.scores) - 1)
+    if a.cache[slot, 0] != key:
+        a.scores[slot], a.cache[slot, 1] = _score_family(a, child, partner)
+        a.cache[slot, 0] = key
+    if partner < 0:
+        a.graph[child, SHIFTED] = a.cache[slot, 1]
+    return float(a.scores[slot])
+
+
+def _hidden_gain(a: Arrays, one: int, other: int) -> float:
+    """What two variables gain as partners, by the better of the two regressions."""
+    alone = other_alone = 0.0
+    best = IMPOSSIBLE
+    for step in range(4):
+        child, partner = (other, one) if step & 1 else (one, other)
+        score = _score(a, child, partner if step > 1 else -1)
+        if step > 1:
+            best = max(best, score - alone)
+        alone, other_alone = other_alone, score if step < 2 else 0.0
+    # A hidden cause correlates two noises by the product of its two effects, which is seldom large.
+    return best - min(_STRONG_HIDDEN_ODDS * best / a.constants[ROWS], _MOST_STRONG_HIDDEN_ODDS)
+
+
+def _toggle(a: Arrays, child: int, parent: int) -> None:
+    own = a.graph[child]
+    own[KEY] ^= a.codes[AS_PARENT, parent]
+    for place in range(FIRST, FIRST + own[COUNT]):
+        if own[place] == parent:
+            own[COUNT] -= 1
+            own[place] = own[FIRST + own[COUNT]]
+            return
+    own[FIRST + own[COUNT]] = parent
+    own[COUNT] += 1
+
+
+def _toggle_arcs(a: Arrays, trio: Ints, choice: int) -> None:
+    for bit in range(6):
+        if choice >> bit & 1:
+            _toggle(a, trio[bit // 2], trio[(bit // 2 + 1 + bit % 2) % 3])
+
+
+def _ancestry(a: Arrays, trio: Ints, size: int, visit: int, stack: Ints) -> int:
+    """Which of the variables are ancestors of which, as a choice of arcs."""
+    graph, found = a.graph, 0
+    for place in range(size):
+        stack[0], pending = trio[place], 1
+        while pending:
+            pending -= 1
+            own = graph[stack[pending]]
+            for parent in own[FIRST : FIRST + own[COUNT]]:
+                if graph[parent, VISIT] != visit + place:
+                    graph[parent, VISIT], stack[pending] = visit + place, parent
+                    pending += 1
+        for step in range(2):
+            other = (place + 1 + step) % 3
+            if other < size and graph[trio[other], VISIT] == visit + place:
+                found |= 1 << (2 * place + step)
+    return found
+
+
+def _cyclic(choice: int) -> bool:
+    two = choice & 9 == 9 or choice & 36 == 36 or choice & 18 == 18
+    return two or choice & 21 == 21 or choice & 42 == 42
+
+
+def _release(a: Arrays, trio: Ints, size: int, closed: Ints2) -> tuple[int, int]:
+    """Take out the arcs that a move may change. Returns those, and the arcs it may not add."""
+    current = banned = 0
+    for bit in range(6):
+        child, parent = trio[bit // 2], trio[(bit // 2 + 1 + bit % 2) % 3]
+        if closed[parent, child] or (size == 2 and not (_BACKWARD | _FORWARD) >> bit & 1):
+            banned |= 1 << bit
+            continue
+        for place in range(FIRST, FIRST + a.graph[child, COUNT]):
+            if a.graph[child, place] == parent:
+                current |= 1 << bit
+    _toggle_arcs(a, trio, current)
+    return current, banned
+
+
+def _pair_up(a: Arrays, closed: Ints2, one: int, other: int, change: int) -> None:
+    closed[one, other] += change * PAIRED
+    closed[other, one] += change * PAIRED
+    a.graph[one, PARTNERS] += change
+    a.graph[other, PARTNERS] += change
+
+
+@Kernel
+def sample_graphs(
+    moments: Floats2,
+    starts: Ints,
+    prices: Floats2,
+    constants: Floats,
+    codes: Ints2,
+    graph: Ints2,
+    cache: Ints2,
+    scores: Floats,
+    columns: Ints,
+    work: Floats2,
+    slopes: Floats2,
+    closed: Ints2,
+    leanings: Floats2,
+    may_hide: Ints2,
+    hidden_odds: Floats,
+    trios: Ints2,
+    uniforms: Floats,
+    temperature: float,
+    sharpness: float,
+    options: Floats2,
+    stack: Ints,
+    tallies: Floats2,
+    trace: Floats,
+) -> None:
+    """For each row of `trios`, draw the arcs among its variables given the rest of the graph.
+
+    A row whose last two variables are the same stands for a pair, which may also become partners,
+    and whose chances are added to `tallies`. No move changes an arc that is `closed`. `leanings`
+    holds each arc's prior log-odds, and `hidden_odds` those of one more hidden cause, by how many
+    there are. `temperature` divides the scores, and `sharpness` multiplies scores and priors
+    alike. `trace` gets the change in the log posterior at each move.
+    """
+    a = Arrays(
+        moments, starts, prices, constants, codes, graph, cache, scores, columns, work, slopes
+    )
+    families, values, weights = options[0], options[1], options[2]
+    count, ends = len(graph), 0
+    for variable in range(count):
+        graph[variable, VISIT] = -1
+        ends += graph[variable, PARTNERS]
+    for move in range(len(trios)):
+        trio = trios[move]
+        one, other, size = trio[0], trio[1], 2 if trio[1] == trio[2] else 3
+        were_partners = size == 2 and closed[one, other] >= PAIRED
+        _pair_up(a, closed, one, other, -were_partners)
+        ends -= 2 * were_partners
+        current, banned = _release(a, trio, size, closed)
+        current += _HIDDEN_CAUSE * were_partners
+        ancestry = _ancestry(a, trio, size, 3 * move, stack)
+
+        for option in range(12):  # Each variable with each choice of the two others as parents.
+            place = option // 4
+            child, choice = trio[place], option % 4 << 2 * place
+            families[option] = IMPOSSIBLE if choice & banned else 0.0
+            if place < size and not choice & banned:
+                _toggle_arcs(a, trio, choice)
+                families[option] = _score(a, child, -1) / temperature
+                _toggle_arcs(a, trio, choice)
+                families[option] += leanings[trio[(place + 1) % 3], child] * (option & 1)
+                families[option] += leanings[trio[(place + 2) % 3], child] * (option >> 1 & 1)
+
+        top, paired = IMPOSSIBLE, graph[one, PARTNERS] + graph[other, PARTNERS]
+        paired += graph[trio[2], PARTNERS]
+        crowding = constants[CROWDING] * (paired > 0)
+        for choice in range(_HIDDEN_CAUSE + 1):
+            value = families[choice & 3] + families[4 + (choice >> 2 & 3)]
+            value += families[8 + (choice >> 4 & 3)]
+            hidden = choice == _HIDDEN_CAUSE
+            if hidden:
+                linked = max(values[_FORWARD], values[_BACKWARD]) > top - _HOPELESS / 2
+                plausible = linked or were_partners or banned == _HIDDEN_CAUSE - 1
+                allowed = size == 2 and may_hide[one, other] and plausible
+                room = were_partners or not graph[one, PARTNERS] * graph[other, PARTNERS]
+                value += hidden_odds[ends // 2] - crowding if allowed and room else IMPOSSIBLE
+            if value < IMPOSSIBLE / 1e3 or _cyclic(choice | ancestry):
+                value = IMPOSSIBLE
+            elif paired or hidden:
+                _toggle_arcs(a, trio, choice)
+                _pair_up(a, closed, one, other, hidden)
+                for place in range(size):
+                    child = trio[place]
+                    for partner in range(count if graph[child, PARTNERS] else 0):
+                        counted = (place > 0 and partner == one) or (place > 1 and partner == other)
+                        if closed[child, partner] >= PAIRED and not counted:
+                            value += _hidden_gain(a, child, partner)
+                _pair_up(a, closed, one, other, -hidden)
+                _toggle_arcs(a, trio, choice)
+            values[choice], top = value, max(top, value)
+
+        total, passed, chosen = 0.0, 0.0, current
+        for choice in range(_HIDDEN_CAUSE + 1):
+            gap = (values[choice] - top) * sharpness
+            weights[choice] = math.exp(gap) if gap > -_HOPELESS else 0.0
+            total += weights[choice]
+        for choice in range(_HIDDEN_CAUSE + 1):
+            if weights[choice] and passed <= uniforms[move] * total:
+                chosen = choice
+            passed += weights[choice]
+        if size == 2:
+            total += weights[_HIDDEN_CAUSE] * (math.exp(crowding) - 1)
+            weights[_HIDDEN_CAUSE] *= math.exp(crowding)
+            tallies[ARC * count + one, other] += weights[_FORWARD] / total
+            tallies[ARC * count + other, one] += weights[_BACKWARD] / total
+            tallies[HIDDEN * count + one, other] += weights[_HIDDEN_CAUSE] / total
+            tallies[VISITS * count + one, other] += 1
+        trace[move] = values[chosen] - values[current]
+        _toggle_arcs(a, trio, chosen)
+        _pair_up(a, closed, one, other, chosen == _HIDDEN_CAUSE)
+        ends += 2 * (chosen == _HIDDEN_CAUSE)
