@@ -4,6 +4,7 @@ from collections.abc import Callable
 from itertools import chain
 from typing import Any
 
+from fedcd.additive.kernel import sample_graphs
 from fedcd.core.likelihood import gains_kernel
 from fedcd.core.native import Kernel
 from fedcd.core.native_workers import make_ready
@@ -29,7 +30,7 @@ SITE_KERNELS: dict[type[Request], tuple[Kernel[Any], ...]] = {
 
 def load_kernels(method: Method, progress: Callable[[str], None] = lambda _line: None) -> None:
     at_sites = (kernel for kind in method.requests for kernel in SITE_KERNELS.get(kind, ()))
-    make_ready((*method.kernels, *at_sites), progress)
+    make_ready((*method.kernels, *at_sites), progress, later=[sample_graphs])
 
 
 def prepare_site_kernels() -> None:

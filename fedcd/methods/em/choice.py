@@ -59,7 +59,9 @@ def interaction_gain(found: Findings, study: Study, settings: Settings) -> Plan[
         members=batch.variables,
     )
     tables = np.split(from_fixed(answers.sums[len(batch) :]), np.cumsum(batch.cells)[:-1])
-    shapes = (levels[[*group.candidates, *reversed(group.parents), group.child]] for group in groups)
+    shapes = (
+        levels[[*group.candidates, *reversed(group.parents), group.child]] for group in groups
+    )
     return sum(map(interactions, map(np.reshape, tables, shapes)))
 
 

@@ -17,15 +17,14 @@ from fedcd.core.settings import Settings
 from fedcd.core.study import Study
 from fedcd.methods.discrete import discrete_rules, unadjusted_notice
 from fedcd.methods.em.choice import interaction_gain, link_and_site_gains
-from fedcd.methods.em.family_scores import SCORES
+from fedcd.methods.em.family_scores import SCORES, score_kernel
+from fedcd.methods.em.odds import additive_kernel
 from fedcd.methods.em.tables import search_tables
 from fedcd.methods.method import MISSINGNESS_SETTINGS, Method
-from fedcd.model.outcome import Graph
-from fedcd.protocol.families import CountTables
-from fedcd.protocol.em import CompletedTables
-from fedcd.methods.em.odds import additive_kernel
-from fedcd.methods.em.family_scores import score_kernel
 from fedcd.methods.orders import order_kernel
+from fedcd.model.outcome import Graph
+from fedcd.protocol.em import CompletedTables
+from fedcd.protocol.families import CountTables
 from fedcd.rounds.plan import Plan
 
 _LOST_TO_BINS = 0.05

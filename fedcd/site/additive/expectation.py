@@ -33,7 +33,9 @@ def expected_moments(
 ) -> tuple[Floats, Floats2]:
     """The site's own means, and the expected sums of products around them."""
     size, rows = len(means), columns.rows
-    precision = np.linalg.inv(covariance + np.diag(_RIDGE * covariance.diagonal() + 1e-9)).astype(float)
+    precision = np.linalg.inv(covariance + np.diag(_RIDGE * covariance.diagonal() + 1e-9)).astype(
+        float
+    )
     groups = list(_patterns(columns, precision))
     doubt = np.zeros(size * size)
     for _, pattern, holes, covariances in groups:
@@ -63,7 +65,9 @@ def _patterns(columns: Columns, precision: Floats2) -> Iterator[_Patterns]:
         alike = np.flatnonzero(counts == count)
         holes = np.nonzero(missing[alike])[1].reshape(len(alike), count)
         rows = np.flatnonzero(counts[pattern] == count)
-        covariances = np.linalg.inv(precision[holes[:, :, None], holes[:, None]]).astype(float, copy=False)
+        covariances = np.linalg.inv(precision[holes[:, :, None], holes[:, None]]).astype(
+            float, copy=False
+        )
         yield _Patterns(rows, np.searchsorted(alike, pattern[rows]), holes, covariances)
 
 

@@ -1,0 +1,1 @@
+"""The clinic protocol, and the benchmark of graphs and confidences on it."""
