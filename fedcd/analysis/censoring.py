@@ -12,7 +12,7 @@ _TIME = re.compile(
 )
 _EVENT = re.compile(
     r"^(f|fu|vital_?|os_?|pfs_?|dfs_?|rfs_?|efs_?)?(status|stat)$|event|^cens|dead|death|died|"
-    r"^(relapse|recurrence)"
+    r"^(relapse|recurrence|outcome$)"
 )
 _MOST_EVENT_LEVELS = 3
 """An indicator may have a third code, for a competing event."""

@@ -8,8 +8,7 @@ _YES = {"1", "yes", "y", "true", "t"}
 _NO = {"0", "no", "n", "false", "f"}
 _EVENT = _YES | {"dead", "died", "death", "deceased", "event", "present", "positive"}
 _NO_EVENT = _NO | {"alive", "survived", "living", "censored", "absent", "negative"}
-_TREATED = _YES | {"treated", "treatment", "active", "intervention", "exposed"}
-_CONTROL = _NO | {"control", "placebo", "untreated", "unexposed"}
+_COMPARATORS = {"control", "placebo", "untreated", "unexposed"}
 
 
 def event_level(levels: Sequence[str]) -> str | None:
@@ -21,7 +20,9 @@ def event_level(levels: Sequence[str]) -> str | None:
 
 
 def treated_level(levels: Sequence[str]) -> str | None:
-    return _second(levels, _CONTROL, _TREATED)
+    """The treated one of two levels, or None if their words do not tell."""
+    named = [level for level in levels if label_key(level) not in _COMPARATORS]
+    return named[0] if len(named) == 1 else _second(levels, _NO, _YES)
 
 
 def _second(levels: Sequence[str], first: set[str], second: set[str]) -> str | None:

@@ -58,6 +58,9 @@ class Summary:
         figures = self._variables[place]
         return int(figures[0] if self.asked.variables[place].continuous else figures.sum())
 
+    def share(self, place: int, level: int) -> float:
+        return float(self._variables[place][level] / self.observed(place))
+
     def commonest(self, place: int) -> int:
         return int(self._variables[place].argmax())
 

@@ -3,6 +3,9 @@
 import platform
 from collections.abc import Iterator, Sequence
 from importlib import metadata
+from itertools import islice
+
+import numpy as np
 
 from fedcd.analysis.effects.design import Summary
 from fedcd.analysis.effects.estimates import estimate
@@ -36,6 +39,10 @@ _POOR_OVERLAP = 0.02
 _UNEVEN_WEIGHTS = 0.2
 """An arm gets a warning if its weights leave it worth less than this share of its patients."""
 _HETEROGENEOUS = 0.05
+_MANY_LEFT_OUT = 0.05
+"""Leaving out more than this share of the patients changes whom the estimate is about."""
+_DECISIVE_SLOPE, _COMMON_LEVEL = 5.0, 0.05
+"""A level is suspect if it multiplies the odds or the hazard by e⁵, or 150, and is not rare."""
 
 
 def effect_plan(study: Study, settings: Settings, cost: Cost) -> Plan[EffectRecord]:
@@ -103,6 +110,7 @@ def effect_plan(study: Study, settings: Settings, cost: Cost) -> Plan[EffectReco
                 [
                     *notices,
                     *_about_patients(summary, fitted, found),
+                    *_about_separation(summary, fitted),
                     *_about_estimate(found, further, settings),
                 ]
             )
@@ -113,11 +121,12 @@ def effect_plan(study: Study, settings: Settings, cost: Cost) -> Plan[EffectReco
 def _about_patients(summary: Summary, fitted: Fitted, found: Estimate) -> Iterator[str]:
     sites, _, _, extreme, *_ = map(round, fitted.parts["counts"].tolist())
     if absent := len(summary.asked.sites) - sites:
-        yield (
+        left_out = max(summary.patients - found.patients, 0)
+        yield WARNING * (left_out > _MANY_LEFT_OUT * summary.patients) + (
             f"{counted(absent, 'site')} of {len(summary.asked.sites)} took no part, for want of "
             "complete patients in both arms or under a policy (min_rows). The estimate is for the "
             f"{counted(found.patients, 'patient')} at the other sites, and leaves out "
-            f"{max(summary.patients - found.patients, 0):,}."
+            f"{left_out:,}."
         )
     if small := found.complete - fitted.fitted_rows:
         yield (
@@ -145,6 +154,22 @@ def _about_patients(summary: Summary, fitted: Fitted, found: Estimate) -> Iterat
     names = {"curves": "the curves", "balance": "the baseline table", "overlap": "the overlap"}
     if withheld := [text for part, text in names.items() if part not in fitted.parts]:
         yield f"A site's policy (min_count) keeps {listing(withheld)} out of the report."
+
+
+def _about_separation(summary: Summary, fitted: Fitted) -> Iterator[str]:
+    if summary.asked.question.kind == "continuous":
+        return
+    slopes, suspect = iter(np.abs(fitted.slopes["outcome"][1:])), []
+    for term in fitted.design.covariates:
+        own = zip(term.levels or [None], islice(slopes, term.straight), strict=True)
+        decisive = [level for level, slope in own if level is not None and slope > _DECISIVE_SLOPE]
+        if any(summary.share(term.variable, level) > _COMMON_LEVEL for level in decisive):
+            suspect.append(repr(summary.asked.variables[term.variable].name))
+    if suspect:
+        yield (
+            f"{WARNING}A level of {listing(suspect)} all but decides the outcome (separation). If "
+            "it records the outcome, or anything after the treatment, do not adjust for it."
+        )
 
 
 def _about_estimate(

@@ -153,6 +153,13 @@ def test_bad_input_is_refused_with_its_cause(frame, change, asked, message):
         fedcd.effect(by_site(frame.assign(**change)), **asked, progress=False)
 
 
+def test_a_copy_of_the_event_among_the_covariates_gets_a_warning(frame):
+    worded = frame.assign(copy=frame.outcome, drug=frame.drug.map({0: "Placebo", 1: "aspirin"}))
+    found = fedcd.effect(by_site(worded), **TIMED | {"adjust": "age,copy"}, progress=False)
+    assert found.treated.level == "aspirin"
+    assert any(notice.startswith("Warning: A level of 'copy'") for notice in found.notices)
+
+
 def test_a_site_with_one_arm_is_left_out_with_a_note(frame):
     frames = by_site(frame)
     more = {**frames, "s9": frames["s0"].assign(drug=1)}
