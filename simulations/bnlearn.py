@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -37,6 +38,13 @@ def run_bnlearn(
     frame: "pd.DataFrame", call: str, timeout: float | None = None
 ) -> tuple[list[tuple[str, str]], float]:
     """The edges that an R expression such as `hc(data)` learns, and the seconds it alone took."""
+    return time_bnlearn(frame, call, timeout)[:2]
+
+
+def time_bnlearn(
+    frame: "pd.DataFrame", call: str, timeout: float | None = None
+) -> tuple[list[tuple[str, str]], float, float]:
+    """Like `run_bnlearn`, and then the seconds of the whole R process, which reads a CSV file."""
     rscript = find_rscript()
     if rscript is None:
         raise FedcdError(
@@ -47,10 +55,12 @@ def run_bnlearn(
         folder = Path(name)
         frame.to_csv(folder / "rows.csv", index=False)
         (folder / "learn.R").write_text(_SCRIPT % call)
+        started = time.perf_counter()
         done = subprocess.run(
             [rscript, "learn.R"], cwd=folder, capture_output=True, text=True, timeout=timeout
         )
+        whole = time.perf_counter() - started
         if done.returncode:
             raise BnlearnFailed(f"bnlearn failed:\n{done.stderr[-1000:]}")
         edges = [(a, b) for a, b in csv.reader((folder / "arcs.csv").read_text().splitlines())]
-        return edges, float((folder / "seconds").read_text())
+        return edges, float((folder / "seconds").read_text()), whole
