@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from fedcd.additive.interactions import interaction_gain, link_and_site_gains
 from fedcd.additive.model import AdditiveModel
 from fedcd.additive.moments import Unavailable, gather_moments
 from fedcd.additive.posterior import Posterior, Sampler, sample_posterior
@@ -25,11 +26,13 @@ DENSE_DIRECTION, DENSE_HIDDEN = 0.5, 0.2
 """Where the graph is not sparse, only this share of the data's lead for a direction is believed,
 and this share of the links is put down to hidden causes."""
 _SIGNS_OF_A_HIDDEN_CAUSE = 0.5
+_FEW_INTERACTIONS = 0.02
+"""As a share of the likelihood that the edges gain."""
 _MONOTONE = 0.6
 """An edge has a sign if a straight trend gives at least this share of its squared size."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Findings:
     schema: Schema
     rules: Rules
@@ -37,6 +40,9 @@ class Findings:
     model: AdditiveModel
     notices: tuple[str, ...] = ()
     leanings: Floats2 | None = None
+    """Log-odds for each arc, from evidence that the moments do not hold."""
+    interactions: float | None = None
+    """The likelihood that tables gain over the model, once `look_for_interactions` has asked."""
 
     @cached_property
     def posterior(self) -> Posterior:
@@ -49,6 +55,22 @@ class Findings:
     @cached_property
     def sampler(self) -> Sampler:
         return Sampler(self.model, self.rules)
+
+    def look_for_interactions(self, study: Study) -> Plan[float]:
+        if self.interactions is None:
+            plan = interaction_gain(self.model, self.posterior, self.schema, study)
+            self.interactions = yield from plan
+        return self.interactions
+
+    @property
+    def confounded(self) -> list[list[int]]:
+        """The pairs with signs of a hidden cause. Interactions leave the same signs."""
+        links, _ = link_and_site_gains(self.model, self.posterior)
+        if (self.interactions or 0) > _FEW_INTERACTIONS * links:
+            return []
+        return list(
+            np.argwhere(np.triu(self.posterior.hidden >= _SIGNS_OF_A_HIDDEN_CAUSE)).tolist()
+        )
 
     def confidence(self, parent: int, child: int) -> float | None:
         """The probability of a direct cause. None where no rows hold both variables."""
@@ -97,7 +119,7 @@ class Findings:
         hidden = self.posterior.hidden
         causes = [
             HiddenCause(between=(names[a], names[b]), probability=round(hidden[a, b], 3))
-            for a, b in np.argwhere(np.triu(hidden >= _SIGNS_OF_A_HIDDEN_CAUSE)).tolist()
+            for a, b in self.confounded
         ]
         notices = [*graph.notices, *self.notices]
         doubted = [
@@ -139,6 +161,14 @@ def find(schema: Schema, study: Study) -> Plan[Findings | Unavailable]:
     except Unavailable as reason:
         return reason
     return findings
+
+
+def assess(graph: Graph, schema: Schema, study: Study) -> Plan[Graph]:
+    """Give a confidence to each edge of a graph that was found without the additive model."""
+    found = yield from find(schema, study)
+    if isinstance(found, Findings) and found.confounded:
+        yield from found.look_for_interactions(study)
+    return assessed(graph, found, schema, study)
 
 
 def assessed(graph: Graph, found: Findings | Unavailable, schema: Schema, study: Study) -> Graph:

@@ -1,6 +1,6 @@
 """A whole run, as one plan that every engine drives."""
 
-from fedcd.additive.findings import assessed, find
+from fedcd.additive.findings import assess
 from fedcd.agreement.variables import agree
 from fedcd.analysis.abstentions import abstention_notices
 from fedcd.analysis.bootstrap import bootstrap
@@ -39,8 +39,7 @@ def pipeline(
         graph = yield from search(agreement, study, settings)
     cost.end_learning()
     if not graph.assessed:
-        findings = yield from find(agreement.schema, study)
-        graph = assessed(graph, findings, agreement.schema, study)
+        graph = yield from assess(graph, agreement.schema, study)
 
     found = yield from overview(agreement, study, settings, graph)
     strategies = list(dict.fromkeys(cell.strategy for cell in cells))

@@ -10,6 +10,7 @@ from fedcd.core.limits import MAX_LEVELS
 from fedcd.core.native import Ints
 from fedcd.core.schema import Schema
 from fedcd.protocol.base import Request
+from fedcd.protocol.families import Correction, CountTables
 from fedcd.protocol.setup import MAX_CUTS
 from fedcd.protocol.wire import Record, Vector
 
@@ -52,6 +53,17 @@ class Ranks(Request):
 
     def summary(self) -> str:
         return "sites agree on the scale of each measurement"
+
+
+class FamilyTables(CountTables):
+    """Unweighted tables that a run can do without. One that a site declines comes as zeros."""
+
+    optional = True
+
+    correction: Correction = Correction(weighting="pairwise", alpha=0.5, max_conditioning=0)
+
+    def summary(self) -> str:
+        return "sites count the tables in which interactions would show"
 
 
 class Scale(Record):

@@ -48,7 +48,7 @@ def benchmark(
     """Print a Markdown table of mean CPDAG F1, and draw it."""
     if not all(0 < each <= 10_000 for each in ratio or ()):
         raise InputError("--ratio must be above 0, up to 10000.")
-    usual = ["fed-em", *(ABLATIONS if ablation else RIVALS)]
+    usual = ["fed-em-off", *ABLATIONS] if ablation else ["fed-em", *RIVALS]
     learners = [choose("learner", name, LEARNERS) for name in learner or usual]
     networks = [choose("network", name, network_files()) for name in network or PAPER_NETWORKS]
     mechanism = choose("missingness", missingness, MECHANISMS)

@@ -88,7 +88,8 @@ ABLATIONS: dict[str, Learner] = {
     "fed-em-complete": _on_complete_rows(_fed_em),
 }
 LEARNERS: dict[str, Learner] = {
-    "fed-em": _fed_em,
+    "fed-em": partial(_federated, strategy="fed-em"),
+    "fed-em-off": _fed_em,
     **RIVALS,
     **ABLATIONS,
     "bic": partial(_fed_em, score="bic"),

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from fedcd.additive.best_graph import best_graph
 from fedcd.additive.findings import Findings, assessed, find
+from fedcd.additive.interactions import link_and_site_gains
 from fedcd.additive.moments import Unavailable
 from fedcd.additive.scales import measured
 from fedcd.agreement.variables import Agreement
@@ -16,7 +17,6 @@ from fedcd.core.notes import Routine
 from fedcd.core.settings import Settings
 from fedcd.core.study import Study
 from fedcd.methods.discrete import discrete_rules, unadjusted_notice
-from fedcd.methods.em.choice import interaction_gain, link_and_site_gains
 from fedcd.methods.em.family_scores import SCORES, score_kernel
 from fedcd.methods.em.odds import additive_kernel
 from fedcd.methods.em.tables import search_tables
@@ -60,10 +60,10 @@ def fed_em(agreement: Agreement, study: Study, settings: Settings) -> Plan[Graph
 
 def _suits(found: Findings, agreement: Agreement, study: Study, settings: Settings) -> Plan[bool]:
     """Whether site effects and unbinned measurements gain more than interactions would."""
-    links, additive = link_and_site_gains(found)
+    links, additive = link_and_site_gains(found.model, found.posterior)
     if settings.score == SCORES[0] and any(map(measured, agreement.schema)):
         additive += 1 + _LOST_TO_BINS * links
-    return additive > 0 and additive > (yield from interaction_gain(found, study, settings))
+    return additive > (yield from found.look_for_interactions(study))
 
 
 FED_EM = Method(

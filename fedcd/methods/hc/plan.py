@@ -78,6 +78,7 @@ def fed_hc(
     if found is None:
         return graph
     if isinstance(found, Findings):
+        yield from found.look_for_interactions(study)
         graph = replace(
             graph, site_effects=tuple(agreement.names[v] for v in found.posterior.shifted)
         )

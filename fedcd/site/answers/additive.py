@@ -7,11 +7,12 @@ import numpy as np
 
 from fedcd.core.native import Bytes2, Floats2, Ints
 from fedcd.core.schema import MISSING
-from fedcd.protocol.additive import Moments, Ranks, triangle
+from fedcd.protocol.additive import FamilyTables, Moments, Ranks, triangle
 from fedcd.protocol.regression import square
 from fedcd.protocol.wire import from_fixed, to_fixed
 from fedcd.site.additive.columns import Columns, numbers
 from fedcd.site.additive.expectation import expected_moments
+from fedcd.site.answers.families import count_tables
 from fedcd.site.blocks import (
     NO_COUNT,
     Basis,
@@ -102,4 +103,4 @@ def _smallest_cell(codes: Bytes2) -> int:
     return smallest
 
 
-ANSWERS = {Ranks: ranks, Moments: moments}
+ANSWERS = {Ranks: ranks, Moments: moments, FamilyTables: count_tables}

@@ -1,17 +1,17 @@
-"""How much likelihood each of fed-em's two models can explain that the other cannot."""
+"""What the additive model explains, beside the interactions that it leaves to tables."""
 
 import math
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fedcd.additive.findings import Findings
+from fedcd.additive.model import AdditiveModel
+from fedcd.additive.posterior import Posterior
 from fedcd.core.graph import members
-from fedcd.core.schema import cardinalities
-from fedcd.core.settings import Settings
+from fedcd.core.schema import Schema, cardinalities
 from fedcd.core.study import Study
+from fedcd.protocol.additive import FamilyTables
 from fedcd.protocol.batch import Batch, Group
-from fedcd.protocol.families import Correction, CountTables
 from fedcd.protocol.wire import from_fixed
 from fedcd.rounds.plan import Plan
 
@@ -20,9 +20,8 @@ _MOST_PARENTS, _MOST_CELLS = 3, 2_000
 _SWEEPS = 30
 
 
-def link_and_site_gains(found: Findings) -> tuple[float, float]:
+def link_and_site_gains(model: AdditiveModel, posterior: Posterior) -> tuple[float, float]:
     """What the best graph's edges gain, and what its site effects gain beyond chance."""
-    model, posterior = found.model, found.posterior
     links = sites = 0.0
     for child, parents in enumerate(map(members, posterior.best)):
         own, rows = model.columns([child]), model.pairs[child, child]
@@ -36,25 +35,24 @@ def link_and_site_gains(found: Findings) -> tuple[float, float]:
     return links, sites
 
 
-def interaction_gain(found: Findings, study: Study, settings: Settings) -> Plan[float]:
+def interaction_gain(
+    model: AdditiveModel, posterior: Posterior, schema: Schema, study: Study
+) -> Plan[float]:
     """What free tables gain over logits in which the parents' effects add, by Akaike's measure."""
-    levels, groups = cardinalities(found.schema), []
-    for child, parents in enumerate(map(members, found.posterior.best)):
-        parents.sort(key=lambda parent: -found.sign_and_size(parent, child, [])[1])
+    levels, groups, shared = cardinalities(schema), [], model.sum_by_pair(model.within**2)
+    for child, parents in enumerate(map(members, posterior.best)):
+        parents.sort(key=lambda parent: -round(shared[parent, child], 6))
         del parents[_MOST_PARENTS:]
         while parents and levels[[child, *parents]].prod() > _MOST_CELLS:
             parents.pop()
         if len(parents) > 1:
             groups.append(Group(child, parents[1:], parents[:1]))
-    if not groups:
+    if not groups or any(variable.continuous for variable in schema):
         return 0.0
     batch = Batch.of(levels, groups)
-    answers = yield CountTables(
+    answers = yield FamilyTables(
         study=study,
-        variables=found.schema,
-        correction=Correction(
-            weighting="pairwise", alpha=settings.alpha, max_conditioning=settings.max_conditioning
-        ),
+        variables=schema,
         groups=batch.groups.ravel(),
         members=batch.variables,
     )
