@@ -86,13 +86,13 @@ class Findings:
         return round(float(self.sparsity * forward + (1 - self.sparsity) * dense), 3)
 
     def sign_and_size(
-        self, parent: int, child: int, others: list[int]
+        self, parent: int, child: int, others: list[int], pooled: bool = False
     ) -> tuple[Sign | None, float]:
-        """The size is the first canonical correlation, given the other parents and the site."""
+        """The size is the first canonical correlation, given the other parents and any site."""
         model, split = self.model, self.model.widths[parent]
         if not split or not model.widths[child]:
             return None, 0.0
-        left = model.residual(model.columns([parent, child]), others)
+        left = model.residual(model.columns([parent, child]), others, pooled)
         before, cross, after = left[:split, :split], left[:split, split:], left[split:, split:]
         shared = np.linalg.solve(before, cross) @ np.linalg.solve(after, cross.T)
         square = float(np.clip(np.linalg.eigvals(shared).real.max(), 0, 1))
@@ -113,8 +113,10 @@ class Findings:
             arrow = self.rules.fixes(a, b) or (confidence or 0) >= ARROW_CONFIDENCE
             edge = replace(edge, confidence=confidence, arrow=arrow)
             if self.model.pairs[a, b]:
-                sign, size = self.sign_and_size(a, b, members(dag[b] & ~(1 << a)))
-                edge = replace(edge, sign=sign, size=size)
+                others = members(dag[b] & ~(1 << a))
+                sign, size = self.sign_and_size(a, b, others)
+                _, pooled = self.sign_and_size(a, b, others, pooled=True)
+                edge = replace(edge, sign=sign, size=size, pooled_size=pooled)
             edges.append(edge)
         hidden = self.posterior.hidden
         causes = [

@@ -80,7 +80,7 @@ def overview(
             f"cells each or {MAX_NETWORK_CELLS:,} in all. Set max-parents, or merge levels."
         )
     missingness = _missingness(agreement, spread, facts, notices)
-    shifts = _shifts(agreement, study, counts, spread, facts, notices)
+    shifts = _shifts(agreement, study, graph, counts, spread, facts, notices)
     return Findings(tables, missingness, shifts, facts, tuple(notices))
 
 
@@ -142,6 +142,7 @@ def _missingness(
 def _shifts(
     agreement: Agreement,
     study: Study,
+    graph: Graph,
     counts: Counts,
     spread: Spread,
     facts: Mapping[str, SiteFacts],
@@ -164,7 +165,7 @@ def _shifts(
             found.append(entry)
     found.sort(key=lambda entry: -entry.effect)
     if found:
-        notices.append(shift_notice(found, study.site_variable))
+        notices.append(shift_notice(found, study.site_variable, graph.site_effects))
     if declined:
         notices.append(
             f"The sites were not compared on {listing(declined) if compared else 'any variable'}: "

@@ -12,6 +12,7 @@ from fedcd.core.cost import Cost
 from fedcd.core.notes import ranked
 from fedcd.core.settings import Settings
 from fedcd.core.study import Study
+from fedcd.core.time_order import time_order_notices
 from fedcd.methods.method import Search
 from fedcd.methods.registry import ignored_setting_notices, method
 from fedcd.model.outcome import Outcome
@@ -43,7 +44,9 @@ def pipeline(
 
     found = yield from overview(agreement, study, settings, graph)
     strategies = list(dict.fromkeys(cell.strategy for cell in cells))
-    notices = ignored_setting_notices(settings, strategies)
+    arcs = [(edge.source, edge.target) for edge in graph.edges]
+    notices = time_order_notices(agreement.names, arcs, study)
+    notices += ignored_setting_notices(settings, strategies)
     notices += [*agreement.notices, *graph.notices, *site_variable_notices(study, cells)]
     notices += found.notices
     notices += yield from abstention_notices(agreement, study, settings, graph, found.facts)

@@ -111,13 +111,16 @@ def _outlier(
     )
 
 
-def shift_notice(shifts: Sequence[Shift], site_variable: str | None) -> str:
+def shift_notice(
+    shifts: Sequence[Shift], site_variable: str | None, site_effects: Sequence[str]
+) -> str:
     names = listing(repr(each.variable) for each in shifts)
     text = f"The distribution of {names} differs sharply between sites."
     if site_variable:
         return f"{text} The variable {site_variable!r} is there to account for that."
+    if site_effects:
+        return f"{text} The search gave {listing(map(repr, site_effects))} a level for each site."
     return (
-        f"{text} Adding up the sites can turn such differences in case mix into false edges. To "
-        "account for them, make the site a variable: --site-variable NAME, or `site_variable` in "
-        "the study file."
+        f"{text} Adding up the sites can turn such differences in case mix into false edges, and "
+        "this graph is not adjusted for them. Use --site-effects on, or --strategy fed-em."
     )

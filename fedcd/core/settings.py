@@ -120,11 +120,6 @@ class EffectSettings(_Declared):
             return self
         if not self.treatment or not self.outcome:
             raise ValueError("an effect needs a treatment and an outcome.")
-        if not (self.covariates or self.graph or self.randomised):
-            raise ValueError(
-                "say how confounding is dealt with: name the confounders with --adjust, take them "
-                "from a learned result with --graph, or declare the treatment --randomised."
-            )
         if self.graph and (self.adjust or self.randomised):
             raise ValueError("--graph goes with neither --adjust nor --randomised. Choose one.")
         if bool(self.time) != (self.horizon is not None):

@@ -80,7 +80,7 @@ def _changes(free: Result, bound: Result) -> Iterator[str]:
 def _arrows(result: Result) -> dict[frozenset[str], str]:
     return {
         frozenset((edge.source, edge.target)): f"{edge.source} -> {edge.target}"
-        if edge.settled
+        if edge.directed
         else " -- ".join(sorted((edge.source, edge.target)))
         for edge in result.edges
     }

@@ -92,10 +92,15 @@ def _doubts(result: Record, edges: Sequence[Edge], treatment: str, outcome: str)
             "biases the estimate. Check the set, and learn again with tiers or give it with "
             "--adjust."
         )
-    if treatment in descendants((edge for edge in edges if edge.settled), [outcome]):
+    if treatment in descendants((edge for edge in edges if edge.directed), [outcome]):
         notices.append(
             f"{WARNING}The graph has {outcome!r} as a cause of {treatment!r}, which contradicts "
             "the question. That path was ignored."
+        )
+    if frozenset((treatment, outcome)) in result.hidden_pairs:
+        notices.append(
+            f"{WARNING}{treatment!r} and {outcome!r} show signs of a hidden common cause, for "
+            "which no set can adjust. The estimate may be confounded."
         )
     return notices
 
@@ -103,9 +108,9 @@ def _doubts(result: Record, edges: Sequence[Edge], treatment: str, outcome: str)
 class _Neighbourhood:
     def __init__(self, edges: list[Edge], treatment: str, outcome: str, later: set[str]) -> None:
         self._edges, self._treatment, self._outcome = edges, treatment, outcome
-        self._settled = [edge for edge in edges if edge.settled]
+        self._arrows = [edge for edge in edges if edge.directed]
         self._later = later
-        without_treatment = (edge for edge in self._settled if edge.target != treatment)
+        without_treatment = (edge for edge in self._arrows if edge.target != treatment)
         self._after_outcome = descendants(without_treatment, [outcome])
 
     def neighbours(self, name: str) -> set[str]:
@@ -113,12 +118,13 @@ class _Neighbourhood:
         return {other for pair in pairs if name in pair for other in pair} - {name}
 
     def possible_parents(self) -> Iterable[list[str]]:
-        """Each way to direct the treatment's open edges that makes no new collider at it.
+        """Each way to direct the treatment's open edges.
 
-        This is the local rule of IDA (Maathuis et al. 2009).
+        Where edges have no confidence, only equivalent graphs are in doubt. A way must then make no
+        new collider at the treatment, which is the local rule of IDA (Maathuis et al. 2009).
         """
-        sure = [edge.source for edge in self._settled if edge.target == self._treatment]
-        children = {edge.target for edge in self._settled if edge.source == self._treatment}
+        sure = [edge.source for edge in self._arrows if edge.target == self._treatment]
+        children = {edge.target for edge in self._arrows if edge.source == self._treatment}
         undecided = sorted(self.neighbours(self._treatment) - {*sure, *children})
         if len(undecided) > _MOST_OPEN:
             raise InputError(
@@ -126,17 +132,22 @@ class _Neighbourhood:
                 f"({listing(undecided)}). Learn it again with tiers, or use --adjust."
             )
         near = {name: self.neighbours(name) | {name} for name in undecided}
+        any_way = any(edge.arrow is not None for edge in self._edges)
         subsets = (
             own for size in range(len(undecided) + 1) for own in combinations(undecided, size)
         )
-        valid = ([*sure, *own] for own in subsets if all(near[v] >= {*sure, *own} for v in own))
+        valid = (
+            [*sure, *own]
+            for own in subsets
+            if any_way or all(near[v] >= {*sure, *own} for v in own)
+        )
         return islice(valid, 4 * MOST_SETS)
 
     def set_with(self, parents: Collection[str]) -> dict[str, str]:
         """The set, if these are the treatment's parents, with the reason for each member."""
         treatment = self._treatment
         parents = set(parents) - self._after_outcome - self._later
-        turned = [Edge(edge.target, edge.source) for edge in self._edges if not edge.settled]
+        turned = [Edge(edge.target, edge.source) for edge in self._edges if not edge.directed]
         onward = [e for e in (*self._edges, *turned) if e.target not in {*parents, treatment}]
         after = descendants(onward, [treatment, self._outcome, *self._later])
         back = [Edge(edge.target, edge.source) for edge in onward if edge.source != treatment]
@@ -155,6 +166,6 @@ class _Neighbourhood:
             return "it is in a later tier than the treatment"
         if name in self._after_outcome:
             return "it follows the outcome"
-        if name in descendants(self._settled, [self._treatment]):
+        if name in descendants(self._arrows, [self._treatment]):
             return "it follows the treatment"
         return "it may follow the treatment or the outcome"

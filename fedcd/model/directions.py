@@ -1,4 +1,4 @@
-"""Where an intervention can reach, and which unsettled directions its effect hangs on."""
+"""Where an intervention can reach, and which unsure directions its effect hangs on."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
@@ -8,20 +8,49 @@ from fedcd.model.edge import Edge
 
 def descendants(edges: Iterable[Edge], names: Iterable[str]) -> set[str]:
     """The variables, and all to which a path along the edges' directions leads from them."""
-    edges, found = list(edges), set(names)
-    while more := {edge.target for edge in edges if edge.source in found} - found:
-        found |= more
+    children, found = defaultdict(list), set(names)
+    for edge in edges:
+        children[edge.source].append(edge.target)
+    pending = list(found)
+    while pending:
+        new = set(children[pending.pop()]) - found
+        found |= new
+        pending += new
     return found
 
 
 def deciding_edges(
     edges: Iterable[Edge], held: Collection[str], asked: Collection[str]
 ) -> list[Edge]:
+    """The edges that are no arrows, and whose direction could change the effect."""
+    edges = list(edges)
+    if all(edge.arrow is None for edge in edges):
+        return _deciding_among_equivalents(edges, held, asked)
+    # An unsure edge may point either way, even to make a collider. So any on a path counts.
+    turned = [Edge(edge.target, edge.source) for edge in edges if not edge.directed]
+    steps = [e for e in (*edges, *turned) if e.target not in held and e.source not in asked]
+
+    def on_a_path(a: str, b: str) -> bool:
+        if b in held or a in asked:
+            return False
+        reached = a in descendants((e for e in steps if e.target != b), held)
+        return reached and not descendants((e for e in steps if e.target != a), [b]).isdisjoint(
+            asked
+        )
+
+    near = descendants(steps, held)
+    unsure = [edge for edge in edges if not edge.directed and {edge.source, edge.target} & near]
+    return [e for e in unsure if on_a_path(e.source, e.target) or on_a_path(e.target, e.source)]
+
+
+def _deciding_among_equivalents(
+    edges: list[Edge], held: Collection[str], asked: Collection[str]
+) -> list[Edge]:
     """The unsettled edges at a held variable that could start a causal path to an asked one.
 
-    Without any, all equivalent graphs give the same effect (Perković 2020).
+    Without any, all equivalent graphs give the same effect (Perković 2020). A result of the first
+    release knows of no other doubt.
     """
-    edges = list(edges)
     onward: dict[str, set[str]] = defaultdict(set)
     for edge in edges:
         onward[edge.source].add(edge.target)

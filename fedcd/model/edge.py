@@ -6,6 +6,8 @@ from typing import Any, Literal, Self
 
 ARROW_CONFIDENCE = 0.9
 """From this confidence on, the data make an edge an arrow."""
+_KEPT_WITHIN_SITES = 0.7
+"""A link whose size within sites is below this share of its pooled one has lost half its square."""
 Sign = Literal["+", "-"]
 
 
@@ -28,11 +30,21 @@ class Edge:
     """Whether the target rises or falls with the source. None if it bends, or has no order."""
     size: float | None = field(default=None, compare=False)
     """A correlation from 0 to 1, given the target's other parents and the site."""
+    pooled_size: float | None = field(default=None, compare=False)
+    """The same if the site is ignored."""
 
     @property
     def directed(self) -> bool:
         """Whether to treat it as an arrow. A result with no confidences goes by `settled`."""
         return self.settled if self.arrow is None else self.arrow
+
+    @property
+    def case_mix(self) -> bool:
+        """Whether the link is in doubt, and comes mostly from differences between the sites."""
+        if self.size is None or self.pooled_size is None:
+            return False
+        doubted = (self.confidence or 0) < ARROW_CONFIDENCE
+        return doubted and self.size < _KEPT_WITHIN_SITES * self.pooled_size
 
     def to_dict(self) -> dict[str, Any]:
         """The edge as result.json holds it."""

@@ -151,9 +151,15 @@ class Model:
             arrows = listing(f"{edge.source} -> {edge.target}" for edge in deciding)
             yield (
                 f"This effect {'depends' if len(asked) == 1 else 'may depend'} on a direction that "
-                f"the data do not settle: {arrows}. The reverse fits the data as well. If you know "
-                "the direction, add it to the study's [knowledge] and learn again."
+                f"the data do not settle: {arrows}. The answer takes it as it is written here. If "
+                "you know the direction, add it to the study's [knowledge] and learn again."
             )
+        for pair in self.result.hidden_pairs:
+            if not pair.isdisjoint(done):
+                yield (
+                    f"{' and '.join(map(repr, sorted(pair)))} show signs of a hidden common cause, "
+                    "for which this answer cannot adjust."
+                )
         if idle := [name for name in done if names[target] not in descendants(edges, [name])]:
             yield (
                 f"The graph has no path from {listing(map(repr, idle))} to {names[target]!r}, so "

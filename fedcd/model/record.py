@@ -2,6 +2,8 @@
 
 import json
 import os
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -12,6 +14,7 @@ from pydantic import Field
 from fedcd.core.errors import InputError
 from fedcd.core.network import BayesNet
 from fedcd.core.study import Study, load_study
+from fedcd.model.edge import Edge
 from fedcd.model.sections import (
     Bins,
     Bootstrap,
@@ -95,6 +98,32 @@ class Record(Section):
     def declared(self) -> Study:
         """The study file of the run."""
         return load_study(self.study)
+
+    @cached_property
+    def labels(self) -> dict[str, str]:
+        """What pictures call each variable."""
+        return {name: self.declared.spec(name).label or name for name in self.variables}
+
+    @cached_property
+    def hidden_pairs(self) -> dict[frozenset[str], float]:
+        return {frozenset(each.between): each.probability for each in self.hidden_causes}
+
+    def with_arrows(self, edges: Sequence[Edge]) -> list[Edge]:
+        """The edges of another graph of this run, which have no confidence of their own.
+
+        One is an arrow only if the knowledge directs it, or the main graph has the same arrow.
+        """
+        if all(edge.arrow is None for edge in self.edges) and self.edges:
+            return list(edges)
+        rules, place = self.declared.rules(self.variables, None), self.variables.index
+        sure = {(edge.source, edge.target) for edge in self.edges if edge.directed}
+        return [
+            replace(
+                e,
+                arrow=(e.source, e.target) in sure or rules.fixes(place(e.source), place(e.target)),
+            )
+            for e in edges
+        ]
 
     def network(self) -> BayesNet:
         """The graph with its fitted tables. It is an InputError if there are none."""

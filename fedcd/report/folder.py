@@ -12,7 +12,7 @@ from fedcd.core.errors import FedcdError, InputError
 from fedcd.core.files import write_atomically
 from fedcd.model.edge import Edge
 from fedcd.model.effects import EFFECT_FILE
-from fedcd.model.record import RESULT_FILE
+from fedcd.model.record import RESULT_FILE, Record
 from fedcd.report.exports import EXPORT_FILES
 
 AVERAGED_FILE = "averaged-edges.csv"
@@ -101,19 +101,23 @@ def csv_bytes(header: Iterable[str], rows: Iterable[Iterable[object]]) -> bytes:
     return text.getvalue().encode()
 
 
-def edges_csv(edges: Sequence[Edge], rated: bool = False) -> bytes:
-    """With `rated`, the columns of a bootstrap follow."""
-    header = ("from", "to", "settled", *("strength", "direction") * rated)
+def edges_csv(result: Record, edges: Sequence[Edge]) -> bytes:
+    """The columns of the first release come first. A bootstrap adds two among them."""
+    rated = ("strength", "direction") * (result.bootstrap is not None)
     return csv_bytes(
-        header,
+        ("from", "to", "settled", *rated, "arrow", "confidence", "sign", "size", "hidden_cause"),
         (
             (
                 spreadsheet_text(edge.source),
                 spreadsheet_text(edge.target),
                 str(edge.settled).lower(),
-                edge.strength,
-                edge.direction,
-            )[: len(header)]
+                *(getattr(edge, column) for column in rated),
+                str(edge.directed).lower(),
+                edge.confidence,
+                {"+": "positive", "-": "negative"}.get(edge.sign or ""),
+                edge.size,
+                result.hidden_pairs.get(frozenset((edge.source, edge.target))),
+            )
             for edge in sorted(edges)
         ),
     )

@@ -3,8 +3,8 @@
 import math
 import re
 import unicodedata
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib.util import find_spec
 from itertools import pairwise
@@ -16,28 +16,35 @@ from resvg_py import svg_to_bytes
 from fedcd.model.edge import Edge
 from fedcd.report.layout import Box, Layout, Point, arrange
 from fedcd.report.rendering import render
+from fedcd.report.wording import percent
 
-INK, UNSETTLED = "#1f2d3a", "#d2741a"
+INK, UNSURE, HIDDEN = "#1f2d3a", "#d2741a", "#8a4f9e"
 NAME_SIZE, NOTE_SIZE = 10.0, 8.5
 LINE_HEIGHT = 1.25 * NAME_SIZE
 WRAP_WIDTH, WIDEST_LINE = 110.0, 170.0
 """A name is wrapped at the first width. One that would take over three lines may use the second."""
 LONGEST_NAME = 200
-MARGIN, ARROW_LENGTH, LEGEND_SAMPLE = 14.0, 6.5, 25.0
+MARGIN, ARROW_LENGTH, LEGEND_SAMPLE, LEGEND_WIDTH = 14.0, 6.5, 25.0, 270.0
 DPI, MOST_PIXELS, LONGEST_SIDE = 300, 20_000_000, 10_000
 """The PNG has the resolution that journals ask for, unless it would be too large to open."""
 
+SIGN_DISTANCE = 7.0
+"""How far before the end of its stem a line carries its sign."""
+
 Tiers = Sequence[Sequence[str]]
+Pairs = Collection[frozenset[str]]
 
 
 @dataclass(frozen=True)
 class _Line:
     stem: str
     head: str
-    """Like the stem, an SVG path. It is empty where the direction is not settled."""
+    """Like the stem, an SVG path. It is empty where the direction is unsure."""
     colour: str
     weight: float
     title: str
+    sign: tuple[str, float, float] | None
+    """The sign, and where it sits on the line."""
 
 
 @dataclass
@@ -64,9 +71,18 @@ class _Scene:
         return render("picture.svg", **vars(self), name_size=NAME_SIZE, note_size=NOTE_SIZE)
 
 
-def draw(variables: Sequence[str], edges: Sequence[Edge], tiers: Tiers = ()) -> dict[str, bytes]:
-    """The DAG as `{"svg": ..., "png": ...}`, with `tiers` (earliest first) from the top down."""
-    scene = _scene(variables, edges, tiers)
+def draw(
+    variables: Sequence[str],
+    edges: Sequence[Edge],
+    tiers: Tiers = (),
+    labels: Mapping[str, str] | None = None,
+    hidden: Pairs = (),
+) -> dict[str, bytes]:
+    """The graph as `{"svg": ..., "png": ...}`, with `tiers` (earliest first) from the top down.
+
+    `hidden` has the pairs that show signs of a hidden common cause.
+    """
+    scene = _scene(variables, edges, tiers, labels or {}, hidden)
     text, width, height = scene.svg(), scene.frame.width, scene.frame.height
     scale = min(
         DPI / 72, math.sqrt(MOST_PIXELS / (width * height)), LONGEST_SIDE / max(width, height)
@@ -77,17 +93,30 @@ def draw(variables: Sequence[str], edges: Sequence[Edge], tiers: Tiers = ()) -> 
         zoom=scale,
         font_files=[str(_font_file())],
         # The system's fonts take time to scan, and are needed only for other scripts.
-        skip_system_fonts=all(name.isascii() for name in variables),
+        skip_system_fonts=all(name.isascii() for name, _, _ in scene.names),
     )
     return {"svg": text.encode(), "png": png}
 
 
-def svg(variables: Sequence[str], edges: Sequence[Edge], tiers: Tiers) -> bytes:
-    return _scene(variables, edges, tiers).svg().encode()
+def svg(
+    variables: Sequence[str],
+    edges: Sequence[Edge],
+    tiers: Tiers,
+    labels: Mapping[str, str] | None = None,
+    hidden: Pairs = (),
+) -> bytes:
+    return _scene(variables, edges, tiers, labels or {}, hidden).svg().encode()
 
 
-def _scene(variables: Sequence[str], edges: Sequence[Edge], tiers: Tiers) -> _Scene:
-    wrapped = {name: _wrap(_one_line(name)) for name in variables}
+def _scene(
+    variables: Sequence[str],
+    edges: Sequence[Edge],
+    tiers: Tiers,
+    labels: Mapping[str, str],
+    hidden: Pairs,
+) -> _Scene:
+    shown = {name: _one_line(labels.get(name, name)) for name in variables}
+    wrapped = {name: _wrap(text) for name, text in shown.items()}
     sizes = {
         name: (max(36, 14 + max(map(_width, lines))), 10 + LINE_HEIGHT * len(lines))
         for name, lines in wrapped.items()
@@ -96,16 +125,17 @@ def _scene(variables: Sequence[str], edges: Sequence[Edge], tiers: Tiers) -> _Sc
     layout = arrange(sizes, [(edge.source, edge.target) for edge in edges], tier)
     scene = _background(layout)
     untiered = layout.boxes.keys() - tier.keys() if layout.bands else set()
+    suspect = [edge for edge in edges if frozenset((edge.source, edge.target)) in hidden]
     for edge in sorted(edges, key=lambda edge: (edge.strength or 0, edge)):
         route = layout.routes[edge.source, edge.target]
-        scene.lines.append(_line(route, edge.settled, edge.strength, _describe(edge)))
+        scene.lines.append(_line(route, edge, edge in suspect, _describe(edge, shown)))
     for name, box in sorted(layout.boxes.items()):
         lines = wrapped[name]
         first = box.top + box.height / 2 + 0.35 * NAME_SIZE - LINE_HEIGHT * (len(lines) - 1) / 2
         rows = [(line, first + k * LINE_HEIGHT) for k, line in enumerate(lines)]
         scene.boxes.append((box, name not in untiered))
-        scene.names.append((_one_line(name), box.left + box.width / 2, rows))
-    _add_legend(scene, edges, bool(untiered))
+        scene.names.append((shown[name], box.left + box.width / 2, rows))
+    _add_legend(scene, edges, bool(suspect), bool(untiered))
     frame = scene.frame
     width, height = (math.ceil(side + 2 * MARGIN) for side in (frame.width, frame.height))
     scene.frame = Box(frame.left - MARGIN, frame.top - MARGIN, width, height)
@@ -125,23 +155,31 @@ def _background(layout: Layout) -> _Scene:
     return scene
 
 
-def _add_legend(scene: _Scene, edges: Sequence[Edge], untiered: bool) -> None:
-    """Each entry has a sample line, given as (settled, strength), or else an empty box."""
-    entries: dict[str, tuple[bool, float | None] | None] = {}
+def _add_legend(scene: _Scene, edges: Sequence[Edge], hidden: bool, untiered: bool) -> None:
+    """Each entry has a sample of a line, or else an empty box."""
+    plain, of_hidden = Edge("", ""), "Signs of a hidden common cause"
+    entries: dict[str, Edge | None] = {}
     if edges:
-        entries["Direction settled by the data or prior knowledge"] = True, None
-        entries["Direction not settled"] = False, None
+        entries["Direction from the data or prior knowledge"] = plain
+        entries["Direction unsure"] = replace(plain, arrow=False)
+    if hidden:
+        entries[of_hidden] = replace(plain, arrow=False)
+    if any(edge.sign for edge in edges):
+        entries["Rises with its cause"] = replace(plain, sign="+")
+        entries["Falls with it"] = replace(plain, sign="-")
     if any(edge.strength is not None for edge in edges):
-        entries |= {f"Strength {share:.0%}": (True, share) for share in (1.0, 0.7, 0.4)}
+        entries |= {f"Strength {s:.0%}": replace(plain, strength=s) for s in (1.0, 0.7, 0.4)}
+    elif any(edge.size is not None for edge in edges):
+        entries |= {f"Size {size}": replace(plain, size=size) for size in (0.1, 0.3, 0.6)}
     if untiered:
         entries["Variable in no tier"] = None
     x, y, indent = scene.frame.left, scene.frame.bottom + 26, LEGEND_SAMPLE + 7
     for number, (text, sample) in enumerate(entries.items()):
         length = indent + _width(text, NOTE_SIZE)
-        if number and (x + length > scene.frame.right or sample == (True, 1.0)):
+        if number and x + length > max(scene.frame.right, scene.frame.left + LEGEND_WIDTH):
             x, y = scene.frame.left, y + 14
         if sample:
-            scene.lines.append(_line([(x, y), (x + LEGEND_SAMPLE, y)], *sample))
+            scene.lines.append(_line([(x, y), (x + LEGEND_SAMPLE, y)], sample, text == of_hidden))
         else:
             scene.boxes.append((Box(x, y - 5, LEGEND_SAMPLE, 10), False))
         scene.note(text, x + indent, y)
@@ -188,16 +226,25 @@ def _wrap(text: str) -> list[str]:
     return lines
 
 
-def _describe(edge: Edge) -> str:
-    text = f"{edge.source} {'→' if edge.settled else '—'} {edge.target}"
-    return _one_line(text if edge.strength is None else f"{text}, strength {edge.strength:.0%}")
+def _describe(edge: Edge, shown: Mapping[str, str]) -> str:
+    parts = [f"{shown[edge.source]} {'→' if edge.directed else '—'} {shown[edge.target]}"]
+    if edge.confidence is not None:
+        parts.append(f"confidence {percent(edge.confidence)}")
+    if edge.size is not None:
+        parts.append(f"size {edge.sign or ''}{edge.size:.2f}")
+    if edge.strength is not None:
+        parts.append(f"strength {edge.strength:.0%}")
+    return ", ".join(parts)
 
 
-def _line(route: Sequence[Point], settled: bool, strength: float | None, title: str = "") -> _Line:
-    """A smooth line along a route. The lower its strength, the thinner and paler it is."""
-    colour, weight = (INK, 0.9) if settled else (UNSETTLED, 1.4)
-    if strength is not None:
+def _line(route: Sequence[Point], edge: Edge, hidden: bool, title: str = "") -> _Line:
+    """A smooth line along a route. It is thicker for more strength, or else for a larger size."""
+    colour, weight = (INK, 0.9) if edge.directed else (UNSURE, 1.4)
+    colour = HIDDEN if hidden else colour
+    if (strength := edge.strength) is not None:
         colour, weight = _paler(colour, min(0.3 + 0.8 * strength, 1)), 0.5 + 1.7 * strength**2
+    elif edge.size is not None:
+        weight = 0.4 + 2.6 * edge.size
     *points, (x, y) = route
     rise = y - points[-1][1]
     dx, dy = (0.0, math.copysign(1, rise)) if rise else (1.0, 0.0)
@@ -208,13 +255,27 @@ def _line(route: Sequence[Point], settled: bool, strength: float | None, title: 
         stem += (
             _step("L", (x1, y1)) if straight else _step("C", (x0, middle), (x1, middle), (x1, y1))
         )
-    if not settled:
-        return _Line(stem + _step("L", (x, y)), "", colour, round(weight, 2), title)
+    sign = edge.sign and (edge.sign, *_before_the_end(points[-1], (x - back * dx, y - back * dy)))
+    if not edge.directed:
+        return _Line(stem + _step("L", (x, y)), "", colour, round(weight, 2), title, sign)
     wings = [
         (x - ARROW_LENGTH * (dx + side * dy), y - ARROW_LENGTH * (dy + side * dx))
         for side in (0.42, -0.42)
     ]
-    return _Line(stem, _step("M", (x, y), *wings) + "Z", colour, round(weight, 2), title)
+    return _Line(stem, _step("M", (x, y), *wings) + "Z", colour, round(weight, 2), title, sign)
+
+
+def _before_the_end(start: Point, end: Point) -> Point:
+    """The point on the last curve of a line that lies `SIGN_DISTANCE` from its end."""
+    (x0, y0), (x1, y1), point = start, end, end
+    for t in (step / 100 for step in range(100, -1, -1)):
+        across, down = t * t * (3 - 2 * t), 1.5 * t * (1 - t) + t**3
+        if (
+            math.dist(point := (x0 + across * (x1 - x0), y0 + down * (y1 - y0)), end)
+            >= SIGN_DISTANCE
+        ):
+            break
+    return point
 
 
 def _step(command: str, *points: Point) -> str:

@@ -44,7 +44,7 @@ def query(
 
     Warns:
         UserWarning: Few patients support the answer, a number is implausible, or the effect of the
-            intervention has no path or depends on an unsettled direction.
+            intervention has no path or depends on an unsure direction.
     """
     mode = mode_of(interval, counterfactual)
     answer = Model(record_of(result)).answer(target, given or {}, do or {}, mode)

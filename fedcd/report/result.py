@@ -67,9 +67,9 @@ class Result:
 
     def summary(self) -> str:
         """One line that says what was learned, and from how much."""
-        unsettled = sum(not edge.settled for edge in self.edges)
+        unsure = sum(not edge.directed for edge in self.edges)
         return (
-            f"{counted(len(self.edges), 'edge')} ({unsettled} with unsettled direction) over "
+            f"{counted(len(self.edges), 'edge')} ({unsure} with unsure direction) over "
             f"{counted(len(self.variables), 'variable')}, from "
             f"{counted(sum(self.sites.values()), 'row')} at {counted(len(self.sites), 'site')}, "
             f"in {counted(self.rounds, 'round')} and {self.seconds:.2f} s"
@@ -102,11 +102,11 @@ class Result:
         from fedcd.report.picture import draw
 
         record = record_of(self)
-        pictures = draw(self.variables, self.edges, self.tiers)
+        pictures = draw(self.variables, self.edges, self.tiers, record.labels, record.hidden_pairs)
         files = {f"graph.{kind}": content for kind, content in pictures.items()}
-        files["edges.csv"] = edges_csv(self.edges, rated=record.bootstrap is not None)
+        files["edges.csv"] = edges_csv(record, self.edges)
         if record.bootstrap is not None:
-            files[AVERAGED_FILE] = edges_csv(record.bootstrap.averaged, rated=True)
+            files[AVERAGED_FILE] = edges_csv(record, record.with_arrows(record.bootstrap.averaged))
         if record.validation is not None:
             files[VALIDATION_FILE] = grid_csv(record.validation)
         files |= export_files(record)

@@ -8,15 +8,20 @@ import tomli_w
 from fedcd.core.limits import MAX_LEVELS
 from fedcd.core.study import STUDY_FORMAT
 from fedcd.core.text import as_number, listing, number_text, toml_key, toml_string
+from fedcd.core.time_order import tier_lines
 from fedcd.prepare.cells import Cells
 from fedcd.prepare.remarks import likely_sentinels
 from fedcd.site.data import SiteData
 from fedcd.site.review import found_levels, is_measurement
 
-_KNOWLEDGE = """[knowledge]
-# No edge runs from a later tier to an earlier one. A variable may have no tier.
-# tiers = [["age", "sex"], ["stage"], ["survival"]]
-# Edges are written ["from", "to"].
+_FOR_ANY_VARIABLE = """# Any variable below may also have these keys:
+# label = "Age (years)"  # what the pictures call it
+# randomised = true      # it was assigned at random, so nothing causes it
+"""
+_TIME_ORDER = """[knowledge]
+# Directions need an order in time: no edge runs from a later tier to an earlier one. Remove the
+# first # from the next lines, and sort the variables. One that you are unsure of needs no tier."""
+_EDGES = """# Edges are written ["from", "to"].
 # forbidden = [["age", "sex"]]
 # required = [["stage", "survival"]]
 """
@@ -49,13 +54,17 @@ def _lines(data: SiteData) -> Iterator[str]:
     yield "]\n"
     if options := data.study.file_options(data.name).model_dump(exclude_none=True):
         yield tomli_w.dumps({"file": options})
+    yield _FOR_ANY_VARIABLE
     for cells in variables.values():
         if cells.name not in withheld:
             holes = 1 - cells.observed / data.table.rows
             yield f"[variables.{toml_key(cells.name)}]  # {holes:.0%} missing"
             yield from _measurement(cells) if is_measurement(data, cells) else _category(cells)
             yield ""
-    yield _KNOWLEDGE
+    yield _TIME_ORDER
+    names = [cells.name for cells in variables.values() if cells.name not in withheld]
+    yield from (f"# {line}" for line in tier_lines(names, data.study))
+    yield _EDGES
 
 
 def _measurement(cells: Cells) -> Iterator[str]:

@@ -10,7 +10,7 @@ import numpy as np
 from fedcd.analysis.effects.design import Summary
 from fedcd.analysis.effects.estimates import estimate
 from fedcd.analysis.effects.fitting import EXTREME_ODDS, Fitted, fit
-from fedcd.analysis.effects.question import adjustment, agree_on_question
+from fedcd.analysis.effects.question import adjustment, agree_on_question, is_randomised
 from fedcd.core.cost import Cost
 from fedcd.core.errors import InputError
 from fedcd.core.notes import WARNING, ranked
@@ -48,6 +48,7 @@ _DECISIVE_SLOPE, _COMMON_LEVEL = 5.0, 0.05
 def effect_plan(study: Study, settings: Settings, cost: Cost) -> Plan[EffectRecord]:
     """Agree on the question, summarise the arms, fit the models, and add up the influence."""
     chosen = adjustment(study, settings)
+    settings = settings.model_copy(update={"randomised": is_randomised(study, settings)})
     asked = yield from agree_on_question(study, settings, chosen.names)
     request = ArmSummary(study=study, variables=asked.variables, question=asked.question)
     summary = Summary(asked, request, (yield request).sums)

@@ -51,9 +51,18 @@ def roles(study: Study, settings: EffectSettings) -> list[str]:
     return [_declared_name(study, name) for name in named if name]
 
 
+def is_randomised(study: Study, settings: EffectSettings) -> bool:
+    return settings.randomised or study.spec(_declared_name(study, settings.treatment)).randomised
+
+
 def adjustment(study: Study, settings: EffectSettings) -> Adjustment:
     """The covariates that the settings ask for. One that can follow the treatment is refused."""
     treatment, outcome, *time = named = roles(study, settings)
+    if not (settings.covariates or settings.graph or is_randomised(study, settings)):
+        raise InputError(
+            "Say how confounding is dealt with: name the confounders with --adjust, take them from "
+            "a learned result with --graph, or declare the treatment --randomised."
+        )
     if settings.graph:
         found = from_graph(Record.load(settings.graph), treatment, outcome, *time)
     else:

@@ -9,6 +9,7 @@ from fedcd.report.exports.networks import bif, net, xdsl
 _GRAPHS = {"graph.dot": dot, "graph.graphml": graphml, "graph.dagitty": dagitty}
 _NETWORKS = {"model.bif": bif, "model.net": net, "model.xdsl": xdsl}
 _NAMES = "names.json"
+_COMMENTS = {"model.bif": "// {}\n", "model.net": "% {}\n", "model.xdsl": "<!-- {} -->\n"}
 
 EXPORT_FILES = (*_GRAPHS, *_NETWORKS, _NAMES)
 
@@ -24,5 +25,11 @@ def export_files(result: Record) -> dict[str, bytes]:
     else:
         plain = with_identifiers(network, ids)
         texts |= {file: write(plain) for file, write in _NETWORKS.items()}
+        # A table needs a direction for every edge, so these formats can only name the unsure ones.
+        if unsure := [
+            f"{ids[e.source]} to {ids[e.target]}" for e in result.edges if not e.directed
+        ]:
+            for file, comment in _COMMENTS.items():
+                texts[file] += comment.format(f"These may point either way: {', '.join(unsure)}")
         texts[_NAMES] = names_json(ids, dict(zip(network.names, network.levels, strict=True)))
     return {file: text.encode() for file, text in texts.items()}

@@ -25,9 +25,14 @@ def _shown(name: str) -> str:
     return re.sub(f"[{_UNPRINTABLE}]", "\N{REPLACEMENT CHARACTER}", name)
 
 
-def _measures(edge: Edge) -> dict[str, bool | float]:
-    """Whether the edge is settled, and what a bootstrap says of it."""
-    return {key: value for key, value in vars(edge).items() if isinstance(value, bool | float)}
+def _measures(edge: Edge) -> dict[str, bool | float | str]:
+    """All that is known of an edge beside its ends. `arrow` is there for every result."""
+    known = {**edge.to_dict(), "arrow": edge.directed}
+    return {k: value for k, value in known.items() if k not in ("from", "to") and value is not None}
+
+
+def _text(value: bool | float | str) -> str:
+    return value if isinstance(value, str) else json.dumps(value)
 
 
 def dot(ids: Mapping[str, str], edges: Sequence[Edge]) -> str:
@@ -38,8 +43,8 @@ def dot(ids: Mapping[str, str], edges: Sequence[Edge]) -> str:
         label = _shown(name).replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;")
         lines.append(f'  "{node}" [label="{label}"];')
     for edge in edges:
-        marks = [f'{key}="{json.dumps(value)}"' for key, value in _measures(edge).items()]
-        marks += [] if edge.settled else ["style=dashed"]
+        marks = [f'{key}="{_text(value)}"' for key, value in _measures(edge).items()]
+        marks += [] if edge.directed else ["style=dashed", "dir=none"]
         lines.append(f'  "{nodes[edge.source]}" -> "{nodes[edge.target]}" [{", ".join(marks)}];')
     return "\n".join([*lines, "}", ""])
 
@@ -48,7 +53,7 @@ def graphml(ids: Mapping[str, str], edges: Sequence[Edge]) -> str:
     nodes = _node_ids(ids, _NMTOKEN)
     root = Element("graphml", xmlns="http://graphml.graphdrawing.org/xmlns")
     keys = {"label": ("node", "string")} | {
-        key: ("edge", "boolean" if isinstance(value, bool) else "double")
+        key: ("edge", {bool: "boolean", str: "string"}.get(type(value), "double"))
         for edge in edges
         for key, value in _measures(edge).items()
     }
@@ -60,12 +65,13 @@ def graphml(ids: Mapping[str, str], edges: Sequence[Edge]) -> str:
     for edge in edges:
         element = SubElement(graph, "edge", source=nodes[edge.source], target=nodes[edge.target])
         for key, value in _measures(edge).items():
-            SubElement(element, "data", key=key).text = json.dumps(value)
+            SubElement(element, "data", key=key).text = _text(value)
     indent(root)
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, "unicode")}\n'
 
 
 def dagitty(ids: Mapping[str, str], edges: Sequence[Edge]) -> str:
     """Stand-ins throughout, as dagitty turns names into terms of R formulas."""
-    arrows = [f"{ids[edge.source]} -> {ids[edge.target]}" for edge in edges]
-    return "\n".join(["dag {", *ids.values(), *arrows, "}", ""])
+    links = [f"{ids[e.source]} {'->' if e.directed else '--'} {ids[e.target]}" for e in edges]
+    kind = "dag" if all(edge.directed for edge in edges) else "pdag"
+    return "\n".join([f"{kind} {{", *ids.values(), *links, "}", ""])

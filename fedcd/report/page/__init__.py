@@ -1,6 +1,9 @@
 """report.html: one page with no script and no reference to anything outside it."""
 
+from fedcd.core.notes import WARNING
+from fedcd.core.time_order import TIME_ORDER
 from fedcd.methods.registry import method
+from fedcd.model.edge import ARROW_CONFIDENCE
 from fedcd.model.record import Record
 from fedcd.report.page import content, methods, validation
 from fedcd.report.rendering import render
@@ -8,10 +11,16 @@ from fedcd.report.rendering import render
 
 def page(result: Record, picture: bytes) -> bytes:
     """The report of `result`, around the SVG of its graph."""
+    time_order = [note for note in result.notices if note.startswith(TIME_ORDER)]
     return render(
         "page.html",
         result=result,
         method=method(result.settings["strategy"]),
+        time_order="".join(time_order).removeprefix(WARNING),
+        notices=[note for note in result.notices if note not in time_order],
+        assessed=any(edge.arrow is not None for edge in result.edges),
+        sized=any(edge.size is not None for edge in result.edges),
+        sure=ARROW_CONFIDENCE,
         picture=content.Picture.of(picture),
         levels=content.readable_levels(result),
         links=content.links(result),

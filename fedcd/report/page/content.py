@@ -43,7 +43,7 @@ class Picture:
 
     @classmethod
     def drawn(cls, result: Record, edges: Sequence[Edge]) -> Self:
-        return cls.of(svg(result.variables, edges, result.tiers))
+        return cls.of(svg(result.variables, edges, result.tiers, result.labels))
 
 
 def pair(edge: Edge) -> frozenset[str]:
@@ -62,28 +62,26 @@ def readable_levels(result: Record) -> dict[str, tuple[str, ...]]:
 
 
 def links(result: Record) -> list[dict[str, Any]]:
-    """A row for each edge: the strongest first, or without a bootstrap by tier and name."""
+    """A row for each edge: by strength, then by confidence, then by tier and name."""
     place = {name: number for number, name in enumerate(result.variables)}
     rules = result.declared.rules(result.variables, None)
     tier = {name: number for number, names in enumerate(result.tiers) for name in names}
     tested = {
         (e.source, e.target): e for e in (result.validation.edges if result.validation else ())
     }
-    shifted = {shift.variable for shift in result.shifts or ()}
-    if result.declared.site_variable:
-        shifted.clear()
     rows = []
     for edge in sorted(
-        result.edges, key=lambda e: (-(e.strength or 0), tier.get(e.source, len(tier)), e)
+        result.edges,
+        key=lambda e: (-(e.strength or 0), -(e.confidence or 0), tier.get(e.source, len(tier)), e),
     ):
         a, b = place[edge.source], place[edge.target]
         basis = "prior knowledge" if rules.fixes(a, b) else "data"
         rows.append(
             {
                 "edge": edge,
-                "basis": basis if edge.settled else None,
+                "basis": basis if edge.directed else None,
                 "required": bool(rules.required[b] >> a & 1),
-                "shifted": pair(edge) <= shifted,
+                "hidden": pair(edge) in result.hidden_pairs,
                 "test": tested.get((edge.source, edge.target)),
             }
         )
@@ -94,7 +92,7 @@ def averaged(result: Record) -> dict[str, Any] | None:
     """The averaged graph, and how it differs from the graph of all rows."""
     if result.bootstrap is None:
         return None
-    edges = result.bootstrap.averaged
+    edges = result.with_arrows(result.bootstrap.averaged)
     own, others = set(map(pair, result.edges)), set(map(pair, edges))
     return {
         "edges": edges,

@@ -5,6 +5,7 @@ from fedcd.core.text import counted
 from fedcd.methods.hc.mixtures import MIXTURES
 from fedcd.methods.method import Method
 from fedcd.methods.registry import STRATEGIES, method
+from fedcd.model.edge import ARROW_CONFIDENCE
 from fedcd.model.record import Record
 from fedcd.report.wording import in_words
 
@@ -62,6 +63,15 @@ def _learning(result: Record) -> list[str]:
         text.append(f"We cut {counted(len(result.bins), 'numeric variable')} into intervals.")
     if name := result.declared.site_variable:
         text.append(f"The site was included as the variable {name}.")
+    if result.site_effects:
+        names = in_words([result.labels[name] for name in result.site_effects])
+        text.append(f"We adjusted for the site by giving {names} an intercept at each site.")
+    elif len(result.sites) > 1 and not result.declared.site_variable:
+        text.append("The graph was not adjusted for the site.")
+    if randomised := [
+        result.labels[v] for v in result.variables if result.declared.spec(v).randomised
+    ]:
+        text.append(f"No edge could enter {in_words(randomised)}, which we declared randomised.")
     rules = [
         counted(len(own), noun)
         for own, noun in (
@@ -74,10 +84,16 @@ def _learning(result: Record) -> list[str]:
     text.append(
         f"Prior knowledge consisted of {in_words(rules)}."
         if rules
-        else "No prior knowledge was used."
+        else f"No {'other ' * bool(randomised)}prior knowledge was used."
     )
     if (most := settings["max_parents"]) is not None:
         text.append(f"A variable could have at most {counted(most, 'parent')}.")
+    if any(edge.confidence is not None for edge in result.edges):
+        text.append(
+            "Each edge's confidence is its probability under an additive model, over graphs that "
+            "may have hidden common causes. We drew an edge as an arrow if that was at least "
+            f"{ARROW_CONFIDENCE}, or if prior knowledge directed it."
+        )
     if result.tables is not None:
         counts = (
             "inverse-probability-weighted counts"
@@ -154,7 +170,13 @@ def assumptions(result: Record) -> list[tuple[str, str]]:
             "One mechanism at all sites",
             "Sites may differ in what they record. Given its direct causes, each variable "
             "behaves alike everywhere"
-            + (", except where the site is one of them." if result.declared.site_variable else "."),
+            + (
+                ", except where the site is one of them."
+                if result.declared.site_variable
+                else ", apart from the site effects."
+                if result.site_effects
+                else "."
+            ),
         ),
     ]
     if _method(result).learns_missingness:

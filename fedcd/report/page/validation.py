@@ -99,7 +99,7 @@ def roc(result: Record) -> list[dict[str, Any]]:
 def single_sources(result: Record) -> dict[str, Any] | None:
     """Which links each site finds alone, with the run's own strategy and score."""
     graphs = {
-        entry.site: entry.edges
+        entry.site: result.with_arrows(entry.edges)
         for entry in (result.validation.single_source if result.validation else ())
         if _is_own(result, entry)
     }
