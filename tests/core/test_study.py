@@ -67,7 +67,7 @@ def test_columns_are_left_out_only_when_the_study_says_so():
     assert learn(clinic(0), study={"exclude": ["Sex"]}).variables == ("outcome", "smoker", "stage")
     result = learn(clinic(0), study={"only_declared": True, "variables": {"sex": {}, "stage": {}}})
     assert result.variables == ("sex", "stage")
-    assert "left out as not declared: 'outcome', 'smoker'" in result.notices[0]
+    assert "left out as not declared: 'outcome', 'smoker'" in " ".join(result.notices)
 
 
 @pytest.mark.parametrize(

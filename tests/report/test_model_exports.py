@@ -132,8 +132,11 @@ def test_graphml_keeps_names_and_marks(result, folder, meaning):
 def test_a_bootstrap_shows_in_graphml_and_dot(result_of):
     files = export_files(result_of({"a": "xy", "b": "xy"}, [("a", "b", True, 0.85, 1.0)]))
     marks = nx.parse_graphml(files["graph.graphml"]).edges["a", "b"]
-    assert marks == {"settled": True, "strength": 0.85, "direction": 1}
-    assert b'"a" -> "b" [settled="true", strength="0.85", direction="1.0"];' in files["graph.dot"]
+    assert marks == {"settled": True, "strength": 0.85, "direction": 1, "arrow": True}
+    assert (
+        b'"a" -> "b" [settled="true", strength="0.85", direction="1.0", arrow="true"];'
+        in files["graph.dot"]
+    )
 
 
 def test_dot_holds_the_graph_and_nothing_else(result, folder, meaning):

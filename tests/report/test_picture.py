@@ -131,7 +131,7 @@ def test_only_settled_edges_have_heads_and_only_unsettled_ones_have_dashes(settl
     # The legend holds one line of each kind.
     assert sum(path.get("fill") == picture.INK for path in paths) == 1 + settled
     assert sum("stroke-dasharray" in path.attrib for path in paths) == 2 - settled
-    assert "Direction not settled" in texts(svg)
+    assert "Direction unsure" in texts(svg)
 
 
 def test_tiers_keep_their_numbers_and_untiered_variables_are_explained():
