@@ -6,8 +6,8 @@ parent. An edge always pays for the link between its ends' first columns. The li
 columns, and the variable's own intercepts at the sites, are paid for only where they are worth it.
 
 Two variables may be *partners*: they share a hidden cause, so their noises are correlated. That is
-scored by regressing one of them on the other's residuals. Partners form a forest, as only then
-is the sum of their gains a likelihood. So of two new partners, one must have had none before.
+scored by regressing one of them on the other's residuals. A variable has one partner at most,
+as the gains of two would count some dependence twice.
 """
 
 import math
@@ -23,7 +23,7 @@ MOST_COLUMNS = 128
 IMPOSSIBLE = -1e12
 
 # The entries of `constants`.
-ROWS, SITES, LINK_PRICE, BEND_PRICE, BEND_ODDS, CROWDING = range(6)
+ROWS, SITES, LINK_PRICE, MARGIN, ODDS = range(5)
 # The columns of `graph`, which has a row for each variable. Its parents are listed from FIRST on.
 COUNT, KEY, PARTNERS, SHIFTED, VISIT, FIRST = range(6)
 # The rows of `codes`, from which the key of a family in the cache is made.
@@ -35,11 +35,10 @@ PAIRED = 2
 # A choice of arcs among three variables is a number. Its bit 2 * i + k gives the i-th variable as a
 # parent the one that comes k + 1 places after it. The first two can also choose a hidden cause.
 _HIDDEN_CAUSE, _BACKWARD, _FORWARD = 64, 1, 8
-
-_LEAST_VARIANCE = 1e-4
-_STRONG_HIDDEN_ODDS, _MOST_STRONG_HIDDEN_ODDS = 10.0, 2.0
 _HOPELESS = 12.0
 """A choice that is this much less likely than another, in logarithms, is never drawn."""
+_LEAST_VARIANCE = 1e-4
+_STRONG_HIDDEN_ODDS, _MOST_STRONG_HIDDEN_ODDS = 10.0, 2.0
 
 
 class Arrays(NamedTuple):
@@ -114,8 +113,19 @@ def _take_residuals(a: Arrays, partner: int, start: int, end: int, size: int, co
                 work[row, own] -= slope * work[row, cause]
 
 
+def _price(a: Arrays, parameters: float) -> float:
+    """Of parameters that a family can do without: what they gain by chance, and a margin."""
+    return float(
+        parameters / 2 + a.constants[MARGIN] * math.sqrt(parameters / 2) + a.constants[ODDS]
+    )
+
+
 def _edge_price(a: Arrays, start: int, end: int, inputs: int, size: int, times: float) -> float:
-    """What one parent costs, by Wald statistics for the groups of links that it may do without."""
+    """What one parent costs, whether it uses no bend, those of one end, or all of them.
+
+    Wald statistics tell what the bends that it does without had gained. Its bends then leave the
+    regression, so that parents which are alike cannot excuse each other.
+    """
     work, constants = a.work, a.constants
     parent_bends = child_bends = both_bend = 0.0
     for step in range(end - start):
@@ -126,24 +136,20 @@ def _edge_price(a: Arrays, start: int, end: int, inputs: int, size: int, times: 
             parent_bends += gain * (last > start and output == inputs)
             child_bends += gain * (last == start and output > inputs)
             both_bend += gain * (last > start and output > inputs)
-        for row in range(start, last):
+        for row in range(last if last > start else 0):
             factor = work[row, last] * inverse
-            for column in range(start, last):
+            for column in range(last):
                 work[row, column] -= factor * work[last, column]
             for output in range(inputs, size):
                 work[row, output] -= factor * work[last, output]
-    price, across, down = times * constants[LINK_PRICE], end - start - 1, size - inputs - 1
-    for gain, links in ((parent_bends, across), (child_bends, down), (both_bend, across * down)):
-        if links:
-            price -= _log_sum(
-                -gain, -times * (links * constants[BEND_PRICE] + constants[BEND_ODDS])
-            )
-    return float(price)
-
-
-def _site_price(parameters: float) -> float:
-    """What own intercepts gain by chance, with two and a half standard deviations to spare."""
-    return parameters / 2 + 2.5 * math.sqrt(parameters / 2) + 1.5
+    across, down = end - start - 1, size - inputs - 1
+    extra = straight = -parent_bends - child_bends - both_bend
+    if across or down:
+        extra = _log_sum(extra, -times * _price(a, across + down + across * down))
+    if across and down:
+        extra = _log_sum(extra, straight + parent_bends - times * _price(a, across))
+        extra = _log_sum(extra, straight + child_bends - times * _price(a, down))
+    return float(times * constants[LINK_PRICE] - extra)
 
 
 def _score_family(a: Arrays, child: int, partner: int) -> tuple[float, bool]:
@@ -180,19 +186,21 @@ def _score_family(a: Arrays, child: int, partner: int) -> tuple[float, bool]:
                     work[row, later] -= factor * work[row, output]
             for row in range(inputs):
                 work[row, output] /= math.sqrt(variance)
-        start = 0
-        for place in range(graph[child, COUNT] + (partner >= 0)):
-            parent = graph[child, FIRST + place] if place < graph[child, COUNT] else partner
-            end = start + a.starts[parent + 1] - a.starts[parent]
+        end, count_of_parents = inputs, graph[child, COUNT]
+        for step in range(
+            int(partner < 0), count_of_parents + 1
+        ):  # From the last columns to the first.
+            parent = graph[child, FIRST + count_of_parents - step] if step else partner
+            start = end - a.starts[parent + 1] + a.starts[parent]
             total -= _edge_price(a, start, end, inputs, size, a.prices[parent, child])
-            start = end
+            end = start
     if a.constants[SITES] <= 1 or size == inputs:
         return total, False
     times, others = a.prices[child, child], a.constants[SITES] - 1
-    lead = (first - pooled_first) / times - _site_price(others)
+    lead = (first - pooled_first) / times - _price(a, others)
     if size > inputs + 1:
         rest = (total - first - pooled + pooled_first) / times
-        lead += _log_sum(0.0, rest - _site_price(others * (size - inputs - 1)))
+        lead += _log_sum(0.0, rest - _price(a, others * (size - inputs - 1)))
     return pooled + times * _log_sum(0.0, lead), lead > 0
 
 
@@ -225,15 +233,19 @@ def _hidden_gain(a: Arrays, one: int, other: int) -> float:
 
 
 def _toggle(a: Arrays, child: int, parent: int) -> None:
-    own = a.graph[child]
+    """Add or remove a parent. They stay in rising order, as a score depends a little on theirs."""
+    own, place = a.graph[child], FIRST
     own[KEY] ^= a.codes[AS_PARENT, parent]
-    for place in range(FIRST, FIRST + own[COUNT]):
-        if own[place] == parent:
-            own[COUNT] -= 1
-            own[place] = own[FIRST + own[COUNT]]
-            return
-    own[FIRST + own[COUNT]] = parent
+    while place < FIRST + own[COUNT] and own[place] < parent:
+        place += 1
+    if place < FIRST + own[COUNT] and own[place] == parent:
+        own[COUNT] -= 1
+        for later in range(place, FIRST + own[COUNT]):
+            own[later] = own[later + 1]
+        return
     own[COUNT] += 1
+    for later in range(place, FIRST + own[COUNT]):
+        own[later], parent = parent, own[later]
 
 
 def _toggle_arcs(a: Arrays, trio: Ints, choice: int) -> None:
@@ -286,6 +298,15 @@ def _pair_up(a: Arrays, closed: Ints2, one: int, other: int, change: int) -> Non
     closed[other, one] += change * PAIRED
     a.graph[one, PARTNERS] += change
     a.graph[other, PARTNERS] += change
+
+
+def _tally(tallies: Floats2, values: Floats, one: int, other: int) -> None:
+    count, either = tallies.shape[1], _log_sum(values[_FORWARD], values[_BACKWARD])
+    total = _log_sum(either, _log_sum(values[0], values[_HIDDEN_CAUSE]))
+    tallies[ARC * count + one, other] += math.exp(values[_FORWARD] - total)
+    tallies[ARC * count + other, one] += math.exp(values[_BACKWARD] - total)
+    tallies[HIDDEN * count + one, other] += math.exp(values[_HIDDEN_CAUSE] - total)
+    tallies[VISITS * count + one, other] += 1
 
 
 @Kernel
@@ -353,7 +374,6 @@ def sample_graphs(
 
         top, paired = IMPOSSIBLE, graph[one, PARTNERS] + graph[other, PARTNERS]
         paired += graph[trio[2], PARTNERS]
-        crowding = constants[CROWDING] * (paired > 0)
         for choice in range(_HIDDEN_CAUSE + 1):
             value = families[choice & 3] + families[4 + (choice >> 2 & 3)]
             value += families[8 + (choice >> 4 & 3)]
@@ -362,8 +382,7 @@ def sample_graphs(
                 linked = max(values[_FORWARD], values[_BACKWARD]) > top - _HOPELESS / 2
                 plausible = linked or were_partners or banned == _HIDDEN_CAUSE - 1
                 allowed = size == 2 and may_hide[one, other] and plausible
-                room = were_partners or not graph[one, PARTNERS] * graph[other, PARTNERS]
-                value += hidden_odds[ends // 2] - crowding if allowed and room else IMPOSSIBLE
+                value += hidden_odds[ends // 2] if allowed else IMPOSSIBLE
             if value < IMPOSSIBLE / 1e3 or _cyclic(choice | ancestry):
                 value = IMPOSSIBLE
             elif paired or hidden:
@@ -377,7 +396,12 @@ def sample_graphs(
                             value += _hidden_gain(a, child, partner)
                 _pair_up(a, closed, one, other, -hidden)
                 _toggle_arcs(a, trio, choice)
-            values[choice], top = value, max(top, value)
+            values[choice] = value
+            top = top if hidden and paired else max(top, value)
+        if size == 2:
+            _tally(tallies, values, one, other)
+        if paired:  # A second partner is tallied but never drawn. So it still casts its doubt.
+            values[_HIDDEN_CAUSE] = IMPOSSIBLE
 
         total, passed, chosen = 0.0, 0.0, current
         for choice in range(_HIDDEN_CAUSE + 1):
@@ -388,13 +412,6 @@ def sample_graphs(
             if weights[choice] and passed <= uniforms[move] * total:
                 chosen = choice
             passed += weights[choice]
-        if size == 2:
-            total += weights[_HIDDEN_CAUSE] * (math.exp(crowding) - 1)
-            weights[_HIDDEN_CAUSE] *= math.exp(crowding)
-            tallies[ARC * count + one, other] += weights[_FORWARD] / total
-            tallies[ARC * count + other, one] += weights[_BACKWARD] / total
-            tallies[HIDDEN * count + one, other] += weights[_HIDDEN_CAUSE] / total
-            tallies[VISITS * count + one, other] += 1
         trace[move] = values[chosen] - values[current]
         _toggle_arcs(a, trio, chosen)
         _pair_up(a, closed, one, other, chosen == _HIDDEN_CAUSE)

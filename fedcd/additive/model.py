@@ -8,22 +8,13 @@ from typing import Self
 
 import numpy as np
 
-from fedcd.additive.moments import SecondMoments
+from fedcd.additive.moments import SecondMoments, worth
 from fedcd.core.native import Floats, Floats2, Ints
-
-MOST_ROWS = 20_000
-"""No number of rows counts for more than this. The model is only ever nearly right, and with more
-rows its misfit would show as edges (the coarsened posterior of Miller and Dunson 2019)."""
 
 _COLLINEAR = 1e-5
 _CLEAR_DIRECTION = 3.0
 """A variable's columns are ranked by how much they share with the other variables only if the
 first shares this many times what chance would give it."""
-
-
-def worth(rows: Floats2) -> Floats2:
-    """The number of rows that some rows count for."""
-    return rows / (1 + rows / MOST_ROWS)
 
 
 @dataclass(frozen=True)

@@ -13,12 +13,21 @@ from fedcd.protocol.regression import square
 from fedcd.protocol.wire import from_fixed, to_fixed
 from fedcd.rounds.plan import Plan
 
+MOST_ROWS = 20_000
+"""No number of rows counts for more than this. The model is only ever nearly right, and with more
+rows its misfit would show as edges (the coarsened posterior of Miller and Dunson 2019)."""
+
 MOST_STEPS = 5
 _SETTLED = 0.5
 """EM stops when no correlation moves by more than this many standard errors."""
 _MOST_WORK = 2e9
 """Rows times the cube of their missing columns. Beyond it, EM would take minutes."""
 _LEAST_EIGENVALUE = 0.02
+
+
+def worth(rows: Floats2) -> Floats2:
+    """The number of rows that some rows count for."""
+    return rows / (1 + rows / MOST_ROWS)
 
 
 class Unavailable(Exception):
@@ -110,7 +119,7 @@ def gather_moments(schema: Schema, study: Study, steps: int = MOST_STEPS) -> Pla
         deviations = _deviations(moments.within)
         moved = (moments.within - covariance) / np.outer(deviations, deviations)
         means, covariance = moments.means, moments.within
-        if np.abs(moved).max() < _SETTLED / np.sqrt(rows):
+        if np.abs(moved).max() < _SETTLED / np.sqrt(worth(np.array(rows))):
             break
     return moments
 

@@ -12,12 +12,15 @@ import numpy as np
 
 from fedcd.additive import kernel
 from fedcd.additive.kernel import (
+    AS_PARENT,
     COUNT,
     FIRST,
     KEY,
     MOST_COLUMNS,
     MOST_PARENTS,
     PARTNERS,
+    SHIFTED,
+    Arrays,
 )
 from fedcd.additive.model import AdditiveModel
 from fedcd.additive.moments import Unavailable
@@ -26,21 +29,19 @@ from fedcd.core.knowledge import Rules
 from fedcd.core.native import Floats, Floats2, Ints2, cores
 
 # The prior.
-EDGES_A_VARIABLE = 2.0
-LINK_VARIANCE, BEND_VARIANCE = 0.1, 0.02
-"""The squared correlation that is expected of an edge's first columns, and of its other ones."""
-BEND_ODDS = 1.5
-"""The log-odds against an edge using a group of its other columns."""
-HIDDEN_SHARES = {0.06: 0.5, 0.2: 0.5}
+EDGES_A_VARIABLE, LEAST_VARIABLES = 2.0, 20
+"""An arc's prior odds are the first over the number of variables, or over the second if more."""
+LINK_VARIANCE = 0.1
+"""The squared correlation that is expected of the first columns of an edge's ends."""
+MARGIN, ODDS = 2.5, 1.5
+"""Bends and site effects must beat chance by this many standard deviations, and these log-odds."""
+HIDDEN_SHARES = {0.07: 0.5, 0.22: 0.5}
 """The share of links that are hidden causes is small or large, each with this prior probability."""
-CROWDING = 8.0
-"""The log-odds against drawing a second partner for a variable, since chains of partners can mimic
-edges. The tallies leave this out, so a variable with one partner gets no surer of its edges."""
 
 # The effort.
 CHAINS = 4
 TEMPERATURES = (20.0, 11.0, 6.0, 3.3, 1.8, 1.0)
-MOVES = 100
+MOVES = 50
 """At each temperature, for each variable."""
 TALLIED = 4
 """The tallies come from this many times as many moves."""
@@ -106,7 +107,7 @@ class Sampler:
         varied = model.widths > 0
         known = np.outer(varied, varied) & (model.pairs > 0) & ~np.eye(size, dtype=bool)
         # Where knowledge rules out one direction, the other gets the prior of both.
-        self.edge_odds = math.log(EDGES_A_VARIABLE / max(size, 8))
+        self.edge_odds = math.log(EDGES_A_VARIABLE / max(size, LEAST_VARIABLES))
         prior = self.edge_odds + math.log(2) * ~rules.allowed.T
         self.leanings = np.ascontiguousarray(prior + (0 if leanings is None else leanings))
         self.closed = self.required | ~(rules.allowed & known)
@@ -120,9 +121,8 @@ class Sampler:
                 model.rows,
                 model.sites,
                 math.log1p(model.rows * LINK_VARIANCE) / 2,
-                math.log1p(model.rows * BEND_VARIANCE) / 2,
-                BEND_ODDS,
-                CROWDING,
+                MARGIN,
+                ODDS,
             ]
         )
         self.known = known
@@ -148,10 +148,10 @@ class Sampler:
         arrays, promise = self.arrays(), self.promise()
         return [Chain(self, arrays, number).run(promise) for number in numbers]
 
-    def arrays(self) -> kernel.Arrays:
+    def arrays(self) -> Arrays:
         widest = np.sort(self.model.widths)[-MOST_PARENTS - 4 :].sum()
         side = 2 * min(widest, MOST_COLUMNS) + 8
-        return kernel.Arrays(
+        return Arrays(
             moments=self.moments,
             starts=self.model.starts,
             prices=self.model.prices,
@@ -170,12 +170,12 @@ class Sampler:
         for own, parents in zip(graph, map(members, dag), strict=True):
             parents = parents[:MOST_PARENTS]
             own[COUNT], own[FIRST : FIRST + len(parents)] = len(parents), parents
-            own[KEY] = np.bitwise_xor.reduce(self.codes[kernel.AS_PARENT, parents])
+            own[KEY] = np.bitwise_xor.reduce(self.codes[AS_PARENT, parents])
         return graph
 
     def move(
         self,
-        arrays: kernel.Arrays,
+        arrays: Arrays,
         closed: Ints2,
         trios: Ints2,
         uniforms: Floats,
@@ -206,7 +206,7 @@ class Sampler:
         arrays = self.arrays()._replace(graph=self.graph(dag))
         each = np.repeat(np.arange(self.size), 3).reshape(-1, 3)
         self.move(arrays, np.ones_like(self.closed), each, np.zeros(self.size))
-        return list(np.flatnonzero(arrays.graph[:, kernel.SHIFTED]).tolist())
+        return list(np.flatnonzero(arrays.graph[:, SHIFTED]).tolist())
 
 
 def _hidden_odds(graph: Ints2) -> Floats:
@@ -220,7 +220,7 @@ def _hidden_odds(graph: Ints2) -> Floats:
 
 
 class Chain:
-    def __init__(self, sampler: Sampler, arrays: kernel.Arrays, number: int) -> None:
+    def __init__(self, sampler: Sampler, arrays: Arrays, number: int) -> None:
         self.sampler, self.number, self.rng = sampler, number, np.random.default_rng(number)
         self.graph = sampler.graph(sampler.rules.required)
         self.arrays, self.closed = arrays._replace(graph=self.graph), sampler.closed.copy()

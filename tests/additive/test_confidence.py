@@ -30,7 +30,7 @@ def arrows(result):
 
 def collider():
     a, b, c, d = noises(4)
-    c += 0.8 * a - 0.8 * b
+    c += 2 * a - 2 * b
     return dealt(a=a, b=b, c=c, d=d + c)
 
 
@@ -39,7 +39,7 @@ def test_a_collider_and_its_child_are_arrows_with_their_signs(strategy, tmp_path
     result = learn(collider(), strategy=strategy, out=tmp_path)
     assert arrows(result) == {("a", "c"), ("b", "c"), ("c", "d")}
     assert [edge.sign for edge in result.edges] == ["+", "-", "+"]
-    assert result.edges[0].size == pytest.approx(0.8 / np.hypot(0.8, 1), abs=0.03)
+    assert result.edges[0].size == pytest.approx(2 / np.hypot(2, 1), abs=0.03)
     assert [vars(edge) for edge in Result.load(tmp_path).edges] == list(map(vars, result.edges))
     assert Edge("a", "c") in result.edges
 

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from fedcd.additive import posterior
-from fedcd.additive.model import AdditiveModel, worth
+from fedcd.additive.model import AdditiveModel
+from fedcd.additive.moments import worth
 from fedcd.core.graph import arcs
 from fedcd.core.knowledge import Knowledge, Rules
 
@@ -22,7 +23,7 @@ def model_of(covariance, rows):
 
 def log_posterior(graph, model, rows):
     total, counted = 0.0, worth(rows)
-    price = math.log1p(counted * posterior.LINK_VARIANCE) / 2 + math.log(8 / 2)
+    price = math.log1p(counted * posterior.LINK_VARIANCE) / 2 + math.log(20 / 2)
     for child in graph:
         family = [*graph.predecessors(child), child]
         noise = 1 / np.linalg.inv(model.total[np.ix_(family, family)])[-1, -1]
