@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Generator, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, partial
 from typing import NamedTuple, TypeVar
 
@@ -12,10 +12,12 @@ from fedcd.core.batching import batches
 from fedcd.core.criteria import CRITERIA
 from fedcd.core.graph import members
 from fedcd.core.limits import MAX_BATCH_CELLS, MAX_BATCH_QUERIES
-from fedcd.core.native import Floats, Ints
+from fedcd.core.native import Floats, Floats2, Ints
+from fedcd.protocol.lim import SHAPE_SIZE
 from fedcd.protocol.regression import answer_size
 from fedcd.protocol.wire import from_fixed
 from fedcd.regression.newton import ROUGH, Newton, Point, read_point
+from fedcd.regression.shapes import Shape, read_shape
 from fedcd.regression.surrogate import Surrogate
 
 LIKELIHOOD = "likelihood"
@@ -40,6 +42,8 @@ Steps = Generator[list[tuple[Regression, Floats]], Ints, T]
 @dataclass(slots=True, kw_only=True)
 class Fit(Newton):
     family: Regression
+    shape: Shape = field(default_factory=Shape)
+    """Of the residuals at `theta`, where least squares fits a continuous child."""
 
 
 class Fits:
@@ -76,9 +80,14 @@ class Fits:
         return self._penalty(round(rows), parameters)
 
     def score(self, fit: Fit) -> float:
-        return fit.likelihood - self.penalty(fit.rows, len(fit.theta))
+        return fit.likelihood + fit.shape.gain - self.penalty(fit.rows, len(fit.theta))
 
     def evaluate(self, queries: list[tuple[Regression, Floats]]) -> Steps[list[Point]]:
+        points, _ = yield from self._ask(queries)
+        return points
+
+    def _ask(self, queries: list[tuple[Regression, Floats]]) -> Steps[tuple[list[Point], Floats2]]:
+        """Each query's point, and under least squares each continuous child's shape sums."""
         self.rounds += 1
         sums, points, start = from_fixed((yield queries)), [], 0
         for (child, _, _), theta in queries:
@@ -86,19 +95,27 @@ class Fits:
             levels = 0 if self.layout.continuous[child] else self.layout.widths[child]
             points.append(read_point(theta, sums[start:end], levels))
             start = end
-        return points
+        return points, sums[start:].reshape(-1, SHAPE_SIZE)
 
     def step(self, fits: Iterable[Fit]) -> Steps[None]:
         """One round, for as many of `fits` as it can carry. The first have priority."""
         distinct = {fit.family: fit for fit in fits}.values()
+        shape = SHAPE_SIZE * self.surrogate.least_squares
         pieces = batches(
-            distinct, lambda f: answer_size(len(f.trial)), _ROUND_SUMS, MAX_BATCH_QUERIES
+            distinct,
+            lambda f: answer_size(len(f.trial)) + shape * f.continuous,
+            _ROUND_SUMS,
+            MAX_BATCH_QUERIES,
         )
         chosen = next(pieces, [])
         if chosen:
-            points = yield from self.evaluate([(fit.family, fit.trial) for fit in chosen])
+            points, sums = yield from self._ask([(fit.family, fit.trial) for fit in chosen])
+            shapes = iter(sums)
             for fit, point in zip(chosen, points, strict=True):
                 fit.take(point, partial(self.surrogate.spread, fit.family.parents))
+                if shape and fit.continuous:
+                    found = read_shape(next(shapes))
+                    fit.shape = found if fit.theta is point.theta else fit.shape
 
 
 def flatten(queries: list[tuple[Regression, Floats]]) -> tuple[Ints, Ints, Floats]:

@@ -10,16 +10,25 @@ from fedcd.core.native import Floats, Floats2
 
 _FLOOR = 1e-7
 """A residual variance below this is rounding."""
+LAPLACE_SCALE = 0.7
+"""The scale of Laplace noise, in its standard deviations."""
 
 
 class Surrogate:
     """Treats all columns, dummies included, as jointly Gaussian."""
 
-    def __init__(self, moments: Floats2, layout: Layout, rows: int) -> None:
+    def __init__(
+        self, moments: Floats2, layout: Layout, rows: int, least_squares: bool = False
+    ) -> None:
+        """With `least_squares` the starts are for the Gaussian loss, and else for Laplace's."""
+        self.least_squares = least_squares
         self.moments, self.layout, self.rows = moments, layout, rows
         self._owners = np.repeat(np.arange(len(layout.widths)), layout.widths)
         self.loss = lru_cache(2**17)(self._loss)
         self.equation = lru_cache(2**14)(self._equation)
+
+    def for_noise(self, least_squares: bool) -> "Surrogate":
+        return Surrogate(self.moments, self.layout, self.rows, least_squares)
 
     def _loss(self, child: int, parents: int) -> float:
         """The negative log-likelihood, up to a constant of the child."""
@@ -53,7 +62,8 @@ class Surrogate:
         if not self.layout.continuous[child]:
             return discriminant(self.moments, own, inputs)
         slopes, residual = least_squares(self.moments, own, inputs)
-        scale = 0.7 * np.sqrt(np.maximum(residual, 0)) + LEAST_SCALE
+        share = 1.0 if self.least_squares else LAPLACE_SCALE
+        scale = share * np.sqrt(np.maximum(residual, 0)) + LEAST_SCALE
         return np.concatenate((slopes, np.log(scale)), axis=1)
 
     def start(self, child: int, parents: int, near: tuple[int, Floats] | None = None) -> Floats:

@@ -23,6 +23,7 @@ from fedcd.protocol.lim import (
     Derivatives,
     Margins,
     Products,
+    Residuals,
     Rows,
     layout_of,
 )
@@ -33,6 +34,8 @@ from fedcd.rounds.plan import Plan, T, relay
 
 _BORROWING_ROUNDS = 3
 _LEAST_EIGENVALUE = 0.01
+_CLEAR_DIFFERENCE = 4.0
+"""Sites differ if their chi-squared statistic lies this many deviations above its mean."""
 _ROUNDING = 1e-15
 """A column that varies by less than this share of its mean is constant."""
 
@@ -49,6 +52,10 @@ class Design:
     """Of the categorical variables."""
     shared: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
     rounds: int = 1
+    least_squares: bool = False
+    """Whether a continuous child is fitted by least squares, and scored by its noise's shape."""
+    shifted: list[int] = field(default_factory=list)
+    """The variables that have their own intercept at each site."""
 
     @cached_property
     def layout(self) -> Layout:
@@ -79,39 +86,66 @@ class Design:
             "shared": self.shared if rows == "filled" else self.shared[:0],
         }
 
-    def _products(self, rows: Rows) -> Plan[tuple[Ints2, Floats2]]:
+    def _products(self, rows: Rows, of_means: bool) -> Plan[tuple[Ints2, Floats2, Floats2]]:
+        """The rows behind each pair of columns, their moments, and those of the sites' means."""
         self.rounds += 1
-        sums = (yield Products(**self._fields(rows))).sums
-        counts, products = sums.reshape(2, self.layout.starts[-1], -1)
-        return counts, from_fixed(products) / np.maximum(counts, 1)
+        sums = (yield Products(**self._fields(rows), of_means=of_means)).sums
+        counts, *squares = sums.reshape(2 + of_means, self.layout.starts[-1], -1)
+        moments = [from_fixed(square) / np.maximum(counts, 1) for square in squares]
+        return counts, moments[0], moments[-1]
 
-    def surrogate(self, rows: Rows) -> Plan[Surrogate]:
-        """The columns' second moments. Where sites must borrow, they are improved as in EM."""
-        counts, moments = yield from self._products(rows)
+    def surrogate(self, rows: Rows, site_effects: bool = False) -> Plan[Surrogate]:
+        """The columns' second moments. Where sites must borrow, they are improved as in EM.
+
+        With `site_effects`, the variables that differ by site become `shifted`.
+        """
+        site_effects &= len(self.agreement.sites) > 1
+        counts, moments, of_means = yield from self._products(rows, site_effects)
         if counts.min() < counts.max():
             # Each pair had its own rows, so these need not be the moments of any table.
             values, vectors = np.linalg.eigh(moments)
             moments = (vectors * np.maximum(values, _LEAST_EIGENVALUE)) @ vectors.T
             for _ in range(_BORROWING_ROUNDS):
                 self.shared = to_fixed(moments.ravel())
-                counts, moments = yield from self._products(rows)
-        return Surrogate(moments, self.layout, int(counts.max()))
+                counts, moments, of_means = yield from self._products(rows, site_effects)
+        if site_effects:
+            between = of_means - np.outer(moments[0], moments[0])
+            self.shifted = self._differing(moments, between, int(counts.max()))
+            moments = moments - between * bool(self.shifted)
+        return Surrogate(moments, self.layout, int(counts.max()), self.least_squares)
+
+    def _differing(self, moments: Floats2, between: Floats2, rows: int) -> list[int]:
+        """The variables whose means differ by site, be it only through their causes."""
+        shares = between.diagonal() / np.maximum(moments.diagonal() - moments[0] ** 2, 1e-9)
+        found = []
+        for variable, own in enumerate(self.layout.own):
+            freedom = (len(self.agreement.sites) - 1) * len(own)
+            statistic = min(rows, self.pairs[variable, variable]) * shares[own].sum()
+            if statistic > freedom + _CLEAR_DIFFERENCE * (2 * freedom) ** 0.5:
+                found.append(variable)
+        return found
+
+    def _equations(self, queries: list[tuple[Regression, Floats]], rows: Rows) -> dict[str, Any]:
+        families, variables, parameters = flatten(queries)
+        self.rounds += 1
+        return self._fields(rows) | {
+            "families": families,
+            "members": variables,
+            "parameters": to_fixed(parameters),
+            "alpha": self.settings.alpha,
+            "max_conditioning": self.settings.max_conditioning,
+            "least_squares": self.least_squares,
+            "shifted": tuple(self.shifted),
+        }
+
+    def residuals(self, queries: list[tuple[Regression, Floats]]) -> Residuals:
+        return Residuals(**self._equations(queries, "observed"))
 
     def ask(self, steps: Steps[T], rows: Rows) -> Plan[T]:
         """Carry a search's queries to the sites."""
 
         def derivatives(queries: list[tuple[Regression, Floats]]) -> Plan[Ints]:
-            families, variables, parameters = flatten(queries)
-            self.rounds += 1
-            answers = yield Derivatives(
-                **self._fields(rows),
-                families=families,
-                members=variables,
-                parameters=to_fixed(parameters),
-                alpha=self.settings.alpha,
-                max_conditioning=self.settings.max_conditioning,
-            )
-            return answers.sums
+            return (yield Derivatives(**self._equations(queries, rows))).sums
 
         return relay(steps, derivatives)
 

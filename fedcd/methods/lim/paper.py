@@ -12,6 +12,7 @@ from fedcd.core.limits import MAX_BATCH_CELLS
 from fedcd.core.linear import MAX_PARAMETERS
 from fedcd.core.settings import Settings
 from fedcd.core.study import Study
+from fedcd.methods.lim.checks import laplace_notices
 from fedcd.methods.lim.design import Design, agree_design
 from fedcd.methods.lim.explore import Explorer, Space
 from fedcd.methods.lim.outcome import graph
@@ -44,6 +45,8 @@ def lim(agreement: Agreement, study: Study, settings: Settings) -> Plan[Graph]:
         yield from design.ask(explorer.run(_ROUNDS), "complete")
     refiner = Refiner(explorer, fits, partial=0)
     yield from design.ask(refiner.run(_ROUNDS, move=False), "complete")
+    shapes = Fits(fits.surrogate.for_noise(least_squares=True), settings.score)
+    notices += yield from laplace_notices(replace(design, least_squares=True), shapes, refiner.dag)
     return graph(
         design, refiner.dag, refiner.settled(), refiner.equations(), space.oversized, notices
     )

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from fedcd.core.graph import Arc, arcs, leads_to, members, settled_arcs
+from fedcd.core.graph import Arc, arcs, as_set, leads_to, members, settled_arcs
 from fedcd.methods.lim.explore import Explorer
 from fedcd.regression.fits import Fit, Fits, Regression, Steps
 from fedcd.regression.newton import PRECISE, ROUGH
@@ -17,6 +17,8 @@ _CLEAR_LEAD = 3.0
 """In log-likelihood: a Bayes factor of 20."""
 _CHANCE_LEAD = (0.0, 0.25, 0.75)
 """With 0, 1 or 2 continuous ends, the lead that Gaussian noise can give, over the rows' root."""
+_CHANCE_LEAD_OF_SHAPES = (0.0, 0.25, 0.25)
+"""The same where each noise has a fitted shape, so that a Gaussian one is taken for what it is."""
 
 
 class Change(NamedTuple):
@@ -143,21 +145,30 @@ class Refiner:
                 )
         return found
 
-    def settled(self) -> set[Arc]:
+    def _lead(self, move: Move, chance: float) -> float:
+        """By how much the graph leads the one after a move, beyond what chance could give it."""
+        gain, doubt = self._gain(move)
+        return -gain - doubt - chance * math.sqrt(self._sides(move)[0][0].rows)
+
+    def leads(self, doubted: int = 0) -> dict[Arc, float]:
+        """The edges that the noise directs clearly, each with its lead in log-likelihood.
+
+        The variables in `doubted` have residuals that contradict their equations, and so give none.
+        """
+        chances = _CHANCE_LEAD_OF_SHAPES if self.fits.surrogate.least_squares else _CHANCE_LEAD
+        leads = {
+            arc: self._lead(move, chances[sum(self.fits.layout.continuous[v] for v in arc)])
+            for arc, move in self._contrasts().items()
+            if not as_set(arc) & doubted
+        }
+        return {arc: lead for arc, lead in leads.items() if lead > _CLEAR_LEAD}
+
+    def settled(self, doubted: int = 0) -> set[Arc]:
         """The edges whose direction the knowledge, the noise or the independences decide."""
-        contrasts, fixes = self._contrasts(), self.space.rules.fixes
-
-        def loses(move: Move, chance: float) -> bool:
-            gain, doubt = self._gain(move)
-            lead = _CLEAR_LEAD + chance * math.sqrt(self._sides(move)[0][0].rows)
-            return -gain > lead + doubt
-
-        def known(a: int, b: int) -> bool:
-            chance = _CHANCE_LEAD[sum(self.fits.layout.continuous[v] for v in (a, b))]
-            return fixes(a, b) or ((a, b) in contrasts and loses(contrasts[a, b], chance))
-
+        leads, fixes = self.leads(doubted), self.space.rules.fixes
         return {
             arc
-            for arc in settled_arcs(self.dag, known)
-            if not self._after(self._reversal(*arc)) or loses(self._reversal(*arc), 0)
+            for arc in settled_arcs(self.dag, lambda a, b: fixes(a, b) or (a, b) in leads)
+            if not self._after(self._reversal(*arc))
+            or self._lead(self._reversal(*arc), 0) > _CLEAR_LEAD
         }

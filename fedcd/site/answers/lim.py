@@ -8,16 +8,29 @@ from itertools import combinations_with_replacement, product
 import numpy as np
 
 from fedcd.core.exact_moments import DIGITS, to_digits
-from fedcd.core.native import Floats2, Ints, Ints2
+from fedcd.core.native import Floats, Floats2, Ints, Ints2
 from fedcd.core.schema import Schema
-from fedcd.protocol.lim import Derivatives, DesignRequest, Margins, Products, Rows
+from fedcd.protocol.lim import (
+    Derivatives,
+    DesignRequest,
+    EquationsRequest,
+    Margins,
+    Products,
+    Residuals,
+    Rows,
+)
 from fedcd.protocol.regression import ROWS
-from fedcd.protocol.wire import from_fixed
+from fedcd.protocol.wire import from_fixed, to_fixed
 from fedcd.site.blocks import Basis, Block, CountTable, Members, RegressionSums, smallest_counts
 from fedcd.site.lim import design
-from fedcd.site.regression.kernel import LOGISTIC, MEDIAN
+from fedcd.site.lim.residuals import check_sums, shape_sums
+from fedcd.site.regression.kernel import LINEAR, LOGISTIC, MEDIAN
 from fedcd.site.regression.sums import WeightedRows, family_sums, product_sums
 from fedcd.site.view import View
+
+_OFFSET_PRECISION = 0.25
+"""A weak prior on a site's offset, with a deviation of 2 logits or scales of the noise. It keeps
+the offset of a small site finite, and makes the shared intercept the average over the sites."""
 
 
 def _rows_of_pairs(found: Floats2) -> Ints2:
@@ -82,20 +95,50 @@ def products(view: View, request: Products) -> list[Block]:
     owners = [[], *([v] for v, own in enumerate(request.layout.own) for _ in own)]
     members = _members(request.variables, request.rows, (a + b for a in owners for b in owners))
     basis = Basis(rows, variables=2, smallest=smallest, members=members)
-    return [CountTable(basis, rows), RegressionSums(basis, sums.ravel())]
+    answer: list[Block] = [CountTable(basis, rows), RegressionSums(basis, sums.ravel())]
+    if request.of_means:
+        means = np.nansum(coded, axis=1) / np.maximum(rows[: len(coded)], 1)
+        answer.append(RegressionSums(basis, to_fixed(rows * np.outer(means, means).ravel())))
+    return answer
 
 
-def derivatives(view: View, request: Derivatives) -> list[Block]:
-    batch, layout, coded = request.batch, request.layout, design.columns(view, request)
+def _sample(view: View, request: EquationsRequest) -> WeightedRows:
+    coded = design.columns(view, request)
     partial, factors = design.weights(view, request, coded)
-    models = np.where(layout.continuous, MEDIAN, LOGISTIC)
-    sample = WeightedRows(coded, models, partial, factors, rescale=True)
-    sums, _ = family_sums(sample, batch, from_fixed(request.parameters))
+    models = np.where(
+        request.layout.continuous, LINEAR if request.least_squares else MEDIAN, LOGISTIC
+    )
+    return WeightedRows(coded, models, partial, factors, rescale=True)
+
+
+def _fitted(sample: WeightedRows, request: EquationsRequest) -> tuple[Ints, Floats, Basis]:
+    """The derivatives, the parameters with this site's intercepts, and each family's basis."""
+    batch = request.batch
+    shifted = np.isin(batch.members[batch.starts[:-1]], request.shifted)
+    precisions = _OFFSET_PRECISION * shifted if shifted.any() else None
+    sums, parameters = family_sums(sample, batch, from_fixed(request.parameters), precisions)
     rows = sums[np.cumsum(batch.lengths) - batch.lengths + ROWS]
     parents, also = batch.shapes.T
     members = _members(request.variables, request.rows, (own + rest for own, rest in batch))
-    basis = Basis(rows, parents + 1, also, lambda: _smallest_cells(coded, request, batch), members)
-    return [RegressionSums(basis, sums, batch.lengths)]
+    smallest = functools.partial(_smallest_cells, sample.columns, request, batch)
+    return sums, parameters, Basis(rows, parents + 1, also, smallest, members)
 
 
-ANSWERS = {Margins: margins, Products: products, Derivatives: derivatives}
+def derivatives(view: View, request: Derivatives) -> list[Block]:
+    sample = _sample(view, request)
+    sums, parameters, basis = _fitted(sample, request)
+    answer: list[Block] = [RegressionSums(basis, sums, request.batch.lengths)]
+    if request.least_squares:
+        shapes = shape_sums(sample, request.batch, parameters)
+        answer.append(RegressionSums(basis, shapes.ravel(), request.shape_lengths))
+    return answer
+
+
+def residuals(view: View, request: Residuals) -> list[Block]:
+    sample = _sample(view, request)
+    _, parameters, basis = _fitted(sample, request)
+    sums = check_sums(sample, request.batch, parameters, request.shifted)
+    return [RegressionSums(basis, sums, request.lengths)]
+
+
+ANSWERS = {Margins: margins, Products: products, Derivatives: derivatives, Residuals: residuals}

@@ -6,7 +6,7 @@ from fedcd.core.errors import InputError
 from fedcd.core.exact_moments import LARGEST_VALUE
 from fedcd.core.native import Floats2, Ints
 from fedcd.core.schema import MISSING, Schema
-from fedcd.protocol.lim import Derivatives, DesignRequest
+from fedcd.protocol.lim import DesignRequest, EquationsRequest
 from fedcd.protocol.wire import Packet, from_fixed
 from fedcd.site.data import Key, SiteData
 from fedcd.site.lim.filling import borrow, fill
@@ -77,7 +77,7 @@ def columns(view: View, request: DesignRequest) -> Floats2:
     return np.clip(coded, -_LARGEST_SCORE, _LARGEST_SCORE)
 
 
-def weights(view: View, request: Derivatives, coded: Floats2) -> tuple[Ints, Floats2]:
+def weights(view: View, request: EquationsRequest, coded: Floats2) -> tuple[Ints, Floats2]:
     """The variables with holes, and for each a factor for every row: 0 where the row lacks it."""
     layout = request.layout
     partial = [v for v, own in enumerate(layout.own) if own and np.isnan(coded[own[0]]).any()]

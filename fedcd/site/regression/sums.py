@@ -31,7 +31,8 @@ class WeightedRows(NamedTuple):
     """Whether the weights of each regression are made to add up to its effective rows."""
 
     def weights(self, variables: list[int]) -> Floats:
-        weights = self.factors[np.isin(self.partial, variables)].prod(axis=0)
+        needed = [place for place, v in enumerate(self.partial.tolist()) if v in variables]
+        weights = self.factors[needed].prod(axis=0)
         scale = weights.sum() / (weights @ weights) if self.rescale and weights.any() else 1.0
         return np.asarray(weights * scale)
 
