@@ -115,7 +115,7 @@ def _fitted(sample: WeightedRows, request: EquationsRequest) -> tuple[Ints, Floa
     """The derivatives, the parameters with this site's intercepts, and each family's basis."""
     batch = request.batch
     shifted = np.isin(batch.members[batch.starts[:-1]], request.shifted)
-    precisions = _OFFSET_PRECISION * shifted if shifted.any() else None
+    precisions = np.where(shifted, _OFFSET_PRECISION, 0.0) if shifted.any() else None
     sums, parameters = family_sums(sample, batch, from_fixed(request.parameters), precisions)
     rows = sums[np.cumsum(batch.lengths) - batch.lengths + ROWS]
     parents, also = batch.shapes.T
