@@ -19,6 +19,7 @@ if TYPE_CHECKING:
         learn,
         predict,
         query,
+        search,
         validate,
     )
 
@@ -33,6 +34,7 @@ __all__ = [
     "learn",
     "predict",
     "query",
+    "search",
     "validate",
 ]
 

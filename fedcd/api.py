@@ -29,6 +29,7 @@ from fedcd.report.effect_result import EffectResult
 from fedcd.report.folder import check_folder
 from fedcd.report.questions import predict, query
 from fedcd.report.result import Result, record_of
+from fedcd.report.search_again import search
 from fedcd.site.sources import FileSource, Source, TableSource
 
 if TYPE_CHECKING:
@@ -44,6 +45,7 @@ __all__ = [
     "learn",
     "predict",
     "query",
+    "search",
     "validate",
 ]
 

@@ -12,6 +12,7 @@ from fedcd.core.cost import Cost
 from fedcd.core.errors import FedcdError, InputError, ProtocolError, RoundFailed
 from fedcd.engines.run_config import RunConfig
 from fedcd.engines.run_log import announce
+from fedcd.methods.dp.plan import run_cost
 from fedcd.protocol.base import Reply
 from fedcd.protocol.wire import decode, packet_size
 from fedcd.rounds.plan import Plan, T
@@ -42,9 +43,11 @@ class PlanStrategy(Strategy):
         self._roster = Roster(grid, config.sites, config.patience)
         self.masked = config.masks(len(self._roster.nodes), simulated)
         self.summary()
-        if self.masked or config.checkpoint or not simulated:
-            resilience = Resilience(config.study, self.masked, config.checkpoint, cost, announce)
-            plan = resilience.wrap(plan)
+        rho = run_cost(config.settings)
+        if rho or self.masked or config.checkpoint or not simulated:
+            plan = Resilience(
+                config.study, self.masked, config.checkpoint, cost, announce, rho
+            ).wrap(plan)
 
         session = Session(plan, cost, announce)
         self._receive = session.receive

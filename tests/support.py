@@ -18,6 +18,7 @@ from fedcd.core.file_options import FileOptions
 from fedcd.core.settings import Settings
 from fedcd.core.study import load_study
 from fedcd.engines.local import ask
+from fedcd.methods.dp.plan import run_cost
 from fedcd.methods.registry import resolve
 from fedcd.reading import read_table
 from fedcd.report.result import make_result
@@ -55,7 +56,7 @@ def run_at(sites, masked=False, checkpoint=None, study=None, **settings):
     plan = pipeline(study, settings, cost)
     if masked:
         stored = checkpoint and Checkpoint(checkpoint, study, settings)
-        plan = Resilience(study, True, stored, cost, print).wrap(plan)
+        plan = Resilience(study, True, stored, cost, print, run_cost(settings)).wrap(plan)
     with contextlib.closing(plan):
         session = Session(plan, cost, print)
         while session.request is not None:

@@ -1,5 +1,7 @@
 """A whole run, as one plan that every engine drives."""
 
+from dataclasses import replace
+
 from fedcd.additive.findings import assess
 from fedcd.agreement.variables import agree
 from fedcd.analysis.abstentions import abstention_notices
@@ -13,6 +15,7 @@ from fedcd.core.notes import ranked
 from fedcd.core.settings import Settings
 from fedcd.core.study import Study
 from fedcd.core.time_order import time_order_notices
+from fedcd.methods.dp.plan import FED_DP, fed_dp
 from fedcd.methods.method import Search
 from fedcd.methods.registry import ignored_setting_notices, method
 from fedcd.model.outcome import Outcome
@@ -27,6 +30,11 @@ def pipeline(
     A Strategy passes its own `search`, which then takes the place of its method's.
     """
     chosen, study = method(settings.strategy), declare_site_variable(study)
+    if chosen is FED_DP:  # Every round below is exact, and would void its guarantee.
+        outcome = yield from fed_dp(study, settings)
+        cost.end_learning()
+        ignored = ignored_setting_notices(settings, [chosen.name])
+        return replace(outcome, notices=(*outcome.notices, *ignored))
     search = search or chosen.search
     # A wrong grid or target stops the run before any learning is spent on it.
     cells = grid(settings) if settings.validation else [settings]

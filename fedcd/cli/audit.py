@@ -26,12 +26,31 @@ def audit(log: Annotated[Path, Argument(help="A site's audit.jsonl.")]) -> None:
         raise InputError(f"{log} holds no audit entry. Name a site's audit log.")
     for run, entries in runs.items():
         print(printable("\n  ".join(_summary(run, entries, app_hash()))))
+    if balance := _balance(log, [entry for entries in runs.values() for entry in entries]):
+        print(balance)
     if broken:
         raise FedcdError(
             f"{log}, line {listing(broken)}: the chain is broken. That line, or the one before it, "
             "was changed, removed or cut short."
         )
     print(f"The chain is whole: {counted(sum(map(len, runs.values())), 'line')}.")
+
+
+def _balance(log: Path, entries: list[dict[str, Any]]) -> str:
+    """What the ledger beside the log has spent, of the budget that the latest entry had."""
+    from fedcd.site.policy import Policy
+    from fedcd.site.private.ledger import LEDGER_FILE, Balance, Ledger
+
+    ledger, policy = log.with_name(LEDGER_FILE), Policy()
+    if budget := max(reversed(entries), key=lambda entry: entry["time"]).get("budget"):
+        policy = Policy(
+            release=("private",), budget_epsilon=budget["epsilon"], budget_delta=budget["delta"]
+        )
+    if ledger.exists():
+        return Balance(Ledger(ledger).spent(), policy).in_words()
+    if any(entry["released"] == "noisy sums" for entry in entries):
+        return f"The privacy budget is unknown, as there is no {LEDGER_FILE} beside this log."
+    return Balance(0, policy).in_words() if budget else ""
 
 
 def _summary(run: str, entries: list[dict[str, Any]], installed: str) -> Iterator[str]:

@@ -4,14 +4,14 @@ from typing import Annotated
 
 import typer
 
-from fedcd.cli import audit, deploy, effect, learn, node, prepare, query, validate
+from fedcd.cli import audit, deploy, effect, learn, node, prepare, query, search, validate
 from fedcd.cli.running import make_app, run
 from fedcd.core.version import VERSION
 
 app = make_app()
 for command in (
     *(prepare.init, prepare.check, learn.learn, validate.validate, effect.effect),
-    *(query.query, query.predict),
+    *(search.search, query.query, query.predict),
     *(deploy.kit, deploy.keygen, deploy.register, deploy.submit, deploy.rehearse),
     *(node.node, audit.audit),
 ):

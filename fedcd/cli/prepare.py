@@ -1,5 +1,6 @@
 """The offline commands with which a site prepares its file: `init` and `check`."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -48,6 +49,15 @@ def _with_values(error: InputError) -> str:
     return "\n    ".join([str(error), *error.private.splitlines()])
 
 
+def _is_private(strategy: str) -> bool:
+    if not strategy:  # This spares the import of every method.
+        return False
+    from fedcd.core.settings import choose
+    from fedcd.methods.registry import STRATEGIES
+
+    return choose("strategy", strategy, STRATEGIES) == "fed-dp"
+
+
 def init(
     file: Annotated[Path, Argument(help="One site's file.")],
     out: Annotated[Path, Option(help="Where to write the draft. `-` prints it.")] = Path(
@@ -57,18 +67,21 @@ def init(
         Path | None, Option(help="A study whose [file] table says how to read.")
     ] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an existing file.")] = False,
+    strategy: Annotated[str, Option(help="With fed-dp, the draft declares every bin.")] = "",
 ) -> None:
     """Draft a commented study file from one site's file."""
     from fedcd.core.study import Study
     from fedcd.site.data import SiteData
     from fedcd.site.draft import draft
+    from fedcd.site.private.draft import private_draft
     from fedcd.site.sources import TableSource
 
     if out.exists() and not overwrite:
         raise InputError(f"{out} exists. Choose another --out, or pass --overwrite.")
     read = _open(file, study, None, None)
     plain = Study(file=read.study.file_options(read.name))
-    text = draft(SiteData(read.name, TableSource(read.table), read.policy, plain, {}))
+    write: Callable[[SiteData], str] = private_draft if _is_private(strategy) else draft
+    text = write(SiteData(read.name, TableSource(read.table), read.policy, plain, {}))
     if str(out) == "-":
         print(printable(text), end="")
         return

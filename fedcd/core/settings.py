@@ -12,6 +12,7 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from fedcd.core.errors import InputError
+from fedcd.core.privacy import DEFAULT_DELTA, LEAST_EPSILON, MOST_DELTA, MOST_EPSILON
 from fedcd.core.text import name_key, suggestion
 from fedcd.core.validation import problems
 
@@ -59,7 +60,7 @@ class LearningSettings(_Declared):
     """The settings that `learn` takes. A `Method` lists those of them that it has a use for."""
 
     strategy: str = _setting(
-        "fed-hc-aipw", "fed-hc-aipw, fed-hc-ipw, fed-hc-pw, fed-em, lim or fed-lim."
+        "fed-hc-aipw", "fed-hc-aipw, fed-hc-ipw, fed-hc-pw, fed-em, lim, fed-lim or fed-dp."
     )
     score: str = _setting(
         "", "For a hill climb, bic, aic, aicc, bicc or hqc. Each strategy has its own default."
@@ -68,7 +69,7 @@ class LearningSettings(_Declared):
     site_effects: str = _setting(
         "",
         "With on, any variable may have its own intercept at each site. By default it is off for "
-        "the hill climbs, and on for fed-em and fed-lim.",
+        "the hill climbs, and on for fed-em, fed-lim and fed-dp.",
     )
     seed: int = _setting(0, "Seeds the resamples, the folds and every other draw.", ge=0, lt=2**63)
     max_parents: int | None = _setting(None, "The most parents that a variable may have.", ge=0)
@@ -80,6 +81,15 @@ class LearningSettings(_Declared):
     lim_threshold: float = _setting(0.1, "Phase I of LiM drops smaller coefficients.", ge=0)
     lim_tolerance: float = _setting(1e-8, "How far from acyclic Phase I of LiM may stop.", gt=0)
     lim_phases: int = _setting(2, "With 1, LiM stops after Phase I.", ge=1, le=2)
+    epsilon: float | None = _setting(
+        None,
+        "The privacy loss that a run of fed-dp may have. Less gives more privacy, and more noise.",
+        ge=LEAST_EPSILON,
+        le=MOST_EPSILON,
+    )
+    delta: float = _setting(
+        DEFAULT_DELTA, "The slack in that guarantee. Keep it far below 1/rows.", gt=0, le=MOST_DELTA
+    )
     bootstrap: int = _setting(
         0, "The number of resamples behind each edge's strength.", ge=0, le=1_000
     )

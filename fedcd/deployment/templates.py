@@ -225,6 +225,15 @@ max_family = {default.max_family}
 #   "tables"  this site's own tables of counts, in clear
 release = ["scores", "masked"]
 
+# For differential privacy, put these in place of that line. Only fed-dp is then answered, until all
+# its runs together have spent the budget.
+# release = ["private"]
+# budget_epsilon = 3
+
+# Under fed-dp, how many other sites you trust to add their share of the noise and keep it secret.
+# With 0 this site adds all of it, which is safest and costs the most accuracy.
+trusted_peers = {default.trusted_peers}
+
 # A masked sum to which no other site can add counts as in clear. Where that is only possible, as
 # the others have many holes, "log" sends it and notes that in the audit log. "withhold" does not.
 lone_sums = "{default.lone_sums}"

@@ -11,14 +11,17 @@ from fedcd.core.native import cores
 from fedcd.core.settings import Settings
 from fedcd.core.study import Study
 from fedcd.engines.kernels import load_kernels
+from fedcd.methods.dp.plan import run_cost
 from fedcd.methods.registry import method
 from fedcd.protocol.base import Reply
 from fedcd.protocol.wire import Packet, decode, packet_size
 from fedcd.report.effect_result import EffectResult, effect_result
 from fedcd.report.result import Result, make_result
 from fedcd.rounds.plan import Plan, T
+from fedcd.rounds.resilience import Resilience
 from fedcd.rounds.session import Progress, Session
 from fedcd.site.gate import Site
+from fedcd.site.policy import LEAST_MASKED_SITES
 from fedcd.site.sources import Source
 
 
@@ -31,7 +34,11 @@ def run_local(
         record = run_plan(effect_plan(study, settings, cost), sites, cost, progress)
         return effect_result(record, "local")
     load_kernels(method(settings.strategy), progress)
-    outcome = run_plan(pipeline(study, settings, cost), sites, cost, progress)
+    plan = pipeline(study, settings, cost)
+    if rho := run_cost(settings):  # Only under masks can the sites share the noise.
+        masked = len(sites) >= LEAST_MASKED_SITES
+        plan = Resilience(study, masked, None, cost, progress, rho).wrap(plan)
+    outcome = run_plan(plan, sites, cost, progress)
     return make_result(outcome, cost, study, settings, "local")
 
 

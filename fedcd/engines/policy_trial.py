@@ -14,6 +14,7 @@ from fedcd.core.study import Study
 from fedcd.core.text import listing
 from fedcd.core.validation import load_toml
 from fedcd.engines.local import run_local, run_plan
+from fedcd.methods.dp.plan import run_cost
 from fedcd.report.result import Result, make_result
 from fedcd.rounds.resilience import Resilience
 from fedcd.rounds.session import Progress
@@ -51,8 +52,11 @@ def run_under_policy(
     """The result that a deployment gives if every site has this policy."""
     cost, masked = Cost(), len(sources) >= LEAST_MASKED_SITES
     sites = [Site(name, source, policy=policy) for name, source in sources.items()]
-    plan = Resilience(study, masked, None, cost, progress).wrap(pipeline(study, settings, cost))
+    resilience = Resilience(study, masked, None, cost, progress, run_cost(settings))
+    plan = resilience.wrap(pipeline(study, settings, cost))
     result = make_result(run_plan(plan, sites, cost, progress), cost, study, settings, "local")
+    if result.privacy:  # A second run would differ by its noise, whatever the policy.
+        return result
     progress("Learning again with no policy, to compare")
     free = run_local(sources, study, settings, lambda _line: None)
     assert isinstance(free, Result)

@@ -102,7 +102,9 @@ class RunConfig:
                 f"Secure aggregation needs {LEAST_MASKED_SITES} sites or more, and there are "
                 f'{sites}. Set masking = "off".'
             )
-        automatic = self.masking == "auto" and not simulated and sites >= LEAST_MASKED_SITES
+        # Simulated sites have nothing to hide, but only under masks can they share noise.
+        useful = not simulated or self.settings.epsilon is not None
+        automatic = self.masking == "auto" and useful and sites >= LEAST_MASKED_SITES
         return automatic or self.masking == "on"
 
 

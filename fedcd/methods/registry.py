@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
+from fedcd.core.errors import InputError
 from fedcd.core.settings import Settings, choose, flag_name
 from fedcd.core.study import Study
 from fedcd.core.text import listing
+from fedcd.methods.dp.plan import FED_DP, check_private
 from fedcd.methods.em.plan import FED_EM
 from fedcd.methods.hc.mixtures import MIXTURES
 from fedcd.methods.hc.plan import FED_HC_AIPW, FED_HC_IPW, FED_HC_PW
@@ -13,7 +15,7 @@ from fedcd.methods.lim.paper import LIM
 from fedcd.methods.method import Method
 
 STRATEGIES = {
-    each.name: each for each in (FED_HC_AIPW, FED_HC_IPW, FED_HC_PW, FED_EM, LIM, FED_LIM)
+    each.name: each for each in (FED_HC_AIPW, FED_HC_IPW, FED_HC_PW, FED_EM, LIM, FED_LIM, FED_DP)
 }
 
 
@@ -25,6 +27,13 @@ def resolve(settings: Settings, study: Study) -> Settings:
     """The settings with every name checked and every default filled in."""
     chosen = method(choose("strategy", settings.strategy, STRATEGIES))
     study.knowledge.check_cap(settings.max_parents)
+    if chosen is FED_DP or FED_DP.name in settings.grid_strategies.lower():
+        check_private(study, settings)
+    elif settings.epsilon is not None:  # To ignore it would leave a user believing in a guarantee.
+        raise InputError(
+            f"{chosen.name} adds no noise, so --epsilon would guarantee nothing. Use --strategy "
+            "fed-dp, or leave --epsilon out."
+        )
     names = {
         "strategy": chosen.name,
         "score": choose(f"{chosen.name} score", settings.score or chosen.scores[0], chosen.scores),

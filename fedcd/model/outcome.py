@@ -6,6 +6,7 @@ from typing import Any
 
 from fedcd.core.schema import Variable
 from fedcd.model.edge import Edge
+from fedcd.model.privacy import Privacy
 from fedcd.model.sections import (
     Bootstrap,
     ConditionalTable,
@@ -47,3 +48,4 @@ class Outcome:
     shifts: tuple[Shift, ...] | None = None
     bootstrap: Bootstrap | None = None
     validation: CrossValidation | None = None
+    privacy: Privacy | None = None

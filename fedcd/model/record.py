@@ -15,6 +15,7 @@ from fedcd.core.errors import InputError
 from fedcd.core.network import BayesNet
 from fedcd.core.study import Study, load_study
 from fedcd.model.edge import Edge
+from fedcd.model.privacy import Privacy
 from fedcd.model.sections import (
     Bins,
     Bootstrap,
@@ -80,6 +81,7 @@ class Record(Section):
     site_effects: tuple[str, ...] = ()
     hidden_causes: tuple[HiddenCause, ...] = ()
     sparsity: float | None = None
+    privacy: Privacy | None = None
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:

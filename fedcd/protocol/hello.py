@@ -3,6 +3,7 @@
 from pydantic import Field
 
 from fedcd.protocol.base import Answer, HexKey, Request, Voucher
+from fedcd.protocol.private import Spending
 
 
 class Greeting(Answer):
@@ -16,6 +17,9 @@ class Greeting(Answer):
 
 class Hello(Request):
     answer_type = Greeting
+
+    private: Spending | None = None
+    """In a private run the greeting does not depend on the site's file."""
 
     def summary(self) -> str:
         return "sites report in and exchange keys"

@@ -61,6 +61,8 @@ class Result:
     """The pairs that show signs of a hidden common cause, each with its probability."""
     sparsity: float | None = None
     """The probability that the pairs without an edge are truly independent."""
+    privacy: Mapping[str, Any] | None = None
+    """From fed-dp, the guarantee and the noisy release."""
 
     def __repr__(self) -> str:
         return f"<Result: {self.summary()}>"
@@ -170,5 +172,6 @@ def make_result(
         site_effects=outcome.graph.site_effects,
         hidden_causes=outcome.graph.hidden_causes,
         sparsity=outcome.graph.sparsity,
+        privacy=outcome.privacy,
     )
     return Result(**_plain_values(record))

@@ -44,6 +44,8 @@ class Checkpoint:
             "study": study.model_dump(mode="json", exclude_defaults=True),
             "settings": settings.model_dump(mode="json", exclude_defaults=True),
         }
+        self.run: str | None = None
+        """The name of the private run that this resumes."""
         self._lock: io.BufferedWriter | None = None
         if (folder / MANIFEST).exists():
             self._adopt(folder / MANIFEST)
@@ -60,6 +62,7 @@ class Checkpoint:
                 if stored[part].get(key) != self._manifest[part].get(key)
             ]
             self._manifest["sites"] = dict(stored["sites"])
+            self.run = stored.get("run")
         except InputError:
             raise
         except (OSError, ValueError, KeyError, TypeError, AttributeError):
@@ -87,6 +90,11 @@ class Checkpoint:
             lock(self._lock, wait=False)
         except BlockingIOError:
             raise InputError(f"Another run is still using {self.folder}. Let it end.") from None
+
+    def keep_run(self, name: str) -> None:
+        """Store a private run's name before its first draw, so that a resume draws none twice."""
+        self._manifest["run"] = name
+        write_atomically({self.folder / MANIFEST: json.dumps(self._manifest, indent=2).encode()})
 
     def close(self) -> None:
         if self._lock:

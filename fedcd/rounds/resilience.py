@@ -1,5 +1,6 @@
 """Wrap a plan for a deployment: secure aggregation, retries and checkpoints."""
 
+import secrets
 from collections.abc import Callable, Mapping
 from itertools import count
 
@@ -10,6 +11,7 @@ from fedcd.core.text import at_sites
 from fedcd.core.version import VERSION
 from fedcd.protocol.base import Masking, Request
 from fedcd.protocol.hello import Greeting, Hello
+from fedcd.protocol.private import PrivateRequest, Spending
 from fedcd.rounds.checkpoint import Checkpoint
 from fedcd.rounds.plan import Answers, Plan, T, relay
 
@@ -27,7 +29,11 @@ class Resilience:
         checkpoint: Checkpoint | None,
         cost: Cost,
         progress: Callable[[str], None],
+        rho: float | None = None,
     ) -> None:
+        """`rho` is the privacy cost of the whole plan, if it is a private one."""
+        run = (checkpoint and checkpoint.run) or secrets.token_hex(16)
+        self._spending = Spending(run=run, rho=rho) if rho else None
         self._study, self._masked, self._checkpoint = study, masked, checkpoint
         self._cost, self._progress = cost, progress
         self._greetings: Mapping[str, Greeting] = {}
@@ -62,7 +68,7 @@ class Resilience:
         while True:
             try:
                 if request is None or attempt > 1:
-                    answers = yield Hello(study=self._study)
+                    answers = yield Hello(study=self._study, private=self._spending)
                     self._meet(answers.by_site)
                 if request is not None:
                     answers = yield self._stamped(request)
@@ -86,8 +92,12 @@ class Resilience:
             )
         if self._checkpoint and not before:
             self._checkpoint.begin({site: each.fingerprint for site, each in greetings.items()})
+            if self._spending:
+                self._checkpoint.keep_run(self._spending.run)
 
     def _stamped(self, request: Request) -> Request:
+        if self._spending and isinstance(request, PrivateRequest):
+            request = request.model_copy(update={"run": self._spending.run})
         if not self._masked:
             return request
         masking = Masking(

@@ -4,7 +4,7 @@ import secrets
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from fedcd.core.errors import InputError
 from fedcd.core.file_options import FileOptions
@@ -35,6 +35,15 @@ class SiteConfig(BaseModel):
     """The file of pinned keys. Without this setting, the site takes the keys that it is sent."""
     file: FileOptions = FileOptions()
     policy: Policy = Policy()
+
+    @model_validator(mode="after")
+    def _check_trust(self) -> Self:
+        if self.policy.trusted_peers and self.peers is None:
+            raise ValueError(
+                "`trusted_peers` needs pinned keys, or the coordinator could make peers up. Set "
+                '`peers = "peers.toml"`.'
+            )
+        return self
 
     @classmethod
     def load(cls, path: Path) -> Self:

@@ -1,6 +1,6 @@
 """Draft a study file from one site's table."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 import tomli_w
@@ -31,11 +31,12 @@ def _array(texts: Iterable[str]) -> str:
     return f"[{', '.join(map(toml_string, texts))}]"
 
 
-def draft(data: SiteData) -> str:
-    return "\n".join(_lines(data))
+def draft(data: SiteData, measurement: Callable[[Cells], Iterator[str]] | None = None) -> str:
+    """`measurement` gives the lines that declare one, in place of the usual ones."""
+    return "\n".join(_lines(data, measurement or _measurement))
 
 
-def _lines(data: SiteData) -> Iterator[str]:
+def _lines(data: SiteData, measurement: Callable[[Cells], Iterator[str]]) -> Iterator[str]:
     variables = data.selection[0]
     withheld = {
         c.name: kind for key, c in variables.items() if (kind := data.profiles[key].withheld)
@@ -59,7 +60,7 @@ def _lines(data: SiteData) -> Iterator[str]:
         if cells.name not in withheld:
             holes = 1 - cells.observed / data.table.rows
             yield f"[variables.{toml_key(cells.name)}]  # {holes:.0%} missing"
-            yield from _measurement(cells) if is_measurement(data, cells) else _category(cells)
+            yield from measurement(cells) if is_measurement(data, cells) else _category(cells)
             yield ""
     yield _TIME_ORDER
     names = [cells.name for cells in variables.values() if cells.name not in withheld]

@@ -17,10 +17,12 @@ from fedcd.core.errors import (
     RoundFailed,
     is_out_of_memory,
 )
+from fedcd.core.native import Bytes2
 from fedcd.core.study import Study
 from fedcd.core.version import VERSION
 from fedcd.protocol.base import Answer, Holdings, Refusal, Reply, Request
 from fedcd.protocol.hello import Hello
+from fedcd.protocol.private import PrivateRequest
 from fedcd.protocol.together import Together
 from fedcd.protocol.wire import Packet, decode, encode, packet_digest, packet_size
 from fedcd.site.answers import ANSWERS
@@ -30,6 +32,9 @@ from fedcd.site.data import Memory, SiteData
 from fedcd.site.masking import Masks, new_key
 from fedcd.site.peers import Company, Peers
 from fedcd.site.policy import LEAST_MASKED_SITES, OPEN, Policy, refusal, releasable, study_digest
+from fedcd.site.private.ledger import LEDGER_FILE, Ledger
+from fedcd.site.private.release import PrivateRelease, trusted_peers
+from fedcd.site.private.rows import private_codes
 from fedcd.site.release import Disclosure, Part, Released, release
 from fedcd.site.sources import Source
 from fedcd.site.view import View
@@ -55,6 +60,9 @@ class Site:
         self._memory: Memory = {} if memory is None else memory
         self._file_may_change = memory is not None
         self._data: SiteData | None = None
+        ledger = Ledger(audit.path.with_name(LEDGER_FILE)) if audit else None
+        self._private = PrivateRelease(name, policy, ledger, self._memory)
+        self._codes: tuple[Study, Bytes2] | None = None
 
     def handle(self, packet: Packet) -> Packet:
         """The reply to a request. It never raises, as an exception's text may quote a cell."""
@@ -69,6 +77,8 @@ class Site:
         try:
             if self._audit:
                 entry = _entry(request, packet, reply, encoded, disclosure)
+                if budget := self._policy.budget_epsilon:
+                    entry["budget"] = {"epsilon": budget, "delta": self._policy.budget_delta}
                 self._audit.append({**entry, "peers_pinned": bool(self._peers.pinned)})
         except Exception:
             _LOG.exception("Site %s could not log an answer.", self.name)
@@ -88,6 +98,15 @@ class Site:
 
     def _answer(self, request: Request, packet: Packet) -> Released:
         self._check_approved(request.study)
+        planned = request.private if isinstance(request, Hello) else None
+        if "private" in self._policy.release and not (
+            planned or isinstance(request, PrivateRequest)
+        ):
+            raise refusal(
+                "release = ['private']",
+                "any exact answer",
+                ["use --strategy fed-dp with --epsilon"],
+            )
         if self._file_may_change:
             self._check_unchanged()
         masks = company = None
@@ -97,6 +116,13 @@ class Site:
             # A table by site is that site's table in clear.
             if len(masking.keys) < LEAST_MASKED_SITES or request.study.site_variable:
                 company = None
+        if isinstance(request, PrivateRequest):
+            codes = partial(self._private_codes, request.study)
+            return self._private.answer(request, codes, company, masks)
+        if planned:
+            self._private.check_affordable(planned)
+            greeting = Part(request, self._private_greeting(request.study), None)
+            return release(self.name, self._policy, [greeting], None)
         data, parts = self._open(request, company), []
         for part in request.parts() if isinstance(request, Together) else [request]:
             # So is a sum to which only one site is asked to add, or all but one.
@@ -145,11 +171,28 @@ class Site:
             min_rows=least,
             values={key: p.observed for key, p in sorted(usable.items()) if p.observed >= least},
         )
+        return self._greet(holdings, self._state())
+
+    def _private_greeting(self, study: Study) -> list[Block]:
+        """A file that cannot be used is refused now, before any site has spent anything."""
+        self._private_codes(study)
+        trusted = trusted_peers(self._policy)
+        holdings = Holdings(
+            study=study_digest(study), rows=0, min_rows=1, values={}, trusted_peers=trusted
+        )
+        return self._greet(holdings, self._policy.fingerprint())
+
+    def _private_codes(self, study: Study) -> Bytes2:
+        if self._codes is None or self._codes[0] != study:
+            self._codes = study, private_codes(self.name, self._source, self._policy, study)
+        return self._codes[1]
+
+    def _greet(self, holdings: Holdings, state: bytes) -> list[Block]:
         run_key = new_key(self._memory)
         return [
             Fact("version", VERSION),
             Fact("public_key", run_key),
-            Fact("fingerprint", hmac.digest(self._secret, self._state(), "sha256").hex()),
+            Fact("fingerprint", hmac.digest(self._secret, state, "sha256").hex()),
             SignedHoldings("voucher", holdings, partial(self._peers.vouch, self.name, run_key)),
         ]
 
@@ -161,6 +204,7 @@ class Site:
         if not np.array_equal(self._memory.setdefault("fingerprint", [state])[0], state):
             for slot in set(self._memory) - {"fingerprint"}:
                 del self._memory[slot]
+            self._codes = None
             raise InputError(
                 "Its data file or its policy changed during the run, so earlier answers no longer "
                 "hold. Start the run again."

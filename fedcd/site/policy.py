@@ -3,12 +3,13 @@
 import hashlib
 import json
 from collections.abc import Sequence
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from fedcd.core.errors import InputError
 from fedcd.core.limits import MAX_VARIABLES
+from fedcd.core.privacy import DEFAULT_DELTA, LEAST_EPSILON, MOST_DELTA, MOST_EPSILON
 from fedcd.core.study import Study
 from fedcd.core.text import name_key
 from fedcd.prepare.cells import CellError
@@ -33,20 +34,36 @@ class Policy(BaseModel):
     min_rows: int = Field(default=3, ge=1, strict=True)
     min_count: int = Field(default=3, ge=1, strict=True)
     max_family: int = Field(default=12, ge=1, strict=True)
-    release: tuple[Literal["scores", "masked", "tables"], ...] = ("scores", "masked")
+    release: tuple[Literal["scores", "masked", "tables", "private"], ...] = ("scores", "masked")
     unscreened: tuple[str, ...] = ()
     """The columns that may be used although they look like identifiers, dates or free text."""
     lone_sums: Literal["log", "withhold"] = "log"
     """What becomes of a masked statistic to which perhaps no other site adds."""
     studies: tuple[Digest, ...] | None = None
     """The digests of the studies that the site has approved. None approves any."""
+    budget_epsilon: float | None = Field(default=None, ge=LEAST_EPSILON, le=MOST_EPSILON)
+    """With `budget_delta`, the guarantee that all private runs together must stay within."""
+    budget_delta: float = Field(default=DEFAULT_DELTA, gt=0, le=MOST_DELTA)
+    trusted_peers: int = Field(default=0, ge=0, strict=True)
+    """How many other sites it trusts to add their share of the noise, and to keep it secret."""
+
+    @model_validator(mode="after")
+    def _check_budget(self) -> Self:
+        if "private" in self.release and set(self.release) != {"private"}:
+            raise ValueError(
+                'an exact answer would void the guarantee, so "private" stands alone in `release`.'
+            )
+        if ("private" in self.release) != (self.budget_epsilon is not None):
+            raise ValueError('`release = ["private"]` and `budget_epsilon` go together. Give both.')
+        return self
 
     def fingerprint(self) -> bytes:
         """Changes with any rule that shapes an answer. A checkpoint holds it, so a rule that was
         added since the first release counts only where it is set."""
         later = {name for name in type(self).model_fields if name not in _FIRST_RULES}
         unset = {name for name in later if getattr(self, name) == getattr(Policy(), name)}
-        return hashlib.sha256(self.model_dump_json(exclude={"studies", *unset}).encode()).digest()
+        rules = self.model_dump_json(exclude={"studies", "budget_epsilon", "budget_delta", *unset})
+        return hashlib.sha256(rules.encode()).digest()
 
     def allows(self, column: str) -> bool:
         return self.variables is None or name_key(column) in map(name_key, self.variables)

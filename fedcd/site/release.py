@@ -22,7 +22,7 @@ from fedcd.site.masking import Masks
 from fedcd.site.peers import Company
 from fedcd.site.policy import LEAST_MASKED_SITES, OPEN, Policy, refusal
 
-Form = Literal["description", "masked sums", "scores", "tables"]
+Form = Literal["description", "noisy sums", "masked sums", "scores", "tables"]
 """What the audit log calls an answer, from the least that one can show to the most."""
 
 Flags = NDArray[np.bool_]

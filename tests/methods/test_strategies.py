@@ -1,4 +1,4 @@
-"""What every strategy must do. A new one is picked up from the registry."""
+"""What every exact strategy must do. A new one is picked up from the registry."""
 
 import pytest
 from support import CLINIC_EDGES, clinics, learn, pairs, run_at, site_of
@@ -7,10 +7,11 @@ from fedcd.methods.registry import STRATEGIES, method
 from fedcd.site.policy import Policy
 from strategies import BY_NAME
 
-FEDERATED = [name for name in STRATEGIES if not method(name).local_only]
+EXACT = [name for name in STRATEGIES if name != "fed-dp"]
+FEDERATED = [name for name in EXACT if not method(name).local_only]
 
 
-@pytest.mark.parametrize("strategy", STRATEGIES)
+@pytest.mark.parametrize("strategy", EXACT)
 def test_it_honours_knowledge_whatever_the_order_of_sites_and_columns(strategy):
     knowledge = {
         "tiers": [["sex", "smoker"], ["stage"], ["outcome"]],

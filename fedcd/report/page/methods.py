@@ -51,6 +51,12 @@ def _learning(result: Record) -> list[str]:
         else "The federation was simulated on one machine, with each site's records kept apart.",
         f"Graphs were compared by {_SCORES.get(score, f'the score {score}')}.",
     ]
+    if privacy := result.privacy:
+        text.append(
+            "The sites added discrete Gaussian noise, calibrated by zero-concentrated differential "
+            f"privacy to ε = {privacy.epsilon:g} and δ = {privacy.delta:g} for adding or removing "
+            "one patient."
+        )
     if chosen.mixes:
         text.append(f"{_mixture(settings['mixture'])} (mixture {settings['mixture']}).")
     if _method(result).learns_missingness:
@@ -98,6 +104,8 @@ def _learning(result: Record) -> list[str]:
         counts = (
             "inverse-probability-weighted counts"
             if _method(result).learns_missingness
+            else "noisy counts, drawn towards what the correlations predict"
+            if result.privacy
             else "counts"
         )
         text.append(

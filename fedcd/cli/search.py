@@ -1,0 +1,33 @@
+"""`fedcd search`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import fedcd
+from fedcd.cli import options
+from fedcd.cli.running import say
+from fedcd.core.notes import printed
+
+
+def search(
+    result: Annotated[Path, Argument(help="The folder of a result of fed-dp.")],
+    out: options.Out,
+    study: Annotated[Path | None, Option(help="A study file with other knowledge.")] = None,
+    max_parents: Annotated[int | None, Option(help="The most parents of a variable.")] = None,
+    site_effects: Annotated[str | None, Option(help="on or off.")] = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Search a private release again, with no site's help and at no cost in privacy."""
+    found = fedcd.search(
+        result,
+        study=study,
+        max_parents=max_parents,
+        site_effects=site_effects,
+        out=out,
+        overwrite=overwrite,
+    )
+    for line in printed(found.notices):
+        say(line)
+    print(f"{found.summary()}\nSaved in {out}")

@@ -1,0 +1,127 @@
+"""Turn a noisy release into the additive model's second moments, and count what the noise cost."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fedcd.additive.moments import SecondMoments, positive_definite
+from fedcd.core.native import Floats, Floats2, Ints
+from fedcd.core.schema import Schema
+from fedcd.methods.dp.scores import normal_scores
+from fedcd.model.privacy import Release
+from fedcd.protocol.additive import Scale
+
+MOST_ROWS = 8_000
+"""Bins, and holes that are not corrected for, leave errors that no number of rows removes. So rows
+count for less than they would unbinned, and more of them bring no false edges."""
+UNBINNED_SHARE = 0.7
+"""Bins hide a part of a measurement, through which its causes and its effects still look linked.
+This share of that part is allowed for. All would be right if every effect were straight."""
+_MOST_HIDDEN = 0.25
+"""The part that bins hide is taken to be no larger, as coarser ones give too little to go by."""
+CLEARLY_HELD = 4.0
+"""In standard deviations of the noise. Fewer rows than this may be none at all."""
+_LEAST_VARIANCE = 0.25
+"""As a share of what the margins predict. Noise alone could make a variance negative."""
+
+
+@dataclass(frozen=True)
+class NoisyCovariances:
+    schema: Schema
+    release: Release
+
+    @cached_property
+    def shares(self) -> list[Floats]:
+        return [np.array(own) for own in self.release.shares]
+
+    @cached_property
+    def _raw_scores(self) -> list[Floats2]:
+        both = zip(self.release.scores, self.shares, strict=True)
+        return [np.reshape(own, (len(own), len(shares))) for own, shares in both]
+
+    @cached_property
+    def _weights(self) -> list[Floats]:
+        return [np.sqrt(s**2 @ p) for s, p in zip(self._raw_scores, self.shares, strict=True)]
+
+    @cached_property
+    def scores(self) -> list[Floats2]:
+        """Each with variance 1."""
+        return [s / w[:, None] for s, w in zip(self._raw_scores, self._weights, strict=True)]
+
+    @cached_property
+    def owners(self) -> Ints:
+        """The variable of each score."""
+        return np.repeat(np.arange(len(self.schema)), [len(own) for own in self.scores])
+
+    @cached_property
+    def pairs(self) -> Floats2:
+        pairs = np.array(self.release.pairs)
+        return np.asarray(pairs * (pairs > CLEARLY_HELD * self.release.count_noise))
+
+    @cached_property
+    def _held(self) -> Floats2:
+        return np.asarray(self.pairs[np.ix_(self.owners, self.owners)])
+
+    @cached_property
+    def _covariances(self) -> tuple[Floats2, Floats2, Floats2]:
+        """Within sites and between them, and the noise in the first. All are for variance 1."""
+        held, release = np.maximum(self._held, 1), self.release
+        within = np.array(release.within) / held * (self._held > 0)
+        between = np.array(release.between) / max(sum(release.sites.values()), 1) * (self._held > 0)
+        expected = np.concatenate(self._weights) ** 2
+        np.fill_diagonal(within, np.maximum(within.diagonal(), _LEAST_VARIANCE * expected))
+        np.fill_diagonal(between, np.maximum(between.diagonal(), -within.diagonal() / 10))
+        units = np.outer(*[np.sqrt((within + between).diagonal())] * 2)
+        return within / units, between / units, release.noise / held / units
+
+    @cached_property
+    def _errors(self) -> Floats2:
+        """The variance of each correlation, from sampling and from noise."""
+        return np.asarray(1 / np.maximum(self._held, 1) + self._covariances[2] ** 2)
+
+    @cached_property
+    def effective_rows(self) -> Floats2:
+        """For each pair, the rows without noise that would measure its best correlation as well."""
+        rows = np.zeros_like(self.pairs)
+        np.maximum.at(rows, np.ix_(self.owners, self.owners), 1 / self._errors)
+        return np.asarray(rows * (self.pairs > 0))
+
+    @cached_property
+    def correlations(self) -> Floats2:
+        """Of the scores over all sites."""
+        within, between, _ = self._covariances
+        return positive_definite(self._evened(within) + between)
+
+    def _evened(self, within: Floats2) -> Floats2:
+        """The model takes all correlations of a pair to be equally sure. So the noisier ones are
+        scaled down until chance makes them no larger than the best."""
+        rows = np.maximum(self.effective_rows[np.ix_(self.owners, self.owners)], 1e-9)
+        evened = within / np.sqrt(np.maximum(self._errors * rows, 1))
+        np.fill_diagonal(evened, within.diagonal())
+        return np.asarray(evened)
+
+    def second_moments(self, site_effects: bool) -> SecondMoments:
+        """Those of the levels' dummies, as far as the scores tell of them."""
+        within, between, _ = self._covariances
+        within = self._evened(within)
+        for v, variable in enumerate(self.schema):
+            if variable.cuts is not None:
+                trend = np.searchsorted(self.owners, v)
+                hidden = 1 - float(normal_scores(self.shares[v]) ** 2 @ self.shares[v])
+                within[trend, trend] *= 1 - UNBINNED_SHARE * min(hidden, _MOST_HIDDEN)
+        total = positive_definite(within + between)
+        within = positive_definite(within) if site_effects else total
+
+        dummies = np.repeat(np.arange(len(self.schema)), [len(own) - 1 for own in self.shares])
+        slopes = np.zeros((len(dummies), len(self.owners)))
+        for v, (scores, shares) in enumerate(zip(self.scores, self.shares, strict=True)):
+            slopes[np.ix_(dummies == v, self.owners == v)] = (scores * shares).T[1:]
+        return SecondMoments(
+            scales=tuple(Scale(levels=tuple(range(1, len(own)))) for own in self.shares),
+            means=np.concatenate([own[1:] for own in self.shares]),
+            within=slopes @ within @ slopes.T,
+            between=slopes @ (total - within) @ slopes.T,
+            pairs=self.effective_rows / (1 + self.effective_rows / MOST_ROWS),
+            sites=len(self.release.sites) if site_effects else 1,
+        )

@@ -1,0 +1,93 @@
+"""Search the release in a result of fed-dp again. No site takes part, so it costs no privacy."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from fedcd.core.cost import Cost
+from fedcd.core.declared import declared_schema
+from fedcd.core.errors import InputError
+from fedcd.core.settings import Settings
+from fedcd.core.study import Study, StudySource, load_study
+from fedcd.core.text import listing, name_key
+from fedcd.methods.dp.moments import NoisyCovariances
+from fedcd.methods.dp.search import outcome_of, search_release
+from fedcd.methods.registry import resolve
+from fedcd.report.folder import check_folder
+from fedcd.report.result import Result, make_result, record_of
+
+_OF_THE_SEARCH = {"randomised", "label"}
+"""The keys of a variable that had no say in what the sites counted."""
+
+
+def search(
+    result: Result | str | os.PathLike[str],
+    *,
+    study: StudySource = None,
+    max_parents: int | None = None,
+    site_effects: str | None = None,
+    out: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
+) -> Result:
+    """Learn a graph again from the noisy release that a result of fed-dp holds.
+
+    Args:
+        result: The result, or its folder.
+        study: A study whose knowledge replaces the earlier one's. It may hold nothing else.
+        max_parents: As for `learn`. By default it is as it was, like the next.
+        site_effects: "on" or "off".
+        out: A folder to save the new result in.
+        overwrite: Whether to replace an earlier result in that folder.
+
+    Raises:
+        InputError: The result holds no release, or the study changes what the sites counted.
+    """
+    record = record_of(result)
+    if record.privacy is None:
+        raise InputError("Only a result of fed-dp holds a release. Use `fedcd learn` for others.")
+    if out is not None:
+        check_folder(Path(out).expanduser(), overwrite)
+    known = record.declared if study is None else _with_knowledge(record.declared, study)
+    changed = {"max_parents": max_parents, "site_effects": site_effects}
+    values = {key: value for key, value in record.settings.items() if key in Settings.model_fields}
+    values |= {key: value for key, value in changed.items() if value is not None}
+    settings = resolve(Settings.checked(**values), known)
+
+    found = NoisyCovariances(declared_schema(known), record.privacy.release)
+    cost = Cost()
+    cost.start_learning()
+    try:
+        outcome = outcome_of(found, record.privacy, search_release(found, known, settings), known)
+    except (ValueError, IndexError):
+        raise InputError("The result's release is damaged. Use it as fedcd wrote it.") from None
+    cost.end_learning()
+    new = make_result(outcome, cost, known, settings, record.settings["engine"])
+    new = replace(new, settings={**record.settings, **new.settings})
+    if out is not None:
+        new.save(out, overwrite=overwrite)
+    return new
+
+
+def _with_knowledge(earlier: Study, source: StudySource) -> Study:
+    study = load_study(source)
+    variables, spelling = dict(earlier.variables), {name_key(n): n for n in earlier.variables}
+    strangers = [
+        n for n in (*study.variables, *study.knowledge.names()) if name_key(n) not in spelling
+    ]
+    if strangers:
+        raise InputError(
+            f"The release has no variable {listing(map(repr, dict.fromkeys(strangers)))}. It has "
+            f"{listing(map(repr, variables), 30)}."
+        )
+    for name, spec in study.variables.items():
+        before = variables[own := spelling[name_key(name)]]
+        if any(
+            getattr(spec, k) != getattr(before, k) for k in spec.model_fields_set - _OF_THE_SEARCH
+        ):
+            raise InputError(
+                f"The study declares {name!r} otherwise than the one that the sites counted by. "
+                "Only knowledge can change without a new run, so put that variable back."
+            )
+        variables[own] = before.model_copy(update=spec.model_dump(include=_OF_THE_SEARCH))
+    changed = earlier.model_copy(update={"variables": variables, "knowledge": study.knowledge})
+    return load_study(changed.model_dump(mode="json", exclude_defaults=True))

@@ -1,0 +1,1 @@
+"""How a site answers under differential privacy. docs/fed-dp.md states the guarantee."""

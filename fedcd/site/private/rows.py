@@ -1,0 +1,70 @@
+"""A site's rows as declared levels. Each patient's codes depend on that patient's cells alone."""
+
+import logging
+from dataclasses import replace
+
+import numpy as np
+
+from fedcd.core.declared import DRAFT, declared_schema
+from fedcd.core.errors import InputError
+from fedcd.core.file_options import FileOptions
+from fedcd.core.native import Bytes2
+from fedcd.core.schema import MISSING
+from fedcd.core.study import Study
+from fedcd.core.text import listing, name_key
+from fedcd.prepare.cells import select
+from fedcd.prepare.patients import one_row_each
+from fedcd.reading.table import Table
+from fedcd.site.data import SiteData
+from fedcd.site.policy import OPEN, Policy
+from fedcd.site.sources import Source, TableSource
+
+_LOG = logging.getLogger("fedcd.site")
+_UNUSABLE = (
+    "It cannot read its file under this study, or the file has columns that the study neither "
+    "declares nor excludes (`only_declared = true` leaves those out). Its own log says which."
+)
+
+
+def private_codes(site: str, source: Source, policy: Policy, study: Study) -> Bytes2:
+    """A row of codes for each declared variable. A value that fits no level is missing."""
+    try:
+        return _codes(site, source, policy, study)
+    except InputError as error:
+        if policy is OPEN:
+            raise
+        # The text can hold a row's number, a count, or a patient's values taken for names.
+        _LOG.error("Site %s cannot use its file: %s", site, error)
+        raise InputError(_UNUSABLE) from None
+
+
+def _codes(site: str, source: Source, policy: Policy, study: Study) -> Bytes2:
+    schema = declared_schema(study)
+    table = _one_row_a_patient(source.read(study.file_options(site)))
+    withheld = set()
+    if policy is not OPEN and "private" not in policy.release:
+        # Screening looks at all rows, so only a site that has not asked for privacy keeps it.
+        lenient = policy.model_copy(update={"min_rows": 1})
+        withheld = set(SiteData(site, TableSource(table), lenient, study, {}).withheld)
+    usable = (c for c in table.columns if policy.allows(c.name) and c.name not in withheld)
+    found, _ = select(replace(table, columns=tuple(usable)), study, table.rows, site)
+
+    declared = {name_key(variable.name) for variable in schema}
+    if others := [c.name for k, c in found.items() if k not in declared and not c.column.holds]:
+        raise InputError(
+            f"{table.origin}: the study does not declare {listing(map(repr, others))}. Give their "
+            f"levels or cut points, list them under `exclude`, or set `only_declared`. {DRAFT}"
+        )
+    codes = np.full((len(schema), table.rows), MISSING, np.uint8)
+    for place, variable in enumerate(schema):
+        if cells := found.get(name_key(variable.name)):
+            codes[place] = cells.encode(variable)
+    return codes
+
+
+def _one_row_a_patient(table: Table) -> Table:
+    """The guarantee is for a patient, so one who still has several rows counts by the first."""
+    if not any('`one_row = "all"`' in notice for notice in table.notices):
+        return table
+    named = next(column.name for column in table.columns if column.holds == "identifiers")
+    return one_row_each(table, FileOptions(one_row="first", patient_id=named))

@@ -1,0 +1,1 @@
+"""What fed-dp costs in accuracy, and what the exact strategies show of single patients."""
