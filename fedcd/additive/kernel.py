@@ -142,7 +142,7 @@ def _edge_price(a: Arrays, start: int, end: int, inputs: int, size: int, times: 
                 work[row, column] -= factor * work[last, column]
             for output in range(inputs, size):
                 work[row, output] -= factor * work[last, output]
-    across, down = end - start - 1, size - inputs - 1
+    across, down = max(end - start - 1, 0), max(size - inputs - 1, 0)  # A constant has no column.
     extra = straight = -parent_bends - child_bends - both_bend
     if across or down:
         extra = _log_sum(extra, -times * _price(a, across + down + across * down))

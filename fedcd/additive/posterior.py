@@ -47,8 +47,12 @@ TALLIED = 4
 """The tallies come from this many times as many moves."""
 CHAIN_TEMPERATURE = 4.0
 """A chain whose mean log posterior is this much below the best one's counts for 1/e of it."""
+MANY_VARIABLES = 100
+"""With more than this, half the chains make half the moves, so that the time stays in seconds."""
 
-_CLEAR_STATISTIC = 30.0
+_CANDIDATES, _CLEAR_STATISTIC = 12, 30.0
+"""Most moves pair a variable with this many others, above all where χ² beats chance by this."""
+_UNLIKELY = 0.002
 _GREEDY = 50.0
 _SLOTS = 2**18
 
@@ -72,11 +76,12 @@ class Posterior:
 
 
 def sample_posterior(
-    model: AdditiveModel, rules: Rules, leanings: Floats2 | None = None, chains: int = CHAINS
+    model: AdditiveModel, rules: Rules, leanings: Floats2 | None = None
 ) -> Posterior:
     """`leanings[parent, child]` adds log-odds to an arc, from evidence that moments do not hold."""
     sampler = Sampler(model, rules, leanings)
     # The chains of one thread share a cache of scores. What is in it changes no draw.
+    chains = CHAINS // sampler.haste
     threads = min(cores(), chains)
     with ThreadPoolExecutor(threads) as pool:
         shares = pool.map(sampler.run, [range(first, chains, threads) for first in range(threads)])
@@ -101,6 +106,7 @@ class Sampler:
     def __init__(self, model: AdditiveModel, rules: Rules, leanings: Floats2 | None = None) -> None:
         self.model, self.rules = model, rules
         self.size = size = len(model.widths)
+        self.haste = 2 if size > MANY_VARIABLES else 1
         self.required = np.zeros((size, size), np.int64)
         for parent, child in arcs(rules.required):
             self.required[parent, child] = 1
@@ -141,7 +147,10 @@ class Sampler:
         partial = precision**2 / np.outer(precision.diagonal(), precision.diagonal())
         squares = np.maximum(model.sum_by_pair(partial), model.sum_by_pair(model.within**2) / 4)
         excess = squares * model.rows / model.prices - np.outer(model.widths, model.widths)
-        weights = np.clip(excess / _CLEAR_STATISTIC, 0, 1) / 2 + 0.3 / self.size
+        excess = np.round(excess, 3) * self.known
+        among_best = excess >= np.sort(excess, axis=1)[:, -min(_CANDIDATES, self.size), None]
+        clear = np.clip(excess / _CLEAR_STATISTIC, 0, 1) * (among_best | among_best.T)
+        weights = clear / 2 + 0.3 / self.size
         return np.asarray(np.round(weights, 6) * self.known)
 
     def run(self, numbers: range) -> list["Chain"]:
@@ -236,7 +245,7 @@ class Chain:
             links = self.chances[0] + self.chances[0].T + self.chances[1] + self._links()
             weights = 0.3 * promise + np.sqrt(np.round(np.minimum(links, 1), 6))
         # Every pair that may be linked is visited, so that none is left without a tally.
-        visited = np.argwhere(np.triu(weights > 0.05))[:, [0, 1, 1]]
+        visited = np.argwhere(np.triu(links > _UNLIKELY))[:, [0, 1, 1]]
         trios = np.vstack((self._trios(weights, TALLIED * MOVES), *[visited] * TALLIED))
         self.mean = self._advance(self.rng.permutation(trios), 1.0)
         chances = self.chances
@@ -278,7 +287,7 @@ class Chain:
         size, running = self.sampler.size, np.cumsum(weights)
         if not running[-1]:
             return np.zeros((0, 3), np.int64)
-        first, second, kind = self.rng.random((3, moves * size))
+        first, second, kind = self.rng.random((3, moves * size // self.sampler.haste))
         one, other = np.divmod(np.searchsorted(running, first * running[-1], "right"), size)
         bounds = np.append(0, running[size - 1 :: size])
         third = (

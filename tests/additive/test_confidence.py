@@ -124,3 +124,11 @@ def test_no_arrow_runs_backward_in_the_stroke_trial_or_twice_in_sachs(real_data,
         result = learn(ist.sites, strategy=strategy)
         assert len(result.edges) > 20
         assert not arrows(result) & ist.backward
+
+
+def test_required_edges_may_pass_through_a_constant():
+    sites = {name: frame.assign(k=1) for name, frame in collider().items()}
+    result = learn(
+        sites, strategy="fed-em", study={"knowledge": {"required": [["b", "k"], ["k", "a"]]}}
+    )
+    assert {("b", "k"), ("k", "a"), ("c", "d")} <= arrows(result)
