@@ -41,6 +41,7 @@ def test_an_audit_log():
 
 def test_a_checkpoint(tmp_path, capsys):
     shutil.copytree(FIRST / "checkpoint", tmp_path, dirs_exist_ok=True)
+    stored = list(tmp_path.glob("*.npz"))
     sites = [site_of(name, f, policy=Policy(), secret=b"s") for name, f in clinics().items()]
     assert pairs(run_at(sites, masked=True, checkpoint=tmp_path)) == CLINIC_EDGES
-    assert capsys.readouterr().out.count("from the checkpoint") == len(list(tmp_path.glob("*.npz")))
+    assert capsys.readouterr().out.count("from the checkpoint") == len(stored)

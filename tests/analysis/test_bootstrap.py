@@ -86,7 +86,10 @@ def test_strengths_are_those_of_separate_runs_on_each_sites_resample():
 def test_twenty_replicates_share_their_rounds(heart_files, heart_study, tmp_path):
     one = learn(heart_files, study=heart_study)
     many = learn(heart_files, study=heart_study, bootstrap=20, out=tmp_path)
-    assert many.rounds <= 3 * one.rounds and many.total_rounds == many.rounds + 1
+    assert (
+        many.rounds <= 3 * one.rounds
+        and many.total_rounds - many.rounds == one.total_rounds - one.rounds
+    )
     assert [Edge(e.source, e.target, e.settled) for e in many.edges] == list(one.edges)
     rows = list(csv.DictReader((tmp_path / "edges.csv").read_text().splitlines()))
     assert [(float(r["strength"]), float(r["direction"])) for r in rows] == [

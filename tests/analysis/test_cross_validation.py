@@ -170,7 +170,7 @@ def test_single_sources_are_the_graphs_of_each_site_alone():
     assert [(e["site"], e["score"]) for e in entries] == list(product(frames, ["bic", "aic"]))
     for entry in entries:
         alone = fedcd.learn(frames[entry["site"]], score=entry["score"], progress=False)
-        assert entry["edges"] == alone.to_dict()["edges"]
+        assert tuple(map(fedcd.Edge.from_dict, entry["edges"])) == alone.edges
 
 
 def cells(**values):

@@ -6,6 +6,7 @@ import pytest
 from analysis_cases import clinic, clinics, labelled, noted
 
 import fedcd
+from fedcd.additive.moments import MOST_STEPS
 from fedcd.analysis import parameters
 
 TRUE = {"knowledge": {"required": [["a", "c"], ["b", "c"], ["c", "d"]]}}
@@ -67,10 +68,10 @@ def test_a_cause_with_holes_of_its_own_is_corrected_for():
     assert risk == pytest.approx(0.5, abs=0.03)
 
 
-def test_a_run_ends_with_one_more_round_and_counts_the_holes():
+def test_a_run_ends_with_a_few_more_rounds_and_counts_the_holes():
     frames = clinics()
     result = learn(frames)
-    assert result.total_rounds == result.rounds + 1
+    assert result.rounds < result.total_rounds <= result.rounds + 2 + MOST_STEPS
     assert result.missingness["sites"] == {s: f.isna().sum().to_dict() for s, f in frames.items()}
     assert result.missingness["overall"] == pd.concat(frames).isna().sum().to_dict()
 

@@ -15,7 +15,7 @@ from fedcd.core.schema import Variable
 from fedcd.core.settings import Settings
 from fedcd.core.study import Study, load_study
 from fedcd.engines.local import run_plan
-from fedcd.methods.em import plan as fed_em
+from fedcd.methods.em import tables
 from fedcd.protocol.batch import Batch
 from fedcd.reading import read_table
 from fedcd.rounds.checkpoint import Checkpoint
@@ -114,7 +114,7 @@ def test_prior_knowledge_and_the_cap_on_parents_hold_against_the_data(small):
 
 
 def test_it_says_when_its_own_cap_on_parents_is_reached(monkeypatch):
-    monkeypatch.setattr(fed_em, "MOST_PARENTS", 1)
+    monkeypatch.setattr(tables, "MOST_PARENTS", 1)
     assert any("Set max-parents" in notice for notice in learn(SMALL.frames(3)).notices)
 
 
@@ -126,7 +126,7 @@ def test_it_names_the_pairs_whose_table_is_too_large_to_try():
 
 def test_counts_that_no_rows_can_give_stop_the_run():
     schema = tuple(Variable(name=name, levels=("n", "y")) for name in "ab")
-    plan = fed_em.fed_em(Agreement(schema, {"x": 9}, (), {}, ()), Study(), SETTINGS)
+    plan = tables.search_tables(Agreement(schema, {"x": 9}, (), {}, ()), Study(), SETTINGS)
     with pytest.raises(ProtocolError, match="cannot give"):
         plan.send(Answers({}, np.full(next(plan).sums_size(), -1)))
 
@@ -225,6 +225,6 @@ def test_the_benchmark_prints_the_means_of_its_runs_and_resumes(tmp_path):
         assert f"| {key.learner} | {run.f1:.2f} |" in " ".join(first.stdout.split())
     federation = Federation("asia", 9, "MNAR", 0)
     direct = compare(pairs(learn(federation.frames())), federation.true_edges)
-    assert [run.f1 for key, run in runs.items() if key.learner == "fed-em"] == [direct.f1]
+    assert [run.f1 for key, run in runs.items() if key.learner == "fed-em-off"] == [direct.f1]
     assert CliRunner().invoke(command, [*arguments, "--ablation"]).stdout == first.stdout
     assert Experiment(tmp_path / "em-runs.csv", Key, Run).runs == runs
