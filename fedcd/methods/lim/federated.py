@@ -47,7 +47,7 @@ _EQUATION_ROUNDS = 5
 _SEARCH_ROUNDS = ROUNDS - _EQUATION_ROUNDS - 1
 """One round lies between the search and the equations, and checks the residuals."""
 _LEAST_REFINING_ROUNDS = 4
-_TOLERATED_MISFIT = 0.01
+_TOLERATED_MISFIT = 0.002
 """As a share of the likelihood that the edges gain."""
 _MOST_LEANING = 5.0
 """In log-odds. A wrong model can give any lead, so the noise alone never makes an arrow certain."""
