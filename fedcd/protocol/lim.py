@@ -34,9 +34,11 @@ class Margins(Request):
 
     variables: Schema
     complete_rows: bool = False
+    heaps: bool = False
+    """Whether a measurement's sums end with the site's rows if its values heap, and else 0."""
 
     def sums_size(self) -> int:
-        own = (DIGITS if v.continuous else len(v.levels) for v in self.variables)
+        own = (DIGITS + self.heaps if v.continuous else len(v.levels) for v in self.variables)
         return len(self.variables) ** 2 + sum(own)
 
     def summary(self) -> str:

@@ -36,6 +36,8 @@ _BORROWING_ROUNDS = 3
 _LEAST_EIGENVALUE = 0.01
 _CLEAR_DIFFERENCE = 4.0
 """Sites differ if their chi-squared statistic lies this many deviations above its mean."""
+_HEAPED_SITES = 0.1
+"""A measurement heaps if it does so at sites with this share of its rows."""
 _ROUNDING = 1e-15
 """A column that varies by less than this share of its mean is constant."""
 
@@ -50,6 +52,8 @@ class Design:
     """The rows that hold each pair of variables."""
     entropies: Mapping[int, float]
     """Of the categorical variables."""
+    heaped: int = 0
+    """The set of measurements whose values pile up, so that their shape is the recording's."""
     shared: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
     rounds: int = 1
     least_squares: bool = False
@@ -151,18 +155,22 @@ class Design:
 
 
 def agree_design(
-    agreement: Agreement, study: Study, settings: Settings, complete_rows: bool
+    agreement: Agreement, study: Study, settings: Settings, complete_rows: bool, heaps: bool = False
 ) -> Plan[Design]:
     schema = agreement.schema
-    sums = (yield Margins(study=study, variables=schema, complete_rows=complete_rows)).sums
+    request = Margins(study=study, variables=schema, complete_rows=complete_rows, heaps=heaps)
+    sums = (yield request).sums
     start = len(schema) ** 2
     pairs, codings = sums[:start].reshape(len(schema), -1), []
-    entropies = {}
+    entropies, heaped = {}, 0
     for place, variable in enumerate(schema):
         count = int(pairs[place, place])
         own = sums[start : start + (DIGITS if variable.continuous else len(variable.levels))]
         start += len(own)
         if variable.continuous:
+            if heaps:
+                heaped |= bool(sums[start] > _HEAPED_SITES * count) << place
+                start += 1
             mean, deviation = mean_and_deviation(own, count)
             varies = deviation > _ROUNDING * abs(mean)
             codings.append(Coding(mean=mean, deviation=deviation * varies))
@@ -170,7 +178,7 @@ def agree_design(
             codings.append(Coding(levels=tuple(np.flatnonzero(own).tolist())))
             shares = own[own > 0] / count
             entropies[place] = float(-shares @ np.log(shares))
-    design = Design(agreement, study, settings, tuple(codings), pairs, entropies)
+    design = Design(agreement, study, settings, tuple(codings), pairs, entropies, heaped)
     if (columns := design.layout.starts[-1]) > MAX_DESIGN_COLUMNS:
         raise InputError(
             f"The variables and their levels make {columns:,} columns, and the limit of "

@@ -82,7 +82,7 @@ def _explore(
     agreement: Agreement, study: Study, settings: Settings, adjusts: bool
 ) -> Plan[tuple[Design, Refiner]]:
     """Search on filled rows. The refiner that is returned goes on from there."""
-    design = yield from agree_design(agreement, study, settings, complete_rows=False)
+    design = yield from agree_design(agreement, study, settings, complete_rows=False, heaps=True)
     design.least_squares = True
     rules = design.rules(MAX_PARENTS if settings.max_parents is None else settings.max_parents)
     surrogate = yield from design.surrogate("filled", adjusts and not study.site_variable)
@@ -112,7 +112,7 @@ def _conclude(
         dag, settled, notices = _additive_graph(design, space, rival)
         shifted = rival.posterior.shifted
     else:
-        doubted = as_set(child for child, check in checks.items() if check.misfit)
+        doubted = design.heaped | as_set(child for child, check in checks.items() if check.misfit)
         dag, settled, shifted, bent = refiner.dag, refiner.settled(doubted), design.shifted, False
         notices = []
         if not refiner.finished:

@@ -153,7 +153,7 @@ class Refiner:
     def leads(self, doubted: int = 0) -> dict[Arc, float]:
         """The edges that the noise directs clearly, each with its lead in log-likelihood.
 
-        The variables in `doubted` have residuals that contradict their equations, and so give none.
+        The noise of a variable in `doubted` is not to be trusted, and directs none of its edges.
         """
         chances = _CHANCE_LEAD_OF_SHAPES if self.fits.surrogate.least_squares else _CHANCE_LEAD
         leads = {

@@ -77,6 +77,8 @@ def margins(view: View, request: Margins) -> list[Block]:
         basis = Basis(np.array([len(seen)]), 1, members=_members(schema, kept, [[place]]))
         if variable.continuous:
             answer.append(RegressionSums(basis, to_digits(seen), DIGITS))
+            if request.heaps:
+                answer.append(CountTable(basis, basis.rows * design.heaped(seen)))
         else:
             counts = np.bincount(seen.astype(np.int64), minlength=len(variable.levels))
             basis = replace(basis, smallest=functools.partial(smallest_counts, counts))

@@ -4,7 +4,7 @@ import numpy as np
 
 from fedcd.core.errors import InputError
 from fedcd.core.exact_moments import LARGEST_VALUE
-from fedcd.core.native import Floats2, Ints
+from fedcd.core.native import Floats, Floats2, Ints
 from fedcd.core.schema import MISSING, Schema
 from fedcd.protocol.lim import DesignRequest, EquationsRequest
 from fedcd.protocol.wire import Packet, from_fixed
@@ -14,6 +14,10 @@ from fedcd.site.view import View
 
 _LARGEST_SCORE = 1e5
 """No value lies this many standard deviations from the mean of the rows that it is one of."""
+_HEAP_RATIO, _HEAP_MARGIN = 2, 4
+"""A heap holds this many times the rows of the next value on either side, and this many more."""
+_HEAPED_SHARE = 0.02
+"""A smaller share of rows in heaps hardly changes the shape of a distribution."""
 
 
 def values(view: View, variables: Schema) -> Floats2:
@@ -43,6 +47,13 @@ def _read(data: SiteData, variables: Schema) -> Floats2:
 def complete(found: Floats2) -> Floats2:
     """The rows that have every variable."""
     return found[:, ~np.isnan(found).any(axis=0)]
+
+
+def heaped(seen: Floats) -> bool:
+    """Whether values pile up, as at a detection limit or at favoured round numbers."""
+    counts = np.pad(np.unique(seen, return_counts=True)[1], 1)
+    own, beside = counts[1:-1], np.maximum(counts[:-2], counts[2:])
+    return bool(own[own > _HEAP_RATIO * beside + _HEAP_MARGIN].sum() > _HEAPED_SHARE * len(seen))
 
 
 def _coded(found: Floats2, request: DesignRequest) -> Floats2:

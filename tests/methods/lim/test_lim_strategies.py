@@ -149,7 +149,7 @@ def test_directions_that_the_model_cannot_tell_are_unsettled(strategy):
         (lambda t: t.a + t.b, "collinear"),
         (lambda t: t.a > 5, "separated almost perfectly"),
         (lambda t: 1 - t.c, "separated almost perfectly"),
-        (lambda t: 0.1, "'d' is constant"),
+        (lambda t: 0.1, "constant: 'd'"),
     ],
 )
 def test_degenerate_columns_get_a_finite_fit_and_a_notice(strategy, column, words):
