@@ -13,7 +13,7 @@ from fedcd.core.native import Bytes2
 from fedcd.core.schema import MISSING
 from fedcd.core.settings import choose
 from fedcd.reading.table import Column, Table
-from simulations.masks import MECHANISMS, draw_causes, mask
+from simulations.masks import MECHANISMS, MUTUAL_RATES, draw_causes, mask
 from simulations.networks import Network, load_network
 
 if TYPE_CHECKING:
@@ -62,6 +62,10 @@ class Federation:
         rng = np.random.default_rng([self.seed, 1, site])
         drawn = round(self.network.parameters * self.ratio * rng.uniform(0.5, 1.5))
         complete = self.network.sample(self.rows or max(drawn, 1), rng)
+        if self.mechanism == "MUTUAL":  # All sites share the causes, so no bias averages out.
+            shared = np.random.default_rng([self.seed, 2])
+            causes = draw_causes(self.network.parents, self.mechanism, shared)
+            return mask(complete, causes, rng, MUTUAL_RATES)
         return mask(complete, draw_causes(self.network.parents, self.mechanism, rng), rng)
 
     def frames(self, sites: int = 5) -> "dict[str, pd.DataFrame]":

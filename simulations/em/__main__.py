@@ -40,7 +40,7 @@ def benchmark(
     out: Annotated[Path, Option(help="The folder of the runs. Finished ones are not repeated.")],
     learner: Annotated[list[str] | None, Option(help=f"Of {', '.join(LEARNERS)}.")] = None,
     ablation: Annotated[bool, Option("--ablation", help="Run fed-em less each part.")] = False,
-    missingness: Annotated[str, Option(help="MNAR, MAR, MCAR or none.")] = "MNAR",
+    missingness: Annotated[str, Option(help="MNAR, MAR, MCAR, MUTUAL or none.")] = "MNAR",
     network: Annotated[list[str] | None, Option(help="Unless given, the paper's four.")] = None,
     ratio: Annotated[list[float] | None, Option(help="Unless given, 0.5 and 2.")] = None,
     seeds: Annotated[int, Option(min=1, help="The number of seeds, from 0.")] = 10,

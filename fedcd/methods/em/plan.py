@@ -29,6 +29,8 @@ from fedcd.rounds.plan import Plan
 
 _LOST_TO_BINS = 0.05
 """About the least share of the likelihood's gain that tables lose by binning measurements."""
+_APPARENT_SHIFT = 0.003
+"""Each site's own holes can fake site effects that gain up to this share of what the edges do."""
 
 
 def fed_em(agreement: Agreement, study: Study, settings: Settings) -> Plan[Graph]:
@@ -60,7 +62,8 @@ def fed_em(agreement: Agreement, study: Study, settings: Settings) -> Plan[Graph
 
 def _suits(found: Findings, agreement: Agreement, study: Study, settings: Settings) -> Plan[bool]:
     """Whether site effects and unbinned measurements gain more than interactions would."""
-    links, additive = link_and_site_gains(found.model, found.posterior)
+    links, sites = link_and_site_gains(found.model, found.posterior)
+    additive = sites - _APPARENT_SHIFT * links
     if settings.score == SCORES[0] and any(map(measured, agreement.schema)):
         additive += 1 + _LOST_TO_BINS * links
     return additive > (yield from found.look_for_interactions(study))
