@@ -110,6 +110,7 @@ def test_a_stored_effect_opens():
     assert EffectResult.load(sample)["hazard_ratio"].estimate == pytest.approx(0.689, abs=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.ray
 def test_ray_gives_the_same(frame):
     found = [
