@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from simulations.clinic.learners import learn_masked
+from fedcd import learn
 
 SACHS_CONDITIONS = (853, 902, 911, 723, 810, 799, 848, 913, 707)
 """The rows of each experimental condition, which follow each other in the file."""
@@ -72,7 +72,7 @@ def _backward(tiers: list[list[str]]) -> set[tuple[str, str]]:
 
 def row(study: RealStudy, strategy: str) -> list[str]:
     """How many of the settled edges, and of the arrows, run backward of those that can be told."""
-    result = learn_masked(study.sites, strategy=strategy)
+    result = learn(study.sites, strategy=strategy, progress=False)
     cells = [study.name, strategy, str(len(result.edges)), f"{result.sparsity or 0:.2f}"]
     for chosen in ([e for e in result.edges if e.settled], [e for e in result.edges if e.directed]):
         wrong = sum((edge.source, edge.target) in study.backward for edge in chosen)

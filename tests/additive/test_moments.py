@@ -13,7 +13,7 @@ from fedcd.core.cost import Cost
 from fedcd.core.study import Study
 from fedcd.engines.local import run_plan
 from fedcd.site.additive.columns import Columns
-from fedcd.site.additive.expectation import expected_moments
+from fedcd.site.additive.expectation import Expectation
 
 
 def moments_of(frames, **options):
@@ -53,7 +53,9 @@ def test_the_expectation_step_is_that_of_the_textbook_row_by_row(seed):
     owners, root = np.array([0, 1, 1, 2, 3]), rng.normal(size=(5, 8))
     covariance, observed = root @ root.T / 8, rng.random((4, 300)) < 0.7
     values = ((rng.normal(size=(5, 300)) + 1) * observed[owners]).astype(np.float32)
-    means, products = expected_moments(Columns(values, observed, owners), np.zeros(5), covariance)
+    means, products = Expectation(Columns(values, observed, owners)).moments(
+        np.zeros(5), covariance
+    )
 
     covariance += np.diag(1e-3 * covariance.diagonal())
     expected, total = np.zeros((5, 5)), np.zeros(5)

@@ -11,7 +11,7 @@ from fedcd.protocol.additive import FamilyTables, Moments, Ranks, triangle
 from fedcd.protocol.regression import square
 from fedcd.protocol.wire import from_fixed, to_fixed
 from fedcd.site.additive.columns import Columns, numbers
-from fedcd.site.additive.expectation import expected_moments
+from fedcd.site.additive.expectation import Expectation
 from fedcd.site.answers.families import count_tables
 from fedcd.site.blocks import (
     NO_COUNT,
@@ -46,7 +46,8 @@ def moments(view: View, request: Moments) -> list[Block]:
     held = pairs.diagonal()[owners]
     if len(request.covariance) and columns.rows:
         covariance = from_fixed(request.covariance)[square(len(shared))]
-        means, within = expected_moments(columns, shared, covariance)
+        expectation = view.data.keep("expectation", key, lambda: Expectation(columns))
+        means, within = expectation.moments(shared, covariance)
     else:
         means = np.where(held > 0, columns.totals / np.maximum(held, 1), shared)
         within = columns.products_around(means)
