@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fedcd.additive.moments import SecondMoments, positive_definite
+from fedcd.additive.moments import SecondMoments
 from fedcd.core.native import Floats, Floats2, Ints
 from fedcd.core.schema import Schema
 from fedcd.methods.dp.scores import normal_scores
@@ -22,6 +22,12 @@ _MOST_HIDDEN = 0.25
 """The part that bins hide is taken to be no larger, as coarser ones give too little to go by."""
 CLEARLY_HELD = 4.0
 """In standard deviations of the noise. Fewer rows than this may be none at all."""
+NOISE_IN_FAMILIES = 2.0
+"""Given other variables, a correlation's sampling error stays the same, while its noise grows. So
+the search counts the noise's variance this many times."""
+LEAST_EIGENVALUE = 0.7
+"""As a share of the spread that noise gives to the eigenvalues of a correlation matrix."""
+_EIGENVALUE_FLOORS = 0.02, 0.5
 _LEAST_VARIANCE = 0.25
 """As a share of what the margins predict. Noise alone could make a variance negative."""
 
@@ -83,15 +89,27 @@ class NoisyCovariances:
     @cached_property
     def effective_rows(self) -> Floats2:
         """For each pair, the rows without noise that would measure its best correlation as well."""
+        return self._rows(self._errors)
+
+    def _rows(self, errors: Floats2) -> Floats2:
         rows = np.zeros_like(self.pairs)
-        np.maximum.at(rows, np.ix_(self.owners, self.owners), 1 / self._errors)
+        np.maximum.at(rows, np.ix_(self.owners, self.owners), 1 / errors)
         return np.asarray(rows * (self.pairs > 0))
 
     @cached_property
     def correlations(self) -> Floats2:
         """Of the scores over all sites."""
         within, between, _ = self._covariances
-        return positive_definite(self._evened(within) + between)
+        return self._repaired(self._evened(within) + between)
+
+    def _repaired(self, correlations: Floats2) -> Floats2:
+        """Noise can make some variables seem to predict another perfectly. So no eigenvalue is
+        left smaller than the noise could have made it."""
+        noise = self._covariances[2][self._held > 0]
+        spread = float(np.median(noise)) * len(correlations) ** 0.5 if len(noise) else 0
+        least = np.clip(LEAST_EIGENVALUE * spread, *_EIGENVALUE_FLOORS)
+        values, vectors = np.linalg.eigh(correlations)
+        return np.asarray(vectors * np.maximum(values, least) @ vectors.T)
 
     def _evened(self, within: Floats2) -> Floats2:
         """The model takes all correlations of a pair to be equally sure. So the noisier ones are
@@ -110,8 +128,9 @@ class NoisyCovariances:
                 trend = np.searchsorted(self.owners, v)
                 hidden = 1 - float(normal_scores(self.shares[v]) ** 2 @ self.shares[v])
                 within[trend, trend] *= 1 - UNBINNED_SHARE * min(hidden, _MOST_HIDDEN)
-        total = positive_definite(within + between)
-        within = positive_definite(within) if site_effects else total
+        total = self._repaired(within + between)
+        within = self._repaired(within) if site_effects else total
+        judged = self._rows(self._errors + (NOISE_IN_FAMILIES - 1) * self._covariances[2] ** 2)
 
         dummies = np.repeat(np.arange(len(self.schema)), [len(own) - 1 for own in self.shares])
         slopes = np.zeros((len(dummies), len(self.owners)))
@@ -122,6 +141,6 @@ class NoisyCovariances:
             means=np.concatenate([own[1:] for own in self.shares]),
             within=slopes @ within @ slopes.T,
             between=slopes @ (total - within) @ slopes.T,
-            pairs=self.effective_rows / (1 + self.effective_rows / MOST_ROWS),
+            pairs=judged / (1 + judged / MOST_ROWS),
             sites=len(self.release.sites) if site_effects else 1,
         )

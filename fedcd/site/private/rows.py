@@ -39,8 +39,24 @@ def private_codes(site: str, source: Source, policy: Policy, study: Study) -> By
 
 
 def _codes(site: str, source: Source, policy: Policy, study: Study) -> Bytes2:
-    schema = declared_schema(study)
-    table = _one_row_a_patient(source.read(study.file_options(site)))
+    options = study.file_options(site)
+    try:
+        table = source.read(options)
+    except InputError:
+        if options.decimal:
+            raise
+        # One cell such as 1,234 makes the reader ask for the decimal mark, and no cell may decide
+        # whether a site answers. So a cell whose level depends on the mark is missing.
+        tables = (source.read(options.model_copy(update={"decimal": mark})) for mark in ".,")
+        point, comma = (_encoded(site, each, policy, study) for each in tables)
+        either = np.minimum(point, comma)
+        either[(point != comma) & (np.maximum(point, comma) != MISSING)] = MISSING
+        return either
+    return _encoded(site, table, policy, study)
+
+
+def _encoded(site: str, table: Table, policy: Policy, study: Study) -> Bytes2:
+    schema, table = declared_schema(study), _one_row_a_patient(table)
     withheld = set()
     if policy is not OPEN and "private" not in policy.release:
         # Screening looks at all rows, so only a site that has not asked for privacy keeps it.

@@ -130,10 +130,6 @@ def test_it_is_accurate_on_the_clinic_protocol():
 
 
 def test_it_runs_on_the_heart_hospitals(heart_files, heart_study):
-    study = load_study(heart_study).model_dump(exclude_defaults=True)
-    for name, spec in study["variables"].items():
-        if "levels" not in spec and not isinstance(spec.get("bins"), tuple):
-            spec["bins"] = {"age": [47, 54, 60], "oldpeak": [0, 1.5]}.get(name, [120, 140, 220])
-    found = learn(heart_files, strategy="fed-dp", epsilon=10, study=study)
+    found = learn(heart_files, strategy="fed-dp", epsilon=10, study=heart_study)
     assert len(found.edges) >= 4
     assert found.site_effects
