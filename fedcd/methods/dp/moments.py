@@ -8,7 +8,7 @@ import numpy as np
 from fedcd.additive.moments import SecondMoments
 from fedcd.core.native import Floats, Floats2, Ints
 from fedcd.core.schema import Schema
-from fedcd.methods.dp.scores import normal_scores
+from fedcd.methods.dp.scores import has_trend, normal_scores
 from fedcd.model.privacy import Release
 from fedcd.protocol.additive import Scale
 
@@ -22,10 +22,10 @@ _MOST_HIDDEN = 0.25
 """The part that bins hide is taken to be no larger, as coarser ones give too little to go by."""
 CLEARLY_HELD = 4.0
 """In standard deviations of the noise. Fewer rows than this may be none at all."""
-NOISE_IN_FAMILIES = 2.0
+NOISE_IN_FAMILIES = 3.0
 """Given other variables, a correlation's sampling error stays the same, while its noise grows. So
 the search counts the noise's variance this many times."""
-LEAST_EIGENVALUE = 0.7
+LEAST_EIGENVALUE = 1.0
 """As a share of the spread that noise gives to the eigenvalues of a correlation matrix."""
 _EIGENVALUE_FLOORS = 0.02, 0.5
 _LEAST_VARIANCE = 0.25
@@ -120,7 +120,6 @@ class NoisyCovariances:
         return np.asarray(evened)
 
     def second_moments(self, site_effects: bool) -> SecondMoments:
-        """Those of the levels' dummies, as far as the scores tell of them."""
         within, between, _ = self._covariances
         within = self._evened(within)
         for v, variable in enumerate(self.schema):
@@ -132,15 +131,24 @@ class NoisyCovariances:
         within = self._repaired(within) if site_effects else total
         judged = self._rows(self._errors + (NOISE_IN_FAMILIES - 1) * self._covariances[2] ** 2)
 
-        dummies = np.repeat(np.arange(len(self.schema)), [len(own) - 1 for own in self.shares])
-        slopes = np.zeros((len(dummies), len(self.owners)))
-        for v, (scores, shares) in enumerate(zip(self.scores, self.shares, strict=True)):
-            slopes[np.ix_(dummies == v, self.owners == v)] = (scores * shares).T[1:]
+        scales, means, blocks = zip(*map(self._columns, range(len(self.schema))), strict=True)
+        columns = np.repeat(np.arange(len(scales)), [scale.width for scale in scales])
+        slopes = np.zeros((len(columns), len(self.owners)))
+        for v, block in enumerate(blocks):
+            slopes[np.ix_(columns == v, self.owners == v)] = block
         return SecondMoments(
-            scales=tuple(Scale(levels=tuple(range(1, len(own)))) for own in self.shares),
-            means=np.concatenate([own[1:] for own in self.shares]),
+            scales=scales,
+            means=np.concatenate(means),
             within=slopes @ within @ slopes.T,
             between=slopes @ (total - within) @ slopes.T,
             pairs=judged / (1 + judged / MOST_ROWS),
             sites=len(self.release.sites) if site_effects else 1,
         )
+
+    def _columns(self, v: int) -> tuple[Scale, Floats, Floats2]:
+        """A variable's columns in the model, their means, and their slopes on its scores."""
+        scores, shares = self.scores[v], self.shares[v]
+        if has_trend(self.schema[v]):  # The model takes it as a measurement, with its trend first.
+            scale = Scale(knots=(-1, 0, 1), scores=(-1, 0, 1))
+            return scale, np.zeros(scale.width), np.eye(scale.width, len(scores))
+        return Scale(levels=tuple(range(1, len(shares)))), shares[1:], (scores * shares).T[1:]

@@ -35,13 +35,18 @@ def choose_scores(schema: Schema, shares: Sequence[Floats]) -> list[Floats2]:
     return [_scores(variable, own, most) for variable, own in zip(schema, shares, strict=True)]
 
 
+def has_trend(variable: Variable) -> bool:
+    """Bins, and levels that are numbers. If those are mere codes, a trend and a bend still span
+    three of them, and most of four."""
+    numbers = variable.cuts is not None or None not in map(as_number, variable.levels)
+    return numbers and len(variable.levels) > 2
+
+
 def _scores(variable: Variable, shares: Floats, most: int) -> Floats2:
     if (size := len(shares)) == 1:
         return np.zeros((0, 1))
-    numbers = [as_number(level) for level in variable.levels]
-    # Numbers may be mere codes. A trend and a bend still span three levels, and most of four.
-    if variable.cuts is not None or (size > 2 and None not in numbers):
-        order = np.arange(size) if variable.cuts is not None else np.argsort(np.array(numbers))
+    if has_trend(variable):
+        order = np.argsort([as_number(level) or 0 for level in variable.levels], kind="stable")
         trend = normal_scores(shares[order])[np.argsort(order)]
         shapes, weights = np.array([trend, trend**2])[: size - 1], [1, BEND_WEIGHT][: size - 1]
     else:
