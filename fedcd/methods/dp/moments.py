@@ -22,9 +22,9 @@ _MOST_HIDDEN = 0.25
 """The part that bins hide is taken to be no larger, as coarser ones give too little to go by."""
 CLEARLY_HELD = 4.0
 """In standard deviations of the noise. Fewer rows than this may be none at all."""
-NOISE_IN_FAMILIES = 3.0
+NOISE_IN_FAMILIES = 4.0
 """Given other variables, a correlation's sampling error stays the same, while its noise grows. So
-the search counts the noise's variance this many times."""
+the search counts the noise's variance this many times. With less, noisy data gave wrong arrows."""
 LEAST_EIGENVALUE = 1.0
 """As a share of the spread that noise gives to the eigenvalues of a correlation matrix."""
 _EIGENVALUE_FLOORS = 0.02, 0.5

@@ -23,8 +23,8 @@ from fedcd.model.outcome import Graph, Outcome
 from fedcd.model.privacy import Privacy
 from fedcd.model.sections import Missingness
 
-_FEW_ROWS = 500
-"""With fewer effective rows than this, most links of a usual strength are missed."""
+_FEW_ROWS = 1_000
+"""With fewer effective rows than this, many links of a usual strength are missed."""
 
 
 def search_release(found: NoisyCovariances, study: Study, settings: Settings) -> Graph:
@@ -64,6 +64,13 @@ def outcome_of(found: NoisyCovariances, privacy: Privacy, graph: Graph, study: S
         )
     holes = sum(release.sites.values()) - np.diagonal(release.pairs)
     least = CLEARLY_HELD * release.count_noise
+    if graph.site_effects:
+        notices.append(
+            Routine(
+                "Noise, and holes that differ by site, can pass for a site effect. The graph "
+                "allows for them either way, but the list of site effects is likely too long."
+            )
+        )
     spelling = {name_key(name): name for name in names}
     return Outcome(
         schema=found.schema,
@@ -87,7 +94,7 @@ def _notices(found: NoisyCovariances, privacy: Privacy) -> Iterator[str]:
         f"as much as {privacy.effective_rows:,} would without."
     )
     if privacy.effective_rows < _FEW_ROWS:
-        yield f"{WARNING}{cost} Only strong links can show, so a missing link means little."
+        yield f"{WARNING}{cost} Weak links cannot show, so a missing link means little."
     else:
         yield cost
     held = zip(found.schema, found.pairs.diagonal(), strict=True)

@@ -1,0 +1,108 @@
+"""Count the patients who are alone in a cell of a pooled table that an exact run releases.
+
+`python -m simulations.privacy.alone FILE... --study STUDY`. The run has masks and the default
+policy. A cell counts only if its patient really has those values, and was not given them by EM.
+"""
+
+import argparse
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fedcd.analysis.parameters import Counts
+from fedcd.analysis.pipeline import pipeline
+from fedcd.core.cost import Cost
+from fedcd.core.native import Bytes2, Floats, Ints
+from fedcd.core.schema import MISSING, Schema, cardinalities
+from fedcd.core.settings import Settings
+from fedcd.core.study import Study, load_study
+from fedcd.engines.local import run_plan
+from fedcd.methods.registry import resolve
+from fedcd.protocol.analysis import FamilyCounts
+from fedcd.protocol.base import Request
+from fedcd.protocol.em import CompletedTables
+from fedcd.protocol.families import CountTables
+from fedcd.rounds.plan import Answers, Plan, relay
+from fedcd.rounds.resilience import Resilience
+from fedcd.site.data import SiteData
+from fedcd.site.gate import Site
+from fedcd.site.policy import Policy
+from fedcd.site.sources import FileSource, Source
+
+RUNS: dict[str, dict[str, str]] = {
+    "fed-hc-aipw": {},
+    "fed-hc-aipw, mixture GW": {"mixture": "GW"},
+    "fed-em": {"strategy": "fed-em"},
+    "fed-em, site effects off": {"strategy": "fed-em", "site_effects": "off"},
+    "fed-lim": {"strategy": "fed-lim"},
+}
+
+
+def lone_patients(
+    codes: Bytes2, levels: Ints, axes: Sequence[int], shown: Floats, also: Sequence[int] = ()
+) -> Ints:
+    """The patients who have a cell to themselves, among the cells in which `shown` is true."""
+    rows = np.flatnonzero((codes[[*axes, *also]] != MISSING).all(axis=0))
+    cells = np.ravel_multi_index(tuple(codes[np.ix_(axes, rows)]), levels[list(axes)].tolist())
+    return np.asarray(rows[(np.bincount(cells)[cells] == 1) & (shown.ravel()[cells] > 0)])
+
+
+def _in_answer(request: Request, sums: Ints, codes: Bytes2, levels: Ints) -> Iterator[Ints]:
+    """For each table in the answer, its lone patients."""
+    size = len(levels)
+    if isinstance(request, FamilyCounts):
+        for family, table in Counts.of(request, sums).tables.items():
+            yield lone_patients(codes, levels, family, table)
+    elif isinstance(request, CountTables | CompletedTables):
+        completed, batch = isinstance(request, CompletedTables), request.batch
+        tables = iter(np.split(sums[0 if completed else len(batch) :], np.cumsum(batch.cells)))
+        for group in batch:
+            for candidate in group.candidates:
+                table, columns = next(tables), (candidate, *group.parents[::-1], group.child)
+                axes = [column % size for column in columns if column < 2 * size]
+                shown = table == 1 if completed else table
+                yield lone_patients(codes, levels, axes, shown, group.also)
+
+
+def measure(sources: Mapping[str, Source], study: Study, **chosen: Any) -> tuple[int, int, int]:
+    """The tables that were released, the patients alone in a cell of one, and all patients."""
+    cost, found, pooled = Cost(), [], dict[Schema, Bytes2]()
+    data = [SiteData(name, source, Policy(), study, {}) for name, source in sources.items()]
+
+    def watch(request: Request) -> Plan[Answers]:
+        answers = yield request
+        ends = np.cumsum([part.sums_size() for part in request.parts()])
+        for part, sums in zip(request.parts(), np.split(answers.sums, ends), strict=False):
+            if isinstance(part, FamilyCounts | CountTables | CompletedTables):
+                if (schema := part.variables) not in pooled:
+                    pooled[schema] = np.hstack([own.codes(schema) for own in data])
+                found.extend(_in_answer(part, sums, pooled[schema], cardinalities(schema)))
+        return answers
+
+    plan = relay(pipeline(study, resolve(Settings(**chosen), study), cost), watch)
+    sites = [Site(name, source, policy=Policy()) for name, source in sources.items()]
+    run_plan(Resilience(study, True, None, cost, _quiet).wrap(plan), sites, cost, _quiet)
+    alone = {patient for table in found for patient in table.tolist()}
+    return len(found), len(alone), sum(own.table.rows for own in data)
+
+
+def _quiet(_line: str) -> None:
+    pass
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("files", type=Path, nargs="+")
+    parser.add_argument("--study", type=Path)
+    asked = parser.parse_args()
+    sources = {file.stem: FileSource(file) for file in asked.files}
+    print("| Run | Tables | Patients alone in a cell |")
+    for name, settings in RUNS.items():
+        tables, alone, patients = measure(sources, load_study(asked.study), **settings)
+        print(f"| {name} | {tables:,} | {alone:,} of {patients:,} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
