@@ -4,7 +4,7 @@ from support import site_of
 
 from fedcd.site.audit import AuditLog
 from fedcd.site.policy import Policy
-from fedcd.site.private.ledger import LEDGER_FILE, Ledger
+from fedcd.site.private.ledger import Ledger
 
 STUDY = {
     "variables": {
@@ -29,4 +29,4 @@ def hospital(folder, name, frame, policy):
 
 
 def spent(folder, name):
-    return Ledger(folder / name / LEDGER_FILE).spent()
+    return Ledger(folder / name / "audit.jsonl").spent()

@@ -37,20 +37,20 @@ def audit(log: Annotated[Path, Argument(help="A site's audit.jsonl.")]) -> None:
 
 
 def _balance(log: Path, entries: list[dict[str, Any]]) -> str:
-    """What the ledger beside the log has spent, of the budget that the latest entry had."""
+    """What is spent of the budget that the latest entry had."""
     from fedcd.site.policy import Policy
-    from fedcd.site.private.ledger import LEDGER_FILE, Balance, Ledger
+    from fedcd.site.private.ledger import Balance, Ledger
 
-    ledger, policy = log.with_name(LEDGER_FILE), Policy()
+    ledger, policy = Ledger(log), Policy()
     if budget := max(reversed(entries), key=lambda entry: entry["time"]).get("budget"):
         policy = Policy(
             release=("private",), budget_epsilon=budget["epsilon"], budget_delta=budget["delta"]
         )
-    if ledger.exists():
-        return Balance(Ledger(ledger).spent(), policy).in_words()
-    if any(entry["released"] == "noisy sums" for entry in entries):
-        return f"The privacy budget is unknown, as there is no {LEDGER_FILE} beside this log."
-    return Balance(0, policy).in_words() if budget else ""
+    spent = max(entry.get("spent_rho", 0) for entry in entries)
+    # A crash can leave the ledger ahead of the log.
+    if ledger.path.exists() and ledger.path.stat().st_size:
+        spent = max(spent, ledger.spent())
+    return Balance(spent, policy).in_words() if budget or spent else ""
 
 
 def _summary(run: str, entries: list[dict[str, Any]], installed: str) -> Iterator[str]:

@@ -17,6 +17,7 @@ Out = Annotated[Path, Option(help="The folder for the result.")]
 StudyFile = Annotated[Path | None, Option(help="A study file.")]
 Setting = Annotated[str | None, Option(help="As for `fedcd learn`.")]
 Seed = Annotated[int | None, Option(help="As for `fedcd learn`.")]
+Amount = Annotated[float | None, Option(help="As for `fedcd learn`.")]
 Overrides = Annotated[
     list[str] | None, Option(help="""Any other setting, such as 'max-parents=3 masking="off"'.""")
 ]
@@ -111,6 +112,8 @@ def submit(
     score: Setting = None,
     mixture: Setting = None,
     seed: Seed = None,
+    epsilon: Amount = None,
+    delta: Amount = None,
     run_config: Overrides = None,
     resume: Annotated[bool, Option("--resume", help="Go on from the last finished round.")] = False,
     overwrite: Overwrite = False,
@@ -127,6 +130,8 @@ def submit(
         score=score,
         mixture=mixture,
         seed=seed,
+        epsilon=epsilon,
+        delta=delta,
         **_given(effect),
     )
     try:
@@ -154,6 +159,8 @@ def rehearse(
     score: Setting = None,
     mixture: Setting = None,
     seed: Seed = None,
+    epsilon: Amount = None,
+    delta: Amount = None,
     run_config: Overrides = None,
     overwrite: Overwrite = False,
     **effect: Any,
@@ -173,6 +180,8 @@ def rehearse(
         score=score,
         mixture=mixture,
         seed=seed,
+        epsilon=epsilon,
+        delta=delta,
         **_given(effect),
     )
     config["overwrite"] = overwrite

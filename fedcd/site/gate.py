@@ -22,7 +22,7 @@ from fedcd.core.study import Study
 from fedcd.core.version import VERSION
 from fedcd.protocol.base import Answer, Holdings, Refusal, Reply, Request
 from fedcd.protocol.hello import Hello
-from fedcd.protocol.private import PrivateRequest
+from fedcd.protocol.private import NoisyAnswer, PrivateRequest
 from fedcd.protocol.together import Together
 from fedcd.protocol.wire import Packet, decode, encode, packet_digest, packet_size
 from fedcd.site.answers import ANSWERS
@@ -32,7 +32,7 @@ from fedcd.site.data import Memory, SiteData
 from fedcd.site.masking import Masks, new_key
 from fedcd.site.peers import Company, Peers
 from fedcd.site.policy import LEAST_MASKED_SITES, OPEN, Policy, refusal, releasable, study_digest
-from fedcd.site.private.ledger import LEDGER_FILE, Ledger
+from fedcd.site.private.ledger import Ledger
 from fedcd.site.private.release import PrivateRelease, trusted_peers
 from fedcd.site.private.rows import private_codes
 from fedcd.site.release import Disclosure, Part, Released, release
@@ -60,8 +60,8 @@ class Site:
         self._memory: Memory = {} if memory is None else memory
         self._file_may_change = memory is not None
         self._data: SiteData | None = None
-        ledger = Ledger(audit.path.with_name(LEDGER_FILE)) if audit else None
-        self._private = PrivateRelease(name, policy, ledger, self._memory)
+        self._ledger = Ledger(audit.path) if audit else None
+        self._private = PrivateRelease(name, policy, self._ledger, self._memory)
         self._codes: tuple[Study, Bytes2] | None = None
 
     def handle(self, packet: Packet) -> Packet:
@@ -79,6 +79,8 @@ class Site:
                 entry = _entry(request, packet, reply, encoded, disclosure)
                 if budget := self._policy.budget_epsilon:
                     entry["budget"] = {"epsilon": budget, "delta": self._policy.budget_delta}
+                if self._ledger and isinstance(reply, NoisyAnswer):
+                    entry["spent_rho"] = self._ledger.spent()
                 self._audit.append({**entry, "peers_pinned": bool(self._peers.pinned)})
         except Exception:
             _LOG.exception("Site %s could not log an answer.", self.name)

@@ -220,9 +220,17 @@ def test_a_damaged_ledger_stops_all_answers(tmp_path):
         run_at([site], **PRIVATE)
 
 
+def test_a_lost_ledger_does_not_renew_the_budget(tmp_path):
+    site = hospital(tmp_path, "a", clinic(0), private_policy())
+    reply(site, NoisyMargins(study=DECLARED, rho=0.18, run="1"))
+    (tmp_path / "a" / LEDGER_FILE).unlink()
+    for _ in range(2):
+        assert "is gone" in reply(site, NoisyMargins(study=DECLARED, rho=0.18, run="2")).reason
+
+
 def test_a_ledger_of_the_first_format_opens(tmp_path):
     shutil.copy(ROOT / "tests" / "formats" / "privacy-1" / LEDGER_FILE, tmp_path)
-    assert Ledger(tmp_path / LEDGER_FILE).spent() == 0.05
+    assert Ledger(tmp_path / "audit.jsonl").spent() == 0.05
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import pytest
 from flwr.app import Context, RecordDict
 from flwr.serverapp import ServerApp
 from flwr.supercore.task_identity import TaskIdentity
+from private_support import STUDY
 from support import CLINIC_EDGES, clinics, learn, pairs, write_csvs
 
 from fedcd import InputError, Result
@@ -54,6 +55,12 @@ def test_the_class_chooses_the_algorithm_and_gives_the_local_graph(grid, name):
     assert result.settings["strategy"] == name
     assert result.settings["masked"]
     assert result.edges == learn(clinics(), strategy=name).edges
+
+
+def test_fed_dp_runs_under_masks_with_shared_noise(grid):
+    result = BY_NAME["fed-dp"](sites=3, study=STUDY, epsilon=5).start(grid)
+    assert (result.settings["masked"], result.privacy["trusted_peers"]) == (True, 2)
+    assert {"stage", "outcome"} in map(set, pairs(result))
 
 
 def test_a_subclass_runs_in_a_server_app_of_the_users_own(grid, tmp_path):

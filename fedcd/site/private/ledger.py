@@ -16,6 +16,7 @@ import numpy as np
 
 from fedcd.core.errors import FedcdError
 from fedcd.core.privacy import epsilon_of, rho_of
+from fedcd.site.audit import read_log
 from fedcd.site.policy import Policy, refusal
 from fedcd.site.private.draws import Draw
 
@@ -59,7 +60,12 @@ class Balance:
 
 @dataclass(frozen=True)
 class Ledger:
-    path: Path
+    log: Path
+    """The site's audit log, beside which it lies."""
+
+    @property
+    def path(self) -> Path:
+        return self.log.with_name(LEDGER_FILE)
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
@@ -70,6 +76,7 @@ class Ledger:
                 book.execute("BEGIN IMMEDIATE")
                 (version,) = book.execute("PRAGMA user_version").fetchone()
                 if not version:
+                    self._check_first()
                     book.execute(_TABLES)
                     book.execute(f"PRAGMA user_version = {LEDGER_FORMAT}")
                 elif version != LEDGER_FORMAT:
@@ -80,6 +87,15 @@ class Ledger:
                 f"It cannot read or write its {self.path.name}, and releases nothing until it "
                 "can. Free some space, or restore that file from a backup."
             ) from None
+
+    def _check_first(self) -> None:
+        """A new ledger would forget what a lost one had spent."""
+        lines = read_log(self.log) if self.log.exists() else ()
+        if any(entry and entry["released"] == "noisy sums" for _, entry, _ in lines):
+            raise FedcdError(
+                f"Its {LEDGER_FILE} is gone, though its audit log shows private runs. It releases "
+                "nothing until that file is restored from a backup."
+            )
 
     def spent(self, but_for: str | None = None) -> float:
         """The total, without the draws of one run if that is named."""
