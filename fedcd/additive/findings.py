@@ -22,7 +22,7 @@ from fedcd.model.outcome import Graph
 from fedcd.model.sections import HiddenCause
 from fedcd.rounds.plan import Plan
 
-DENSE_DIRECTION, DENSE_HIDDEN = 0.5, 0.2
+DENSE_DIRECTION, DENSE_HIDDEN = 0.2, 0.2
 """Where the graph is not sparse, only this share of the data's lead for a direction is believed,
 and this share of the links is put down to hidden causes."""
 _SIGNS_OF_A_HIDDEN_CAUSE = 0.5

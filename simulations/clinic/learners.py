@@ -1,7 +1,9 @@
 """The learners that are compared on a clinic's data."""
 
+import io
 import time
 from collections.abc import Callable, Mapping
+from contextlib import redirect_stdout
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -85,7 +87,8 @@ def _causal_learn(algorithm: str, clinic: Clinic) -> Learned:
     if algorithm == "pc":
         graph = pc(values, alpha=0.01, show_progress=False).G
     elif algorithm == "fci":
-        graph = fci(values, alpha=0.01, show_progress=False)[0]
+        with redirect_stdout(io.StringIO()):  # It prints its edges, whatever it is told.
+            graph = fci(values, alpha=0.01, show_progress=False)[0]
     else:
         graph = boss(values, verbose=False)
     # `ends[a, b]` is the mark at a: -1 for a tail, 1 for a head and 2 for a circle.

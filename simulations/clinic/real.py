@@ -23,7 +23,7 @@ TIERS = {
     "survival/flchain": "age sex; kappa lambda creatinine mgus; death",
     "survival/nwtco": "age study; histol stage; instit; rel",
     "survival/gbsg": "age; meno; size grade nodes pgr er; hormon; status",
-    # The studies from here on had no part in the design of the confidences.
+    # The studies from here on had no part in the design of the test of sparsity.
     "MASS/birthwt": "age race; ptl ht smoke lwt; ui ftv; bwt",
     "MatchIt/lalonde": "age race; educ nodegree; married; re74; re75; treat; re78",
     "survival/mgus2": "age sex; hgb creat mspike; pstat; death",
