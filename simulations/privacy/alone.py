@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fedcd.analysis.parameters import Counts
 from fedcd.analysis.pipeline import pipeline
 from fedcd.core.cost import Cost
-from fedcd.core.native import Bytes2, Floats, Ints
+from fedcd.core.native import Bytes2, Ints
 from fedcd.core.schema import MISSING, Schema, cardinalities
 from fedcd.core.settings import Settings
 from fedcd.core.study import Study, load_study
@@ -41,11 +42,11 @@ RUNS: dict[str, dict[str, str]] = {
 
 
 def lone_patients(
-    codes: Bytes2, levels: Ints, axes: Sequence[int], shown: Floats, also: Sequence[int] = ()
+    codes: Bytes2, levels: Ints, axes: Sequence[int], shown: NDArray[Any], also: Sequence[int] = ()
 ) -> Ints:
     """The patients who have a cell to themselves, among the cells in which `shown` is true."""
     rows = np.flatnonzero((codes[[*axes, *also]] != MISSING).all(axis=0))
-    cells = np.ravel_multi_index(tuple(codes[np.ix_(axes, rows)]), levels[list(axes)].tolist())
+    cells = np.ravel_multi_index(tuple(codes[list(axes)][:, rows]), levels[list(axes)].tolist())
     return np.asarray(rows[(np.bincount(cells)[cells] == 1) & (shown.ravel()[cells] > 0)])
 
 
@@ -68,7 +69,7 @@ def _in_answer(request: Request, sums: Ints, codes: Bytes2, levels: Ints) -> Ite
 
 def measure(sources: Mapping[str, Source], study: Study, **chosen: Any) -> tuple[int, int, int]:
     """The tables that were released, the patients alone in a cell of one, and all patients."""
-    cost, found, pooled = Cost(), [], dict[Schema, Bytes2]()
+    cost, found, pooled = Cost(), list[Ints](), dict[Schema, Bytes2]()
     data = [SiteData(name, source, Policy(), study, {}) for name, source in sources.items()]
 
     def watch(request: Request) -> Plan[Answers]:

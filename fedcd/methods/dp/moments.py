@@ -62,7 +62,7 @@ class NoisyCovariances:
 
     @cached_property
     def pairs(self) -> Floats2:
-        pairs = np.array(self.release.pairs)
+        pairs = np.minimum(self.release.pairs, sum(self.release.sites.values()))
         return np.asarray(pairs * (pairs > CLEARLY_HELD * self.release.count_noise))
 
     @cached_property

@@ -17,7 +17,7 @@ from fedcd.core.privacy import epsilon_of, noise_scale, rho_of
 from fedcd.core.settings import Settings
 from fedcd.core.study import Study
 from fedcd.methods.discrete import discrete_rules
-from fedcd.methods.dp.moments import NoisyCovariances
+from fedcd.methods.dp.moments import CLEARLY_HELD, NoisyCovariances
 from fedcd.methods.dp.scores import choose_bound, choose_scores
 from fedcd.methods.dp.search import families, outcome_of, search_release
 from fedcd.methods.method import Method
@@ -104,17 +104,25 @@ def _survey(
     scores = choose_scores(request.variables, shares)
     per_bound = noise / math.sqrt(len(sizes)) * math.sqrt(MARGINS / PRODUCTS)
     bound = choose_bound(scores, shares, held, rows, per_bound)
-    pair_rows, variance = float(np.median(held) ** 2 / rows), (bound * per_bound) ** 2
+    pair_rows, variance = _typical(np.outer(held, held) / rows) or 1, (bound * per_bound) ** 2
     effective = pair_rows / (1 + variance / pair_rows)
-    if effective < min(LEAST_EFFECTIVE_ROWS, pair_rows / 2):
+    stopped = (
+        f"The run stopped after its first count, which spent {MARGINS:.0%} of its budget "
+        f"(epsilon {epsilon_of(request.rho, settings.delta):.2g})."
+    )
+    clear = CLEARLY_HELD * noise
+    if rows > 2 * clear and np.median(held) < clear:
         raise InputError(
-            f"The rows are too few for epsilon {settings.epsilon:g}. The sites hold about "
-            f"{rows:,.0f}, which with the noise would tell as much as {effective:.0f}, and a graph "
-            f"needs {LEAST_EFFECTIVE_ROWS}. The run stopped after its first count, which spent "
-            f"{MARGINS:.0%} of its budget (epsilon {epsilon_of(request.rho, settings.delta):.2f}). "
-            "Raise --epsilon, declare fewer variables, add sites, or let the sites share the noise "
-            "with `trusted_peers`. If the files have few holes, check that their values fit the "
-            "declared levels."
+            f"Of about {rows:,.0f} rows, hardly any have a value for most of the variables. "
+            f"{stopped} `fedcd check` at each site shows whether its file fits the declared names "
+            "and levels."
+        )
+    if rows < clear or effective < min(LEAST_EFFECTIVE_ROWS, pair_rows / 2):
+        raise InputError(
+            f"The rows are too few for epsilon {settings.epsilon:g}. The sites hold {rows:,.0f}, "
+            f"give or take {noise:,.0f}, and a graph needs rows that are worth "
+            f"{LEAST_EFFECTIVE_ROWS} with the noise. {stopped} Raise --epsilon, declare fewer "
+            "variables, add sites, or let the sites share the noise with `trusted_peers`."
         )
     return shares, NoisyMoments(
         study=study,

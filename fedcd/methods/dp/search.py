@@ -62,7 +62,7 @@ def outcome_of(found: NoisyCovariances, privacy: Privacy, graph: Graph, study: S
             f"The release has no table of {listing(predicted)} with these parents. Their "
             "probabilities come from its correlations, and are rough."
         )
-    holes = sum(release.sites.values()) - np.diagonal(release.pairs)
+    holes = sum(release.sites.values()) - np.maximum(np.diagonal(release.pairs), 0)
     least = CLEARLY_HELD * release.count_noise
     if graph.site_effects:
         notices.append(

@@ -22,6 +22,8 @@ _SITE_VARIANCE = 0.25
 noise than this is mostly drawn back to that of all sites."""
 _CLEARLY_HELD = 3.0
 """In standard deviations of the noise. With fewer values, a site may not hold a variable at all."""
+_NOISY_SHARES = -1, 2
+"""Noise can take a share beyond 0 or 1. To cut it off there would bias the sum over the sites."""
 
 
 class Draw(NamedTuple):
@@ -49,12 +51,12 @@ def _moments(codes: Bytes2, request: NoisyMoments, scale: float) -> Draw:
     centred, means, errors, shares = [], [], [], []
     for margin, listed in zip(margins, request.scores, strict=True):
         scores = np.reshape(listed, (len(listed), len(margin) - 1))
-        held = float(np.clip(rows - margin[-1], 0, rows))
-        mean, error = _mean(scores, margin[:-1], held, noise)
+        held = float(rows - margin[-1])
+        mean, error = _mean(scores, margin[:-1], min(held, rows), noise)
         centred.append(scores - mean[:, None])
         means.append(mean)
         errors.append(error)
-        shares.append(held / rows)
+        shares.append(np.clip(held / rows, *_NOISY_SHARES))
     products = with_noise(statistics.products(codes, centred, request.bound), scale)
 
     mean = np.concatenate(means)

@@ -89,6 +89,12 @@ def test_too_few_rows_stop_the_run_after_its_first_count():
         learn(clinics(rows=30), **PRIVATE | {"epsilon": 0.1})
 
 
+def test_a_study_that_fits_no_value_stops_the_run_there_too():
+    study = {"variables": {name: {"levels": ["a", "b"]} for name in STUDY["variables"]}}
+    with pytest.raises(InputError, match="hardly any have a value"):
+        learn(FRAMES, **PRIVATE | {"study": study})
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
