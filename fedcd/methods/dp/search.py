@@ -16,6 +16,7 @@ from fedcd.core.schema import Schema
 from fedcd.core.settings import Settings
 from fedcd.core.study import Study
 from fedcd.core.text import listing, name_key
+from fedcd.core.time_order import time_order_notices
 from fedcd.methods.discrete import discrete_rules
 from fedcd.methods.dp.moments import CLEARLY_HELD, NoisyCovariances
 from fedcd.methods.dp.tables import fitted_table
@@ -56,7 +57,8 @@ def outcome_of(found: NoisyCovariances, privacy: Privacy, graph: Graph, study: S
         tables[name] = fitted_table(found, family, noisy)
         predicted += [repr(name)] * (noisy is None)
 
-    notices = [*_notices(found, privacy), *graph.notices]
+    arcs = [(edge.source, edge.target) for edge in graph.edges]
+    notices = [*time_order_notices(names, arcs, study), *_notices(found, privacy), *graph.notices]
     if predicted:
         notices.append(
             f"The release has no table of {listing(predicted)} with these parents. Their "

@@ -81,7 +81,7 @@ def test_a_variable_that_no_site_holds_is_named_and_gets_no_edge():
     study = {"variables": {**STUDY["variables"], "grade": {"levels": ["a", "b", "c"]}}}
     found = learn(FRAMES, **PRIVATE | {"study": study})
     assert not any("grade" in pair for pair in pairs(found))
-    assert found.notices[0].startswith("Warning: 'grade': too few values")
+    assert any(note.startswith("Warning: 'grade': too few") for note in found.notices)
 
 
 def test_too_few_rows_stop_the_run_after_its_first_count():
