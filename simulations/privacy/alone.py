@@ -54,14 +54,15 @@ def _in_answer(request: Request, sums: Ints, codes: Bytes2, levels: Ints) -> Ite
     """For each table in the answer, its lone patients."""
     size = len(levels)
     if isinstance(request, FamilyCounts):
-        for family, table in Counts.of(request, sums).tables.items():
-            yield lone_patients(codes, levels, family, table)
+        for family, counts in Counts.of(request, sums).tables.items():
+            yield lone_patients(codes, levels, family, counts)
     elif isinstance(request, CountTables | CompletedTables):
         completed, batch = isinstance(request, CompletedTables), request.batch
         tables = iter(np.split(sums[0 if completed else len(batch) :], np.cumsum(batch.cells)))
         for group in batch:
             for candidate in group.candidates:
-                table, columns = next(tables), (candidate, *group.parents[::-1], group.child)
+                table: Ints = next(tables)
+                columns = (candidate, *group.parents[::-1], group.child)
                 axes = [column % size for column in columns if column < 2 * size]
                 shown = table == 1 if completed else table
                 yield lone_patients(codes, levels, axes, shown, group.also)
