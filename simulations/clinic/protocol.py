@@ -122,14 +122,14 @@ def _signal(values: Floats, kind: Kind, graph: np.random.Generator) -> Floats:
     x = _standard(values)
     shapes = (np.tanh(1.5 * x), (x > graph.uniform(-0.5, 0.8)) * 1.0, np.minimum(x**2, 6))
     bends, shape = graph.random() < 0.5, graph.integers(len(shapes))
-    return _standard(shapes[shape]) if kind == "measurement" and bends else x
+    return _standard(shapes[shape].astype(float)) if kind == "measurement" and bends else x
 
 
 def _loadings(logits: int, graph: np.random.Generator) -> Floats:
     """The sign of an effect, or how it is shared among the logits of a nominal child."""
     if logits == 1:
         return np.asarray(graph.choice([-1.0, 1.0], 1))
-    return _standard(graph.normal(size=logits)) / np.sqrt(2)
+    return _standard(graph.normal(size=logits)) / math.sqrt(2)
 
 
 def _draw(
