@@ -96,10 +96,10 @@ def _left(products: Floats2, output: int, inputs: list[int]) -> float:
 
 def bend_notices(design: Design, checks: Mapping[int, Check]) -> list[str]:
     names = design.agreement.names
-    bent = [f"{names[p]} -> {names[child]}" for child, own in checks.items() for p in own.bends]
+    bent = [f"{names[child]!r} on {names[p]!r}" for child, own in checks.items() for p in own.bends]
     text = (
-        f"These effects bend: {listing(bent)}. The equations give each as a straight line, so its "
-        "coefficient is only an average slope, and can be near 0 for a strong effect."
+        f"A straight line misses a bend in the regression of {listing(bent)}. Such a coefficient "
+        "is only an average slope, and can be near 0 for a strong effect."
     )
     return [text] if bent else []
 

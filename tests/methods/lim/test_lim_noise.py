@@ -105,5 +105,5 @@ def test_an_effect_in_the_shape_of_a_u_is_found_and_named():
     result = learn_masked(split(table, 3), strategy="fed-lim")
     assert {("w", "ill"), ("x", "ill")} <= set(pairs(result))
     assert noticed(result, "the graph comes from the additive model")
-    assert noticed(result, "These effects bend: w -> ill.")
+    assert noticed(result, "a bend in the regression of 'ill' on 'w'.")
     assert result.rounds <= 30
