@@ -46,6 +46,8 @@ _ADDITIVE_ROUNDS = 11
 _EQUATION_ROUNDS = 5
 _SEARCH_ROUNDS = ROUNDS - _EQUATION_ROUNDS - 1
 """One round lies between the search and the equations, and checks the residuals."""
+_FILLED_ROUNDS = 9
+"""Of the search on rows with drawn values. The rest are for observed values."""
 _LEAST_REFINING_ROUNDS = 4
 _TOLERATED_MISFIT = 0.002
 """As a share of the likelihood that the edges gain."""
@@ -91,8 +93,8 @@ def _explore(
 
     filled = Fits(surrogate, settings.score)
     explorer = Explorer(filled, Space(filled, rules), design.pairs, settings.seed, rules.required)
-    end = _ADDITIVE_ROUNDS if partial else _SEARCH_ROUNDS - _LEAST_REFINING_ROUNDS
-    yield from design.ask(explorer.run(end - design.rounds), "filled")
+    rounds = _FILLED_ROUNDS if partial else _SEARCH_ROUNDS - _LEAST_REFINING_ROUNDS - design.rounds
+    yield from design.ask(explorer.run(rounds), "filled")
     observed = Fits(surrogate, settings.score) if partial else filled
     return design, Refiner(explorer, observed, partial)
 
