@@ -120,7 +120,7 @@ def test_fed_em_learns_a_clinic_from_masked_sums_whatever_the_seed():
 def test_no_arrow_runs_backward_in_the_stroke_trial_or_twice_in_sachs(real_data, strategy):
     ist, sachs = real.with_sites(real_data)
     assert len(arrows(learn_masked(sachs.sites, strategy=strategy)) & sachs.backward) <= 2
-    if strategy != "fed-lim":  # Its search takes most of a minute on the trial.
+    if strategy != "fed-lim":  # Its search takes minutes on the trial.
         result = learn(ist.sites, strategy=strategy)
         assert len(result.edges) > 20
         assert not arrows(result) & ist.backward
