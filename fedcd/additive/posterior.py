@@ -11,7 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedcd.additive import kernel
-from fedcd.additive.kernel import (
+from fedcd.additive.model import AdditiveModel
+from fedcd.additive.moments import Unavailable
+from fedcd.additive.scores import (
     AS_PARENT,
     COUNT,
     FIRST,
@@ -22,8 +24,6 @@ from fedcd.additive.kernel import (
     SHIFTED,
     Arrays,
 )
-from fedcd.additive.model import AdditiveModel
-from fedcd.additive.moments import Unavailable
 from fedcd.core.graph import Arc, Dag, arcs, as_set, members
 from fedcd.core.knowledge import Rules
 from fedcd.core.native import Floats, Floats2, Ints2, cores

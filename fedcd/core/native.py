@@ -5,8 +5,9 @@ most of a second each time, and that cache is made of pickles. So a kernel is st
 object file, which llvmlite loads in milliseconds. Calls release the GIL.
 
 A kernel takes ints, floats and C-contiguous arrays annotated with the aliases below, and returns
-nothing. It may call the plain functions of its own module, but may neither allocate nor raise.
-Indices are not checked, so callers validate them.
+nothing. It may call the plain functions of its own module, and those that it imports from a module
+in the same folder. It may neither allocate nor raise. Indices are not checked, so callers validate
+them.
 """
 
 import contextlib
@@ -15,6 +16,7 @@ import hashlib
 import inspect
 import logging
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache, cached_property
@@ -81,21 +83,33 @@ def _constants(scope: Mapping[str, Any]) -> Iterator[bytes]:
             yield f"{name} {value!r}".encode()
 
 
+def _modules(function: Callable[..., None]) -> list[ModuleType]:
+    """A kernel's own module, and those beside it from which it imports functions."""
+    folder = function.__module__.rpartition(".")[0]
+    names = {each.__module__ for each in function.__globals__.values() if inspect.isfunction(each)}
+    beside = {name for name in names - {__name__} if name.rpartition(".")[0] == folder}
+    return [sys.modules[name] for name in sorted({function.__module__, *beside})]
+
+
 def _cache_key(function: Callable[..., None], hardware: str) -> str:
     """A digest of everything that the machine code of a kernel depends on."""
     import llvmlite
 
     here, numba = Path(__file__), find_spec("numba")
-    sources = [Path(inspect.getfile(function)), here, here.with_name("native_build.py")]
+    modules = _modules(function)
+    sources = [
+        *(Path(inspect.getfile(m)) for m in modules),
+        here,
+        here.with_name("native_build.py"),
+    ]
     # Asking numba for its version would import it, which is what the cache is there to avoid.
     sources.append(Path((numba and numba.origin) or "").with_name("_version.py"))
-    scope = function.__globals__
-    imported = [value for value in scope.values() if isinstance(value, ModuleType)]
-    scopes = [scope, *(vars(each) for each in imported if each.__name__.startswith("fedcd."))]
+    imported = [each for each in function.__globals__.values() if isinstance(each, ModuleType)]
+    modules += [each for each in imported if each.__name__.startswith("fedcd.")]
     parts = [
         f"{hardware} {llvmlite.__version__}".encode(),
         *(source.read_bytes() for source in sources),
-        *(constant for each in scopes for constant in _constants(each)),
+        *(constant for each in modules for constant in _constants(vars(each))),
     ]
     return hashlib.sha256(b"\n".join(parts)).hexdigest()[:24]
 
@@ -175,7 +189,9 @@ class Kernel(Generic[P]):
 
         from fedcd.core.native_build import build
 
-        code = build(self.function, self.parameters, machine, ENTRY, popcount)
+        code = build(
+            self.function, _modules(self.function), self.parameters, machine, ENTRY, popcount
+        )
         try:
             path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
             write_atomically({path: hashlib.sha256(code).digest() + code})

@@ -2,6 +2,7 @@
 
 import types
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -32,23 +33,27 @@ def _popcount(_context: Any, word: Any) -> Any:
     return numba.int64(word), lambda _c, builder, _s, args: builder.ctpop(args[0])
 
 
-def _jit_module(function: Callable[..., None], popcount: object) -> Any:
-    """Compile `function` against a copy of its module in which the helpers are compiled too."""
-    scope = dict(function.__globals__)
+def _jit_module(
+    function: Callable[..., None], modules: Sequence[types.ModuleType], popcount: object
+) -> Any:
+    """Compile `function` against copies of its modules in which the helpers are compiled too."""
+    scopes = {module.__name__: dict(vars(module)) for module in modules}
 
+    @cache
     def jit(plain: Callable[..., Any]) -> Any:
-        copy = types.FunctionType(plain.__code__, scope, plain.__name__)
+        copy = types.FunctionType(plain.__code__, scopes[plain.__module__], plain.__name__)
         jitted = numba.njit(**_OPTIONS)(copy)
         typed = jitted.get_call_template
         # Otherwise a helper is compiled again for each different constant that it is given.
         jitted.get_call_template = lambda given, named: typed(tuple(map(unliteral, given)), named)
         return jitted
 
-    for name, value in function.__globals__.items():
-        if value is popcount:
-            scope[name] = intrinsic(_popcount)
-        elif isinstance(value, types.FunctionType) and value.__module__ == function.__module__:
-            scope[name] = jit(value)
+    for scope in scopes.values():
+        for name, value in scope.items():
+            if value is popcount:
+                scope[name] = intrinsic(_popcount)
+            elif isinstance(value, types.FunctionType) and value.__module__ in scopes:
+                scope[name] = jit(value)
     return jit(function)
 
 
@@ -70,13 +75,14 @@ def _c_function(jitted: Any, parameters: Sequence[tuple[str, int]]) -> Any:
 
 def build(
     function: Callable[..., None],
+    modules: Sequence[types.ModuleType],
     parameters: Sequence[tuple[str, int]],
     machine: Any,
     entry: str,
     popcount: object,
 ) -> bytes:
     """Object code for `machine` that exports `function` under the name `entry`."""
-    compiled = _c_function(_jit_module(function, popcount), parameters)
+    compiled = _c_function(_jit_module(function, modules, popcount), parameters)
     module = llvm.parse_assembly(compiled.inspect_llvm())
     stubs = llvm.parse_assembly(_UNREACHED)
     stubs.triple, stubs.data_layout = module.triple, module.data_layout

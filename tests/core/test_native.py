@@ -70,3 +70,13 @@ def test_the_key_follows_the_versions_of_the_compilers(tmp_path, monkeypatch):
     monkeypatch.setattr(native, "find_spec", lambda _name: older)
     keys.add(native._cache_key(gains_kernel.function, "cpu"))
     assert len(keys) == 3
+
+
+def test_a_changed_helper_of_another_module_is_not_served_from_the_cache(tmp_path):
+    source = KERNEL.replace("import STEP", "import step").replace("+= STEP", "+= step()")
+    (tmp_path / "kernel.py").write_text(source)
+    environment = {**os.environ, "FEDCD_CACHE": str(tmp_path)}
+    for step in (1.0, 2.5):
+        (tmp_path / "constants.py").write_text(f"def step(): return {step}")
+        command = [sys.executable, "-B", tmp_path / "kernel.py"]
+        assert float(subprocess.check_output(command, env=environment)) == step

@@ -217,7 +217,14 @@ def test_one_run_outlasts_ctrl_c_a_killed_superlink_and_a_failing_node(
 ):
     flags = ("--strategy", "fed-em")
     marked = {**os.environ, "FEDCD_TEST_MARK": str(tmp_path)}
-    run = submit(stage, tmp_path, *flags, env=marked, start_new_session=True)
+    run = submit(
+        stage,
+        tmp_path,
+        *flags,
+        env=marked,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
     reach(run, 4)
     os.killpg(run.pid, signal.SIGINT)
     log, status = finish(run)

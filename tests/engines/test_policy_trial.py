@@ -32,7 +32,7 @@ def test_the_command_names_the_edges_that_a_policy_costs(policy, tmp_path):
     )
     assert done.returncode == 0
     assert "leaves out the variables 'outcome'" in done.stderr
-    assert "The policy removes stage -> outcome." in done.stderr
+    assert "The policy removes outcome -- stage." in done.stderr
 
 
 @pytest.mark.parametrize(("sites", "mixture"), [(3, "LS"), (2, "GW")])

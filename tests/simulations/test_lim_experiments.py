@@ -50,9 +50,12 @@ def test_an_experiment_resumes_and_draws_its_figure(tmp_path, monkeypatch):
         trials.run("sizes", ["laplace"], 1, tmp_path)
 
 
-@pytest.mark.parametrize(("method", "package"), [("pc", "causallearn"), ("lingam", "lingam")])
+@pytest.mark.parametrize(
+    ("method", "package"),
+    [("pc", "causallearn"), pytest.param("lingam", "lingam", marks=pytest.mark.slow)],
+)
 def test_the_baselines_name_edges_from_cause_to_effect(method, package):
-    pytest.importorskip(package)
+    pytest.importorskip(package)  # lingam needs an environment of its own, so CI leaves it out.
     table = chain(rows=3_000).drop(columns="c")
     table["z"] = np.random.default_rng(5).laplace(size=3_000)
     table["b"] += 2 * table.z

@@ -121,9 +121,11 @@ def test_a_site_whose_folds_are_too_small_is_named():
     ("policy", "masked", "released"),
     [(CLEAR, False, "tables"), (Policy(), True, "masked sums"), (Policy(), False, "scores")],
 )
-def test_the_audit_log_says_what_the_overview_released(policy, masked, released):
+def test_the_audit_log_says_what_the_overview_released(policy, masked, released, tmp_path):
     log = []
-    log_like = type("Log", (), {"append": staticmethod(log.append)})()
+    log_like = type(
+        "Log", (), {"append": staticmethod(log.append), "path": tmp_path / "audit.jsonl"}
+    )()
     run(clinics(2000), policy, masked, audit=log_like, mixture="GS")
     last = [entry for entry in log if entry["request"] == "Overview"][-1]
     assert last["released"] == released

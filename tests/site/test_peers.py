@@ -137,14 +137,17 @@ def table_of(child, candidate):
         ({"lone_sums": "withhold"}, (0, 2), 0, ("masked sums", 1, 0)),
     ],
 )
-def test_a_sum_from_one_site_is_withheld_or_called_what_it_is(policy, pair, rows, logged):
+def test_a_sum_from_one_site_is_withheld_or_called_what_it_is(policy, pair, rows, logged, tmp_path):
     """Only `whole` has both b and c. `holed` has a and c, but never in one row."""
     values = list(itertools.product("ny", repeat=3)) * 5
     frame, log = pd.DataFrame(values, columns=list("abc")), []
     holed = frame.assign(a=frame.a.mask(frame.index < 20), c=frame.c.mask(frame.index >= 20))
     sites = [
         site_of(
-            "whole", frame, policy=Policy(**policy), audit=type("Log", (), {"append": log.append})
+            "whole",
+            frame,
+            policy=Policy(**policy),
+            audit=type("Log", (), {"append": log.append, "path": tmp_path / "audit.jsonl"}),
         ),
         site_of("first", frame.drop(columns="c"), policy=Policy()),
         site_of("holed", holed.drop(columns="b"), policy=Policy()),
