@@ -131,9 +131,9 @@ class Findings:
         if any(doubted) and self.sparsity < ARROW_CONFIDENCE:
             notices.append(
                 "The data do not show that the pairs without an edge are truly independent (the "
-                f"probability is {self.sparsity:.0%}). Weak dependences everywhere are a sign of "
-                "causes that were not recorded, and directions read from such data often run "
-                "backward in time. So the data alone give few arrows here, or none."
+                f"probability is {self.sparsity:.0%}). There are too few such pairs to tell, or "
+                "causes that were not recorded link them all a little. Directions read from such "
+                "data often run backward in time, so the data alone give few arrows here, or none."
             )
         return replace(
             graph,
