@@ -4,6 +4,7 @@ Several chains each cool from an empty graph, and then run at the true temperatu
 not depend on the run's seed, so that no confidence does.
 """
 
+import functools
 import math
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -83,8 +84,9 @@ def sample_posterior(
     # The chains of one thread share a cache of scores. What is in it changes no draw.
     chains = CHAINS // sampler.haste
     threads = min(cores(), chains)
+    run = functools.partial(sampler.run, sampler.promise())
     with ThreadPoolExecutor(threads) as pool:
-        shares = pool.map(sampler.run, [range(first, chains, threads) for first in range(threads)])
+        shares = pool.map(run, [range(first, chains, threads) for first in range(threads)])
     done = sorted((chain for share in shares for chain in share), key=lambda chain: chain.number)
     means = np.array([chain.mean for chain in done])
     weights = np.exp((means - means.max()) / CHAIN_TEMPERATURE)
@@ -153,8 +155,8 @@ class Sampler:
         weights = clear / 2 + 0.3 / self.size
         return np.asarray(np.round(weights, 6) * self.known)
 
-    def run(self, numbers: range) -> list["Chain"]:
-        arrays, promise = self.arrays(), self.promise()
+    def run(self, promise: Floats2, numbers: range) -> list["Chain"]:
+        arrays = self.arrays()
         return [Chain(self, arrays, number).run(promise) for number in numbers]
 
     def arrays(self) -> Arrays:

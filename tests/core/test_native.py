@@ -39,12 +39,12 @@ def test_arrays_of_the_wrong_kind_never_reach_machine_code():
 
 KERNEL = """
 import numpy as np
-from constants import STEP
+from constants import {name}
 from fedcd.core.native import Floats, Kernel
 
 @Kernel
 def add(out: Floats) -> None:
-    out[0] += STEP
+    out[0] += {use}
 
 out = np.zeros(1)
 add(out)
@@ -52,11 +52,15 @@ print(out[0])
 """
 
 
-def test_a_changed_constant_of_another_module_is_not_served_from_the_cache(tmp_path):
-    (tmp_path / "kernel.py").write_text(KERNEL)
+@pytest.mark.parametrize(
+    ("name", "use", "definition"),
+    [("STEP", "STEP", "STEP = {}"), ("step", "step()", "def step(): return {}")],
+)
+def test_a_change_in_another_module_is_not_served_from_the_cache(tmp_path, name, use, definition):
+    (tmp_path / "kernel.py").write_text(KERNEL.format(name=name, use=use))
     environment = {**os.environ, "FEDCD_CACHE": str(tmp_path)}
     for step in (1.0, 2.5):
-        (tmp_path / "constants.py").write_text(f"STEP = {step}")
+        (tmp_path / "constants.py").write_text(definition.format(step))
         command = [sys.executable, "-B", tmp_path / "kernel.py"]
         assert float(subprocess.check_output(command, env=environment)) == step
 
@@ -70,13 +74,3 @@ def test_the_key_follows_the_versions_of_the_compilers(tmp_path, monkeypatch):
     monkeypatch.setattr(native, "find_spec", lambda _name: older)
     keys.add(native._cache_key(gains_kernel.function, "cpu"))
     assert len(keys) == 3
-
-
-def test_a_changed_helper_of_another_module_is_not_served_from_the_cache(tmp_path):
-    source = KERNEL.replace("import STEP", "import step").replace("+= STEP", "+= step()")
-    (tmp_path / "kernel.py").write_text(source)
-    environment = {**os.environ, "FEDCD_CACHE": str(tmp_path)}
-    for step in (1.0, 2.5):
-        (tmp_path / "constants.py").write_text(f"def step(): return {step}")
-        command = [sys.executable, "-B", tmp_path / "kernel.py"]
-        assert float(subprocess.check_output(command, env=environment)) == step
