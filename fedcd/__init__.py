@@ -6,7 +6,7 @@ The names in `__all__` are the public interface. Every submodule is internal.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from fedcd.core.version import VERSION as __version__
+from fedcd.study.version import VERSION as __version__
 
 if TYPE_CHECKING:
     from fedcd.api import (

@@ -11,26 +11,26 @@ from functools import partial, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeAlias, TypeVar
 
-from fedcd.analysis.effects.question import adjustment, narrowed
-from fedcd.analysis.grid import first_of_grid, grid
-from fedcd.core.errors import FedcdError, InputError
-from fedcd.core.notes import printed
-from fedcd.core.progress import never_silent
-from fedcd.core.settings import LearningSettings, Settings, choose
-from fedcd.core.study import Study, StudySource, load_study
-from fedcd.core.text import name_key, printable, tidy
-from fedcd.engines.local import run_local
-from fedcd.engines.policy_trial import load_policy, run_under_policy
-from fedcd.methods.registry import resolve
+from fedcd.data.reading import read_table
+from fedcd.data.splitting import split
+from fedcd.deployment.engines.local import run_local
+from fedcd.deployment.engines.policy_trial import load_policy, run_under_policy
+from fedcd.deployment.progress import never_silent
+from fedcd.discovery.registry import resolve
+from fedcd.discovery.validation.grid import first_of_grid, grid
+from fedcd.estimation.question import adjustment, narrowed
 from fedcd.model.edge import Edge
-from fedcd.prepare.splitting import split
-from fedcd.reading import read_table
 from fedcd.report.effect_result import EffectResult
 from fedcd.report.folder import check_folder
 from fedcd.report.questions import predict, query
 from fedcd.report.result import Result, record_of
 from fedcd.report.search_again import search
 from fedcd.site.sources import FileSource, Source, TableSource
+from fedcd.study.errors import FedcdError, InputError
+from fedcd.study.notices import printed
+from fedcd.study.settings import LearningSettings, Settings, choose
+from fedcd.study.study_file import Study, StudySource, load_study
+from fedcd.study.text import name_key, printable, tidy
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -56,7 +56,9 @@ R = TypeVar("R", Result, EffectResult)
 
 
 def _run_ray(*arguments: Any) -> Result | EffectResult:
-    from fedcd.engines.ray import run_ray  # Importing Flower takes longer than most local runs.
+    from fedcd.deployment.engines.ray import (
+        run_ray,  # Importing Flower takes longer than most local runs.
+    )
 
     return run_ray(*arguments)
 

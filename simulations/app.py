@@ -7,7 +7,7 @@ and the server then scores the learned graph against that network.
 from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
-from fedcd.client_app import make_client_app
+from fedcd.deployment.client_app import make_client_app
 from fedcd.site.sources import Source
 from simulations.federation import Federation, SyntheticSource, site_name
 
@@ -24,7 +24,7 @@ server_app = ServerApp()
 @server_app.main()
 def main(grid: Grid, context: Context) -> None:
     # Imported here, as every client loads this module too.
-    from fedcd.engines.run_log import RESULT, announce
+    from fedcd.deployment.engines.run_log import RESULT, announce
     from fedcd.report.result import Result
     from simulations.metrics import compare
     from strategies.server_app import serve

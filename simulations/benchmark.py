@@ -23,8 +23,8 @@ from typer import Argument, Option
 
 from fedcd import FedcdError, Result
 from fedcd.cli.running import make_app, run, say
-from fedcd.core.native import CACHE_VARIABLE
-from fedcd.core.settings import choose
+from fedcd.study.settings import choose
+from fedcd.sums.compiler.kernel import CACHE_VARIABLE
 from simulations.bnlearn import find_rscript, time_bnlearn
 from simulations.federation import Federation
 from simulations.metrics import compare

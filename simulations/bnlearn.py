@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fedcd.core.errors import FedcdError
+from fedcd.study.errors import FedcdError
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -7,13 +7,18 @@ from typing import Annotated, Any
 from typer import Option
 
 from fedcd.cli.running import make_app, run, say
-from fedcd.core.errors import InputError
-from fedcd.core.settings import choose
-from fedcd.core.validation import read_toml
-from fedcd.engines.environment import private_home
-from fedcd.engines.flower import federation_options, parse_overrides, simulation_link, write_app
-from fedcd.engines.run_config import DEFAULTS, RunConfig
-from fedcd.engines.run_log import show
+from fedcd.deployment.engines.environment import private_home
+from fedcd.deployment.engines.flower import (
+    federation_options,
+    parse_overrides,
+    simulation_link,
+    write_app,
+)
+from fedcd.deployment.engines.run_config import DEFAULTS, RunConfig
+from fedcd.deployment.engines.run_log import show
+from fedcd.study.errors import InputError
+from fedcd.study.settings import choose
+from fedcd.study.toml_files import read_toml
 from simulations.federation import RUN_CONFIG, Federation
 
 SERVER_APP, CLIENT_APP = "simulations.app:server_app", "simulations.app:client_app"

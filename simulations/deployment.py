@@ -19,10 +19,10 @@ from typer import Argument, Option
 
 import fedcd
 from fedcd.cli.running import make_app, run
-from fedcd.core.errors import InputError
 from fedcd.deployment.coordinator import submit
+from fedcd.deployment.engines.run_log import PROGRESS
 from fedcd.deployment.rehearsal import rehearsal
-from fedcd.engines.run_log import PROGRESS
+from fedcd.study.errors import InputError
 from simulations.experiment import Experiment, as_markdown
 
 HOSPITALS = ("cleveland", "hungarian", "switzerland", "va")

@@ -11,10 +11,10 @@ from typing import Generic, NamedTuple, TypeVar
 from pydantic import TypeAdapter
 
 from fedcd.cli.running import say
-from fedcd.core.errors import FedcdError, InputError
-from fedcd.core.files import write_atomically
-from fedcd.core.text import counted
-from fedcd.core.version import VERSION
+from fedcd.study.errors import FedcdError, InputError
+from fedcd.study.paths import write_atomically
+from fedcd.study.text import counted
+from fedcd.study.version import VERSION
 
 Key = TypeVar("Key", bound=NamedTuple)
 Outcome = TypeVar("Outcome", bound=NamedTuple)

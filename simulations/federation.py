@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from fedcd.core.errors import InputError
-from fedcd.core.file_options import FileOptions
-from fedcd.core.native import Bytes2
-from fedcd.core.schema import MISSING
-from fedcd.core.settings import choose
-from fedcd.reading.table import Column, Table
+from fedcd.data.reading.table import Column, Table
+from fedcd.study.arrays import Bytes2
+from fedcd.study.errors import InputError
+from fedcd.study.file_options import FileOptions
+from fedcd.study.schema import MISSING
+from fedcd.study.settings import choose
 from simulations.masks import MECHANISMS, MUTUAL_RATES, draw_causes, mask
 from simulations.networks import Network, load_network
 

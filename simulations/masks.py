@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fedcd.core.native import Bytes2
-from fedcd.core.schema import MISSING
+from fedcd.study.arrays import Bytes2
+from fedcd.study.schema import MISSING
 
 MECHANISMS = ("none", "MCAR", "MAR", "MNAR", "MUTUAL")
 LOW_RATE, HIGH_RATE = 0.1, 0.6

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from fedcd.core.graph import from_arcs, settled_arcs
+from fedcd.study.graph import from_arcs, settled_arcs
 
 Pairs = Iterable[tuple[str, str]]
 Marks = dict[frozenset[str], str | None]

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
-from fedcd.core.errors import InputError
-from fedcd.core.native import Bytes2, Floats2
-from fedcd.core.settings import choose
+from fedcd.study.arrays import Bytes2, Floats2
+from fedcd.study.errors import InputError
+from fedcd.study.settings import choose
 
 PAPER_NETWORKS = ("alarm", "insurance", "hailfinder", "win95pts")
 

@@ -19,7 +19,7 @@ def _answer(site_file: Path, state: Any, packet: Any) -> tuple[Any, Any, float]:
 
     context = Context(1, 1, {"site": str(site_file)}, state, {})
     started = time.perf_counter()
-    from fedcd.client_app import SiteClient, listed_site
+    from fedcd.deployment.client_app import SiteClient, listed_site
 
     reply, _, _ = SiteClient(context, listed_site).fit(packet, {})
     return reply, context.state, time.perf_counter() - started
@@ -30,16 +30,16 @@ def main() -> None:
     import tomli_w
     from flwr.app import RecordDict
 
-    from fedcd.analysis.pipeline import pipeline
-    from fedcd.core.cost import Cost
-    from fedcd.core.settings import Settings
-    from fedcd.core.study import load_study
-    from fedcd.engines.run_config import prepare_for_flower
-    from fedcd.methods.registry import resolve
-    from fedcd.protocol.base import Reply
-    from fedcd.protocol.wire import decode, packet_size
-    from fedcd.rounds.resilience import Resilience
-    from fedcd.rounds.session import Session
+    from fedcd.deployment.engines.run_config import prepare_for_flower
+    from fedcd.discovery.pipeline import pipeline
+    from fedcd.discovery.registry import resolve
+    from fedcd.federation.cost import Cost
+    from fedcd.federation.resilience import Resilience
+    from fedcd.federation.session import Session
+    from fedcd.study.settings import Settings
+    from fedcd.study.study_file import load_study
+    from fedcd.sums.request import Reply
+    from fedcd.sums.wire import decode, packet_size
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="+", type=Path)

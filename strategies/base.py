@@ -7,17 +7,23 @@ from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Strategy
 from flwr.superlink.grid import InMemoryGrid
 
-from fedcd.client_app import COMPACT, SIMULATED_NODES, UNNAMED, compact_records, read_packet
-from fedcd.core.cost import Cost
-from fedcd.core.errors import FedcdError, InputError, ProtocolError, RoundFailed
-from fedcd.engines.run_config import RunConfig
-from fedcd.engines.run_log import announce
-from fedcd.methods.dp.plan import run_cost
-from fedcd.protocol.base import Reply
-from fedcd.protocol.wire import decode, packet_size
-from fedcd.rounds.plan import Plan, T
-from fedcd.rounds.resilience import Resilience
-from fedcd.rounds.session import Session
+from fedcd.deployment.client_app import (
+    COMPACT,
+    SIMULATED_NODES,
+    UNNAMED,
+    compact_records,
+    read_packet,
+)
+from fedcd.deployment.engines.run_config import RunConfig
+from fedcd.deployment.engines.run_log import announce
+from fedcd.discovery.private.plan import run_cost
+from fedcd.federation.cost import Cost
+from fedcd.federation.plan import Plan, T
+from fedcd.federation.resilience import Resilience
+from fedcd.federation.session import Session
+from fedcd.study.errors import FedcdError, InputError, ProtocolError, RoundFailed
+from fedcd.sums.request import Reply
+from fedcd.sums.wire import decode, packet_size
 from strategies.roster import Roster
 
 

@@ -1,12 +1,12 @@
-"""The Strategy that estimates an effect. fedcd/analysis/effects/plan.py has its steps."""
+"""The Strategy that estimates an effect. fedcd/estimation/plan.py has its steps."""
 
 from flwr.serverapp import Grid
 
-from fedcd.analysis.effects.plan import effect_plan
-from fedcd.core.cost import Cost
-from fedcd.engines.run_log import announce
+from fedcd.deployment.engines.run_log import announce
+from fedcd.estimation.plan import effect_plan
+from fedcd.federation.checkpoint import discard
+from fedcd.federation.cost import Cost
 from fedcd.report.effect_result import EffectResult, effect_result
-from fedcd.rounds.checkpoint import discard
 from strategies.base import PlanStrategy
 
 

@@ -1,6 +1,6 @@
 """Federated structural EM with a search over orders. docs/fed-em.md explains the method."""
 
-from fedcd.methods.em.plan import FED_EM
+from fedcd.discovery.tables.plan import FED_EM
 from strategies.learning import LearningStrategy
 
 

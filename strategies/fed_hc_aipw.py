@@ -5,21 +5,21 @@ To read it beside the paper, follow these names:
 - `fed_hc` has the four stages of Algorithm 3, and `hill_climb` its search over neighbours.
 - `MIXTURES` has GS, GW, LW and LS of Table 3, and `CRITERIA` the scores of Table 2.
 - `AIPW` is the aIPW rule. Beside it are the two other rules, and the weights of Equation 3.
-- Algorithm 1 runs at each site, as `learn_causes` in fedcd/site/missingness.py.
+- Algorithm 1 runs at each site, as `learn_causes` in fedcd/sums/tables/missingness.py.
 """
 
 from typing import ClassVar
 
-from fedcd.agreement.variables import Agreement
-from fedcd.core.native import Floats, Ints
-from fedcd.core.settings import Settings
-from fedcd.core.study import Study
-from fedcd.methods.hc.mixtures import MIXTURES, Queries
-from fedcd.methods.hc.plan import FED_HC_AIPW, fed_hc
+from fedcd.discovery.hc.mixtures import MIXTURES, Queries
+from fedcd.discovery.hc.plan import FED_HC_AIPW, fed_hc
+from fedcd.federation.agreement.variables import Agreement
+from fedcd.federation.plan import Plan
 from fedcd.model.outcome import Graph
-from fedcd.protocol.families import FamilyRequest
-from fedcd.rounds.plan import Plan
-from fedcd.site.weighting import AIPW, WeightingRule
+from fedcd.study.arrays import Floats, Ints
+from fedcd.study.settings import Settings
+from fedcd.study.study_file import Study
+from fedcd.sums.tables.families import FamilyRequest
+from fedcd.sums.tables.weighting import AIPW, WeightingRule
 from strategies.learning import LearningStrategy
 
 

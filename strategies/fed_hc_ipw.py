@@ -1,7 +1,7 @@
 """Fed-HC-IPW: the hill climb of Zanga et al. (2025), with plain inverse probability weights."""
 
-from fedcd.methods.hc.plan import FED_HC_IPW
-from fedcd.site.weighting import IPW
+from fedcd.discovery.hc.plan import FED_HC_IPW
+from fedcd.sums.tables.weighting import IPW
 from strategies.fed_hc_aipw import FedHcAipw
 
 

@@ -1,7 +1,7 @@
 """The hill climb of Zanga et al. (2025), with pair-wise deletion and no weights."""
 
-from fedcd.methods.hc.plan import FED_HC_PW
-from fedcd.site.weighting import PAIRWISE
+from fedcd.discovery.hc.plan import FED_HC_PW
+from fedcd.sums.tables.weighting import PAIRWISE
 from strategies.fed_hc_aipw import FedHcAipw
 
 

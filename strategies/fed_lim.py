@@ -1,6 +1,6 @@
 """The linear mixed model of Zeng et al. (2022) across sites. docs/lim.md explains the method."""
 
-from fedcd.methods.lim.federated import FED_LIM
+from fedcd.discovery.lim.federated import FED_LIM
 from strategies.learning import LearningStrategy
 
 

@@ -5,18 +5,18 @@ from typing import Any, ClassVar
 
 from flwr.serverapp import Grid
 
-from fedcd.agreement.variables import Agreement
-from fedcd.analysis.pipeline import pipeline
-from fedcd.core.cost import Cost
-from fedcd.core.settings import Settings, flag_name
-from fedcd.core.study import Study, StudySource
-from fedcd.engines.run_config import DEFAULTS, RunConfig
-from fedcd.engines.run_log import announce
-from fedcd.methods.method import Method
+from fedcd.deployment.engines.run_config import DEFAULTS, RunConfig
+from fedcd.deployment.engines.run_log import announce
+from fedcd.discovery.method import Method
+from fedcd.discovery.pipeline import pipeline
+from fedcd.federation.agreement.variables import Agreement
+from fedcd.federation.checkpoint import discard
+from fedcd.federation.cost import Cost
+from fedcd.federation.plan import Plan
 from fedcd.model.outcome import Graph
 from fedcd.report.result import Result, make_result
-from fedcd.rounds.checkpoint import discard
-from fedcd.rounds.plan import Plan
+from fedcd.study.settings import Settings, flag_name
+from fedcd.study.study_file import Study, StudySource
 from strategies.base import PlanStrategy
 
 

@@ -11,10 +11,10 @@ from flwr.app import Message
 from flwr.common.constant import ErrorCode
 from flwr.serverapp import Grid
 
-from fedcd.core.errors import FedcdError, RoundFailed
-from fedcd.core.text import at_sites
-from fedcd.engines.flower_internals import GRID_ERRORS, shorten_grid_pauses
-from fedcd.engines.run_log import announce
+from fedcd.deployment.engines.flower_internals import GRID_ERRORS, shorten_grid_pauses
+from fedcd.deployment.engines.run_log import announce
+from fedcd.study.errors import FedcdError, RoundFailed
+from fedcd.study.text import at_sites
 
 _REMINDER_SECONDS = 30
 _CHECK_SECONDS = 1

@@ -7,13 +7,13 @@ from typing import Any
 from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
-from fedcd.core.errors import FedcdError
-from fedcd.core.notes import printed
-from fedcd.engines.ray import RESULT_VARIABLE
-from fedcd.engines.run_config import DEFAULTS, RunConfig
-from fedcd.engines.run_log import RESULT, announce, announce_error
+from fedcd.deployment.engines.ray import RESULT_VARIABLE
+from fedcd.deployment.engines.run_config import DEFAULTS, RunConfig
+from fedcd.deployment.engines.run_log import RESULT, announce, announce_error
 from fedcd.report.effect_result import EffectResult
 from fedcd.report.result import Result
+from fedcd.study.errors import FedcdError
+from fedcd.study.notices import printed
 from strategies import BY_NAME
 from strategies.effect import EffectStrategy
 

@@ -7,9 +7,9 @@ from pathlib import Path
 from flwr.app import Context
 from flwr.clientapp import ClientApp
 
-from fedcd.client_app import make_client_app
-from fedcd.core.errors import InputError
+from fedcd.deployment.client_app import make_client_app
 from fedcd.site.sources import FileSource, Source
+from fedcd.study.errors import InputError
 
 
 def simulated_sites(files: Mapping[str, str | os.PathLike[str]]) -> ClientApp:

@@ -3,21 +3,21 @@
 import numpy as np
 import pandas as pd
 
-from fedcd.analysis.pipeline import pipeline
-from fedcd.core.cost import Cost
-from fedcd.core.file_options import FileOptions
-from fedcd.core.settings import Settings
-from fedcd.core.study import load_study
-from fedcd.engines.local import run_plan
-from fedcd.methods.registry import resolve
-from fedcd.protocol.base import Reply, Request
-from fedcd.protocol.wire import decode
-from fedcd.reading import read_table
+from fedcd.data.reading import read_table
+from fedcd.deployment.engines.local import run_plan
+from fedcd.discovery.pipeline import pipeline
+from fedcd.discovery.registry import resolve
+from fedcd.federation.cost import Cost
+from fedcd.federation.resilience import Resilience
 from fedcd.report.result import make_result
-from fedcd.rounds.resilience import Resilience
 from fedcd.site.gate import Site
 from fedcd.site.policy import OPEN
 from fedcd.site.sources import TableSource
+from fedcd.study.file_options import FileOptions
+from fedcd.study.settings import Settings
+from fedcd.study.study_file import load_study
+from fedcd.sums.request import Reply, Request
+from fedcd.sums.wire import decode
 
 
 def labelled(**columns):

@@ -4,13 +4,13 @@ import numpy as np
 import pandas as pd
 from support import site_of
 
-from fedcd.agreement.variables import agree
-from fedcd.core.cost import Cost
-from fedcd.core.settings import Settings
-from fedcd.core.study import Study
-from fedcd.engines.local import run_plan
-from fedcd.methods.lim.design import agree_design
-from fedcd.regression.fits import Fits
+from fedcd.deployment.engines.local import run_plan
+from fedcd.discovery.lim.design import agree_design
+from fedcd.discovery.lim.fits import Fits
+from fedcd.federation.agreement.variables import agree
+from fedcd.federation.cost import Cost
+from fedcd.study.settings import Settings
+from fedcd.study.study_file import Study
 
 CHAIN = [("a", "b"), ("b", "c")]
 

@@ -11,22 +11,22 @@ import pandas as pd
 import psutil
 
 import fedcd
-from fedcd.analysis.pipeline import pipeline
-from fedcd.core.cost import Cost
-from fedcd.core.errors import RoundFailed
-from fedcd.core.file_options import FileOptions
-from fedcd.core.settings import Settings
-from fedcd.core.study import load_study
-from fedcd.engines.local import ask
-from fedcd.methods.dp.plan import run_cost
-from fedcd.methods.registry import resolve
-from fedcd.reading import read_table
+from fedcd.data.reading import read_table
+from fedcd.deployment.engines.local import ask
+from fedcd.discovery.pipeline import pipeline
+from fedcd.discovery.private.plan import run_cost
+from fedcd.discovery.registry import resolve
+from fedcd.federation.checkpoint import Checkpoint
+from fedcd.federation.cost import Cost
+from fedcd.federation.resilience import Resilience
+from fedcd.federation.session import Session
 from fedcd.report.result import make_result
-from fedcd.rounds.checkpoint import Checkpoint
-from fedcd.rounds.resilience import Resilience
-from fedcd.rounds.session import Session
 from fedcd.site.gate import Site
 from fedcd.site.sources import TableSource
+from fedcd.study.errors import RoundFailed
+from fedcd.study.file_options import FileOptions
+from fedcd.study.settings import Settings
+from fedcd.study.study_file import load_study
 
 ROOT = Path(__file__).parent.parent
 SCRIPTS = Path(sysconfig.get_path("scripts"))

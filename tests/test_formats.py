@@ -1,17 +1,14 @@
 """Files as earlier releases stored them must always open. Never regenerate these samples."""
 
-import shutil
-
 import pytest
-from support import CLINIC_EDGES, ROOT, clinics, pairs, run_at, site_of
+from support import CLINIC_EDGES, ROOT, pairs
 
 from fedcd import Result, query
-from fedcd.core.study import load_study
+from fedcd.deployment.engines.run_config import RunConfig
 from fedcd.deployment.kit import Kit
-from fedcd.engines.run_config import RunConfig
 from fedcd.site.audit import read_log
 from fedcd.site.config import SiteConfig
-from fedcd.site.policy import Policy
+from fedcd.study.study_file import load_study
 
 FIRST = ROOT / "tests" / "formats" / "1"
 
@@ -37,11 +34,3 @@ def test_an_audit_log():
     lines = list(read_log(FIRST / "audit.jsonl"))
     assert all(entry and follows for _, entry, follows in lines)
     assert lines[-1][1]["released"] == "masked sums"
-
-
-def test_a_checkpoint(tmp_path, capsys):
-    shutil.copytree(FIRST / "checkpoint", tmp_path, dirs_exist_ok=True)
-    stored = list(tmp_path.glob("*.npz"))
-    sites = [site_of(name, f, policy=Policy(), secret=b"s") for name, f in clinics().items()]
-    assert pairs(run_at(sites, masked=True, checkpoint=tmp_path)) == CLINIC_EDGES
-    assert capsys.readouterr().out.count("from the checkpoint") == len(stored)

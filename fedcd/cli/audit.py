@@ -7,8 +7,8 @@ from typing import Annotated, Any
 
 from typer import Argument
 
-from fedcd.core.errors import FedcdError, InputError
-from fedcd.core.text import counted, listing, printable
+from fedcd.study.errors import FedcdError, InputError
+from fedcd.study.text import counted, listing, printable
 
 
 def audit(log: Annotated[Path, Argument(help="A site's audit.jsonl.")]) -> None:

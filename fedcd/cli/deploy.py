@@ -9,8 +9,8 @@ from typer import Argument, Option
 from fedcd.cli.learn import site_names
 from fedcd.cli.options import with_effect_flags
 from fedcd.cli.running import say
-from fedcd.core.errors import FedcdError, InputError
-from fedcd.engines.run_log import show
+from fedcd.deployment.engines.run_log import show
+from fedcd.study.errors import FedcdError, InputError
 
 KitFolder = Annotated[Path, Argument(metavar="KIT", help="The folder that `fedcd kit` wrote.")]
 Out = Annotated[Path, Option(help="The folder for the result.")]
@@ -95,8 +95,8 @@ def _given(effect: dict[str, Any]) -> dict[str, Any]:
 
 
 def _config(run_config: list[str] | None, **flags: Any) -> dict[str, Any]:
-    from fedcd.engines.flower import parse_overrides
-    from fedcd.engines.run_config import DEFAULTS
+    from fedcd.deployment.engines.flower import parse_overrides
+    from fedcd.deployment.engines.run_config import DEFAULTS
 
     own = [key for key in DEFAULTS if key not in ("out", "sites", "checkpoint")]
     given = {k: str(v) if isinstance(v, Path) else v for k, v in flags.items() if v is not None}
@@ -166,12 +166,12 @@ def rehearse(
     **effect: Any,
 ) -> None:
     """Run a whole federation on loopback: TLS, node keys, the proxy, policies and masks."""
-    from fedcd.core.settings import choose
     from fedcd.deployment import coordinator
+    from fedcd.deployment.engines.run_config import RunConfig
     from fedcd.deployment.rehearsal import NODES, rehearsal
-    from fedcd.engines.run_config import RunConfig
-    from fedcd.rounds.checkpoint import discard
+    from fedcd.federation.checkpoint import discard
     from fedcd.site.config import SiteConfig
+    from fedcd.study.settings import choose
 
     config = _config(
         run_config,

@@ -7,7 +7,7 @@ from typer import Option
 import fedcd
 from fedcd.cli import options
 from fedcd.cli.learn import site_names
-from fedcd.core.text import printable
+from fedcd.study.text import printable
 
 
 @options.with_effect_flags

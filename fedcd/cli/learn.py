@@ -5,8 +5,8 @@ from typing import Any
 
 import fedcd
 from fedcd.cli import options
-from fedcd.core.errors import InputError
-from fedcd.core.text import readable
+from fedcd.study.errors import InputError
+from fedcd.study.text import readable
 
 
 def site_names(files: list[Path]) -> dict[str, Path]:

@@ -6,7 +6,7 @@ import typer
 
 from fedcd.cli import audit, deploy, effect, learn, node, prepare, query, search, validate
 from fedcd.cli.running import make_app, run
-from fedcd.core.version import VERSION
+from fedcd.study.version import VERSION
 
 app = make_app()
 for command in (

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from fedcd.core.settings import EffectSettings, LearningSettings, flag_name
+from fedcd.study.settings import EffectSettings, LearningSettings, flag_name
 
 Files = Annotated[list[Path], Argument(help="One file a site, or one file and --site-column.")]
 Out = Annotated[Path, Option(help="The folder for the result.")]

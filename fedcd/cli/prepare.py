@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from fedcd.cli.running import say
-from fedcd.core.errors import InputError
-from fedcd.core.files import write_atomically
-from fedcd.core.notes import WARNING, labelled, ranked
-from fedcd.core.progress import never_silent
-from fedcd.core.text import counted, printable
+from fedcd.deployment.progress import never_silent
+from fedcd.study.errors import InputError
+from fedcd.study.notices import labelled, ranked
+from fedcd.study.paths import write_atomically
+from fedcd.study.text import counted, printable
 
 if TYPE_CHECKING:
     from fedcd.site.data import SiteData
@@ -20,11 +20,11 @@ if TYPE_CHECKING:
 def _open(
     file: Path | None, study: Path | None, site: str | None, site_file: Path | None
 ) -> "SiteData":
-    from fedcd.core.study import load_study
     from fedcd.site.config import SiteConfig
     from fedcd.site.data import SiteData
     from fedcd.site.policy import OPEN
     from fedcd.site.sources import FileSource
+    from fedcd.study.study_file import load_study
 
     own = SiteConfig.load(site_file) if site_file else None
     if file is None and own is None:
@@ -52,8 +52,8 @@ def _with_values(error: InputError) -> str:
 def _is_private(strategy: str) -> bool:
     if not strategy:  # This spares the import of every method.
         return False
-    from fedcd.core.settings import choose
-    from fedcd.methods.registry import STRATEGIES
+    from fedcd.discovery.registry import STRATEGIES
+    from fedcd.study.settings import choose
 
     return choose("strategy", strategy, STRATEGIES) == "fed-dp"
 
@@ -70,11 +70,11 @@ def init(
     strategy: Annotated[str, Option(help="With fed-dp, the draft declares every bin.")] = "",
 ) -> None:
     """Draft a commented study file from one site's file."""
-    from fedcd.core.study import Study
     from fedcd.site.data import SiteData
     from fedcd.site.draft import draft
     from fedcd.site.private.draft import private_draft
     from fedcd.site.sources import TableSource
+    from fedcd.study.study_file import Study
 
     if out.exists() and not overwrite:
         raise InputError(f"{out} exists. Choose another --out, or pass --overwrite.")
@@ -101,7 +101,7 @@ def check(
     ] = None,
 ) -> None:
     """Check one site's file against a study, offline, and summarise what is missing."""
-    from fedcd.site.answers.setup import problems
+    from fedcd.site.description import problems
     from fedcd.site.policy import study_digest
     from fedcd.site.review import layout, missingness, remarks
 
@@ -114,5 +114,5 @@ def check(
         raise InputError(
             "\n".join([f"{counted(len(found), 'problem')}:", *map(_with_values, found)])
         )
-    warned = any(note.startswith(WARNING) for note in notes)
+    warned = any(note.severity == "warning" for note in notes)
     print("A run would go ahead, but settle the warning first." if warned else "No problem found.")

@@ -8,8 +8,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from fedcd.core.errors import InputError
-from fedcd.core.text import counted, name_key, printable
+from fedcd.study.errors import InputError
+from fedcd.study.text import counted, name_key, printable
 
 _RESULT = Argument(help="A result folder, or its result.json.")
 

@@ -14,9 +14,9 @@ import click
 import typer
 from typer.core import TyperCommand
 
-from fedcd.core.errors import OUT_OF_MEMORY, FedcdError, InputError, is_out_of_memory
-from fedcd.core.files import user_path
-from fedcd.core.text import printable, readable
+from fedcd.study.errors import OUT_OF_MEMORY, FedcdError, InputError, is_out_of_memory
+from fedcd.study.paths import user_path
+from fedcd.study.text import printable, readable
 
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 """At the default of 700, looking for garbage among the imports is a tenth of a short command."""

@@ -8,7 +8,7 @@ from typer import Argument, Option
 import fedcd
 from fedcd.cli import options
 from fedcd.cli.running import say
-from fedcd.core.notes import printed
+from fedcd.study.notices import printed
 
 
 def search(

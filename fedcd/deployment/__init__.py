@@ -1,1 +1,1 @@
-"""Set up, rehearse and use a federation of real sites."""
+"""Carry a plan to the sites: in this process, on Ray, or across a federation of real sites."""

@@ -9,19 +9,19 @@ from typing import Any
 import tomli_w
 from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePublicKey
 
-from fedcd.core.errors import FedcdError, InputError
-from fedcd.core.files import lock, user_path, write_atomically
-from fedcd.core.settings import choose
-from fedcd.core.text import at_sites
-from fedcd.core.validation import load_toml
 from fedcd.deployment import templates
+from fedcd.deployment.engines.environment import private_home
+from fedcd.deployment.engines.flower import START_SECONDS, Control, is_listening, write_app
+from fedcd.deployment.engines.flower_internals import ControlApi
+from fedcd.deployment.engines.run_config import RosterFile, RunConfig
 from fedcd.deployment.kit import Kit
-from fedcd.engines.environment import private_home
-from fedcd.engines.flower import START_SECONDS, Control, is_listening, write_app
-from fedcd.engines.flower_internals import ControlApi
-from fedcd.engines.run_config import RosterFile, RunConfig
-from fedcd.rounds import checkpoint
+from fedcd.federation import checkpoint
 from fedcd.site.peers import key_fingerprint, key_text, parse_public_key
+from fedcd.study.errors import FedcdError, InputError
+from fedcd.study.paths import lock, user_path, write_atomically
+from fedcd.study.settings import choose
+from fedcd.study.text import at_sites
+from fedcd.study.toml_files import load_toml
 
 CHECKPOINT = "checkpoint"
 """The checkpoint's folder, within that of the result."""

@@ -14,9 +14,9 @@ from cryptography.hazmat.primitives.serialization import (
 )
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from fedcd.core.errors import InputError
-from fedcd.core.files import write_atomically
 from fedcd.site.peers import key_text
+from fedcd.study.errors import InputError
+from fedcd.study.paths import write_atomically
 
 VALID_DAYS = 825
 """The longest life that macOS accepts in a server's certificate."""

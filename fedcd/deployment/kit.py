@@ -12,14 +12,14 @@ import tomli_w
 from cryptography.hazmat.primitives.serialization import Encoding
 from pydantic import BaseModel, ConfigDict
 
-from fedcd.core.errors import InputError
-from fedcd.core.study import load_study
-from fedcd.core.validation import load_toml
 from fedcd.deployment import templates
 from fedcd.deployment.credentials import fingerprint, make_certificates
-from fedcd.engines.flower import flower_config
-from fedcd.engines.flower_internals import is_loopback
+from fedcd.deployment.engines.flower import flower_config
+from fedcd.deployment.engines.flower_internals import is_loopback
 from fedcd.site.policy import study_digest
+from fedcd.study.errors import InputError
+from fedcd.study.study_file import load_study
+from fedcd.study.toml_files import load_toml
 
 KIT_FORMAT = 1
 

@@ -15,13 +15,13 @@ from pathlib import Path
 import httpx
 from flwr.app import Context, Message, RecordDict
 
-from fedcd.client_app import SiteClient, answer_records, listed_site
-from fedcd.core.errors import InputError
-from fedcd.core.files import lock
-from fedcd.engines.flower_internals import HEARTBEAT_SECONDS, Fleet, LinkError
-from fedcd.engines.kernels import prepare_site_kernels
+from fedcd.deployment.client_app import SiteClient, answer_records, listed_site
+from fedcd.deployment.engines.flower_internals import HEARTBEAT_SECONDS, Fleet, LinkError
+from fedcd.deployment.engines.kernels import prepare_site_kernels
 from fedcd.site.config import SiteConfig
 from fedcd.site.peers import key_fingerprint
+from fedcd.study.errors import InputError
+from fedcd.study.paths import lock
 
 _LOG = logging.getLogger("fedcd.node")
 

@@ -11,16 +11,16 @@ from typing import Any
 
 import tomli_w
 
-from fedcd.core.validation import read_toml
 from fedcd.deployment.coordinator import register
 from fedcd.deployment.credentials import make_node_key
+from fedcd.deployment.engines.environment import private_home, quiet_environment
+from fedcd.deployment.engines.flower import free_port, wait_for_port
+from fedcd.deployment.engines.kernels import prepare_site_kernels
+from fedcd.deployment.engines.supervisor import supervised
 from fedcd.deployment.kit import write_kit
-from fedcd.engines.environment import private_home, quiet_environment
-from fedcd.engines.flower import free_port, wait_for_port
-from fedcd.engines.kernels import prepare_site_kernels
-from fedcd.engines.supervisor import supervised
-from fedcd.rounds.session import Progress
+from fedcd.federation.session import Progress
 from fedcd.site.config import SiteConfig
+from fedcd.study.toml_files import read_toml
 
 SUPERLINK, PROXY = "(superlink)", "(proxy)"
 NODES = ("fedcd", "flower")

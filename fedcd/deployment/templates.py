@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 import tomli_w
 
-from fedcd.core.file_options import FileOptions
-from fedcd.engines.environment import QUIET
+from fedcd.deployment.engines.environment import QUIET
 from fedcd.site.peers import PEERS_FORMAT
 from fedcd.site.policy import Policy
+from fedcd.study.file_options import FileOptions
 
 NODE_ROUTES = (
     *("activate-node", "deactivate-node", "send-node-heartbeat", "pull-messages", "push-messages"),

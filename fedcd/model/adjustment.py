@@ -10,13 +10,13 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import combinations, islice
 
-from fedcd.core.errors import InputError
-from fedcd.core.notes import WARNING
-from fedcd.core.text import listing, name_key
 from fedcd.model.directions import descendants
 from fedcd.model.edge import Edge
 from fedcd.model.record import Record
 from fedcd.model.vocabulary import find
+from fedcd.study.errors import InputError
+from fedcd.study.notices import WARNING
+from fedcd.study.text import listing, name_key
 
 MOST_SETS = 16
 """Each set is a whole estimate. This many cover four open directions at the treatment."""

@@ -10,10 +10,10 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from fedcd.core.errors import InputError
-from fedcd.core.native import Floats, Floats2
-from fedcd.core.network import BayesNet, Codes
-from fedcd.core.schema import MISSING
+from fedcd.study.arrays import Floats, Floats2
+from fedcd.study.errors import InputError
+from fedcd.study.network import BayesNet, Codes
+from fedcd.study.schema import MISSING
 
 MOST_STRATA = 50_000
 """Each stratum costs a few passes of inference, so more would take minutes."""

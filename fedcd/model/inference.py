@@ -9,21 +9,21 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from fedcd.core.errors import InputError
-from fedcd.core.native import Floats
-from fedcd.core.network import BayesNet, Codes, Probabilities
-from fedcd.core.schema import MISSING, Variable
-from fedcd.core.text import counted, listing, name_key
+from fedcd.data.cells import select
+from fedcd.data.reading import read_table
+from fedcd.data.reading.table import Table
+from fedcd.data.scoring import encode_rows
 from fedcd.model import support
 from fedcd.model.counterfactuals import counterfactual_bounds
 from fedcd.model.directions import deciding_edges, descendants
 from fedcd.model.record import Record
 from fedcd.model.simulation import Simulation
 from fedcd.model.vocabulary import Findings, Vocabulary, far_beyond_cuts, find
-from fedcd.prepare.cells import select
-from fedcd.prepare.scoring import encode_rows
-from fedcd.reading import read_table
-from fedcd.reading.table import Table
+from fedcd.study.arrays import Floats
+from fedcd.study.errors import InputError
+from fedcd.study.network import BayesNet, Codes, Probabilities
+from fedcd.study.schema import MISSING, Variable
+from fedcd.study.text import counted, listing, name_key
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from fedcd.core.schema import Variable
 from fedcd.model.edge import Edge
 from fedcd.model.privacy import Privacy
 from fedcd.model.sections import (
@@ -15,6 +14,8 @@ from fedcd.model.sections import (
     Missingness,
     Shift,
 )
+from fedcd.study.notices import Notice
+from fedcd.study.schema import Variable
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class Graph:
     """What one search found."""
 
     edges: tuple[Edge, ...]
-    notices: tuple[str, ...] = ()
+    notices: tuple[Notice | str, ...] = ()
     equations: dict[str, Any] | None = None
     """From the linear strategies, each variable's `Equation`, or a mapping with the same keys."""
     site_effects: tuple[str, ...] = ()
@@ -41,7 +42,7 @@ class Outcome:
     tiers: tuple[tuple[str, ...], ...]
     sites: Mapping[str, int]
     """The number of rows at each site."""
-    notices: tuple[str, ...]
+    notices: tuple[Notice | str, ...]
     # The rest are sections of result.json. None stands for one that was left out.
     tables: dict[str, ConditionalTable] | None = None
     missingness: Missingness | None = None

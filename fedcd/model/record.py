@@ -11,9 +11,6 @@ from typing import Any, Self, TypeVar
 import numpy as np
 from pydantic import Field
 
-from fedcd.core.errors import InputError
-from fedcd.core.network import BayesNet
-from fedcd.core.study import Study, load_study
 from fedcd.model.edge import Edge
 from fedcd.model.privacy import Privacy
 from fedcd.model.sections import (
@@ -29,6 +26,9 @@ from fedcd.model.sections import (
     SiteSize,
     StoredEdge,
 )
+from fedcd.study.errors import InputError
+from fedcd.study.network import BayesNet
+from fedcd.study.study_file import Study, load_study
 
 RESULT_FILE = "result.json"
 RESULT_FORMAT = 1

@@ -9,13 +9,13 @@ from graphlib import TopologicalSorter
 
 import numpy as np
 
-from fedcd.core.errors import InputError
-from fedcd.core.native import Floats
-from fedcd.core.text import listing
 from fedcd.model.directions import descendants
 from fedcd.model.record import Record
 from fedcd.model.sections import Line, LinearEquation, NoEquation
 from fedcd.model.vocabulary import Vocabulary
+from fedcd.study.arrays import Floats
+from fedcd.study.errors import InputError
+from fedcd.study.text import listing
 
 PATIENTS = 200_000
 """Without findings, this many give a probability to about 0.001."""

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from fedcd.core.errors import InputError
-from fedcd.core.native import Floats, Floats2
-from fedcd.core.network import BayesNet, Codes
-from fedcd.core.schema import MISSING
-from fedcd.core.text import counted
 from fedcd.model.record import Record
+from fedcd.study.arrays import Floats, Floats2
+from fedcd.study.errors import InputError
+from fedcd.study.network import BayesNet, Codes
+from fedcd.study.schema import MISSING
+from fedcd.study.text import counted
 
 FEW_PATIENTS = 5
 """With fewer, a line of a table says more about the simpler model than about its own patients."""
@@ -120,7 +120,7 @@ def posterior_interval(
     Each draw reweights the patients at random, and fits the simpler model again on those weights.
     So the interval also counts the error of what a sparse line borrows.
     """
-    from fedcd.core.smoothing import prior_counts, shares  # Other queries are spared SciPy.
+    from fedcd.sums.tables.smoothing import prior_counts, shares  # Other queries are spared SciPy.
 
     if any(np.isinf(own).any() for own in counts.values()):
         raise InputError(

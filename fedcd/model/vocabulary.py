@@ -6,12 +6,12 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from fedcd.core.errors import InputError
-from fedcd.core.native import Floats
-from fedcd.core.schema import Variable
-from fedcd.core.text import as_number, label_key, listing, name_key, number_text, suggestion, tidy
 from fedcd.model.record import Record
 from fedcd.model.sections import LinearEquation
+from fedcd.study.arrays import Floats
+from fedcd.study.errors import InputError
+from fedcd.study.schema import Variable
+from fedcd.study.text import as_number, label_key, listing, name_key, number_text, suggestion, tidy
 
 Findings: TypeAlias = Mapping[str, str | float]
 

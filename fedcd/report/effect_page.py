@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from fedcd.core.text import number_text
 from fedcd.model.effects import BALANCED, Arm, Effect, EffectRecord, Interval
 from fedcd.report.axis import Axis
 from fedcd.report.rendering import render
 from fedcd.report.wording import by_site, in_words
+from fedcd.study.text import number_text
 
 MEASURES = {
     "risk_difference": "Risk difference",

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
 
-from fedcd.core.text import counted
 from fedcd.model.effects import EFFECT_FILE, EFFECT_FORMAT, Effect, EffectRecord
 from fedcd.model.record import read_stored
 from fedcd.report.effect_page import MEASURES, effect_page, figure, outcome_words
 from fedcd.report.folder import csv_bytes, spreadsheet_text, write_folder
 from fedcd.report.wording import p_value
+from fedcd.study.text import counted
 
 
 class EffectResult(EffectRecord):

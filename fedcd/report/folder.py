@@ -7,13 +7,13 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from fedcd.core.disk import check_room, rescue
-from fedcd.core.errors import FedcdError, InputError
-from fedcd.core.files import write_atomically
 from fedcd.model.edge import Edge
 from fedcd.model.effects import EFFECT_FILE
 from fedcd.model.record import RESULT_FILE, Record
+from fedcd.report.disk import check_room, rescue
 from fedcd.report.exports import EXPORT_FILES
+from fedcd.study.errors import FedcdError, InputError
+from fedcd.study.paths import write_atomically
 
 AVERAGED_FILE = "averaged-edges.csv"
 VALIDATION_FILE = "cross-validation.csv"

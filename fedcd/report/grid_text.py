@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from fedcd.core.text import printable
 from fedcd.model.sections import Calibration, CrossValidation, LeftOutSite
 from fedcd.report.folder import csv_bytes
+from fedcd.study.text import printable
 
 _SETTINGS = ("strategy", "score", "mixture")
 _MEASURES = ("nal_in", "nal_out", "confidence_in", "confidence_out", "auc_in", "auc_out")

@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from fedcd.core.errors import FedcdError, InputError
-from fedcd.core.files import write_atomically
-from fedcd.core.text import as_number, name_key, suggestion
+from fedcd.data.reading.table import Column, Table
 from fedcd.model.inference import Scored
-from fedcd.reading.table import Column, Table
 from fedcd.report.folder import spreadsheet_text
+from fedcd.study.errors import FedcdError, InputError
+from fedcd.study.paths import write_atomically
+from fedcd.study.text import as_number, name_key, suggestion
 
 
 def check_destination(out: Path, overwrite: bool, inputs: Iterable[Path]) -> None:

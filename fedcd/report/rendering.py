@@ -9,8 +9,8 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 
-from fedcd.core.text import counted
 from fedcd.report.wording import by_site, decimal, p_value, percent
+from fedcd.study.text import counted
 
 UNSAFE = r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 """The characters that XML forbids, and those that would reorder the text around them."""

@@ -9,14 +9,8 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, Self
 
-from fedcd.core.cost import Cost
-from fedcd.core.errors import InputError
-from fedcd.core.network import BayesNet
-from fedcd.core.settings import EffectSettings, Settings
-from fedcd.core.study import Study
-from fedcd.core.text import counted
-from fedcd.core.version import VERSION
-from fedcd.methods.registry import method
+from fedcd.discovery.registry import method
+from fedcd.federation.cost import Cost
 from fedcd.model.edge import Edge
 from fedcd.model.outcome import Outcome
 from fedcd.model.record import RESULT_FILE, RESULT_FORMAT, Record
@@ -24,6 +18,12 @@ from fedcd.model.sections import Bins, SiteSize
 from fedcd.report.exports import export_files
 from fedcd.report.folder import AVERAGED_FILE, VALIDATION_FILE, edges_csv, write_folder
 from fedcd.report.grid_text import grid_csv
+from fedcd.study.errors import InputError
+from fedcd.study.network import BayesNet
+from fedcd.study.settings import EffectSettings, Settings
+from fedcd.study.study_file import Study
+from fedcd.study.text import counted
+from fedcd.study.version import VERSION
 
 _PACKAGES = ("flwr", "ray", "numpy", "scipy", "pandas", "numba")
 
@@ -158,7 +158,7 @@ def make_result(
         },
         study=study.model_dump(mode="json", exclude_defaults=True),
         versions=versions | {package: metadata.version(package) for package in _PACKAGES},
-        notices=outcome.notices,
+        notices=tuple(map(str, outcome.notices)),
         bins={
             variable.name: Bins(cuts=list(variable.cuts), closed=variable.closed)
             for variable in outcome.schema

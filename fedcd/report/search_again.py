@@ -4,17 +4,17 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from fedcd.core.cost import Cost
-from fedcd.core.declared import declared_schema
-from fedcd.core.errors import InputError
-from fedcd.core.settings import Settings
-from fedcd.core.study import Study, StudySource, load_study
-from fedcd.core.text import listing, name_key
-from fedcd.methods.dp.moments import NoisyCovariances
-from fedcd.methods.dp.search import outcome_of, search_release
-from fedcd.methods.registry import resolve
+from fedcd.discovery.private.moments import NoisyCovariances
+from fedcd.discovery.private.search import outcome_of, search_release
+from fedcd.discovery.registry import resolve
+from fedcd.federation.cost import Cost
 from fedcd.report.folder import check_folder
 from fedcd.report.result import Result, make_result, record_of
+from fedcd.study.declared import declared_schema
+from fedcd.study.errors import InputError
+from fedcd.study.settings import Settings
+from fedcd.study.study_file import Study, StudySource, load_study
+from fedcd.study.text import listing, name_key
 
 _OF_THE_SEARCH = {"randomised", "label"}
 """The keys of a variable that had no say in what the sites counted."""

@@ -1,1 +1,1 @@
-"""The only code that touches rows."""
+"""A site's gate: its policy, the release of answers, masks, the audit log and the ledger."""

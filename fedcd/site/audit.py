@@ -14,9 +14,9 @@ from functools import cache
 from pathlib import Path
 from typing import IO, Any
 
-from fedcd.core.errors import InputError
-from fedcd.core.files import lock
-from fedcd.core.version import VERSION
+from fedcd.study.errors import InputError
+from fedcd.study.paths import lock
+from fedcd.study.version import VERSION
 
 AUDIT_FORMAT = 1
 

@@ -6,14 +6,14 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from fedcd.core.errors import InputError
-from fedcd.core.file_options import FileOptions
-from fedcd.core.files import user_path, write_atomically
-from fedcd.core.validation import load_toml
-from fedcd.reading.table import Table
+from fedcd.data.reading.table import Table
 from fedcd.site.peers import PEERS_FORMAT, Peers, PeersFile, load_private_key
 from fedcd.site.policy import Policy
 from fedcd.site.sources import FileSource
+from fedcd.study.errors import InputError
+from fedcd.study.file_options import FileOptions
+from fedcd.study.paths import user_path, write_atomically
+from fedcd.study.toml_files import load_toml
 
 SITE_FORMAT = 1
 _FIRST_FILE_OPTIONS = ("columns", "header_row", "delimiter", "decimal", "encoding", "sheet")

@@ -1,40 +1,33 @@
 """A site's rows under one study, with what has been worked out from them so far."""
 
-import hashlib
-from collections.abc import Callable, MutableMapping, Sequence
+from collections.abc import Callable, MutableMapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
-from pydantic import BaseModel
 
-from fedcd.core.errors import InputError
-from fedcd.core.native import Bytes2
-from fedcd.core.schema import MISSING, Schema
-from fedcd.core.study import Study
-from fedcd.core.text import counted, name_key
-from fedcd.prepare.cells import Cells, select
-from fedcd.prepare.events import with_derived_events
-from fedcd.prepare.screening import profile
-from fedcd.protocol.setup import ColumnProfile, Withheld
-from fedcd.protocol.wire import Packet
-from fedcd.reading.table import Column, Table
+from fedcd.data.cells import Cells, select
+from fedcd.data.events import with_derived_events
+from fedcd.data.reading.table import Column, Table
+from fedcd.data.screening import profile
 from fedcd.site.policy import OPEN, Policy, refusal
 from fedcd.site.rare_values import raw_profile, steady_profile, without_rare_values
 from fedcd.site.sources import Source
+from fedcd.study.arrays import Bytes2
+from fedcd.study.errors import InputError
+from fedcd.study.profile import ColumnProfile, Withheld
+from fedcd.study.schema import MISSING, Schema
+from fedcd.study.study_file import Study
+from fedcd.study.text import counted, name_key
+from fedcd.sums.view import Key, digest
+from fedcd.sums.wire import Packet
 
 Memory = MutableMapping[str, Packet]
 """Arrays that stay at the site between rounds, even where each round is a new process."""
 
-Key = Sequence[BaseModel | str | float]
 
 T = TypeVar("T")
-
-
-def digest(key: Key) -> bytes:
-    texts = (part.model_dump_json() if isinstance(part, BaseModel) else repr(part) for part in key)
-    return hashlib.sha256("\n".join(texts).encode()).digest()
 
 
 class SiteData:

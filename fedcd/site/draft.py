@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 import tomli_w
 
-from fedcd.core.limits import MAX_LEVELS
-from fedcd.core.study import STUDY_FORMAT
-from fedcd.core.text import as_number, listing, number_text, toml_key, toml_string
-from fedcd.core.time_order import tier_lines
-from fedcd.prepare.cells import Cells
-from fedcd.prepare.remarks import likely_sentinels
+from fedcd.data.cells import Cells
+from fedcd.data.remarks import likely_sentinels
 from fedcd.site.data import SiteData
 from fedcd.site.review import found_levels, is_measurement
+from fedcd.study.limits import MAX_LEVELS
+from fedcd.study.study_file import STUDY_FORMAT
+from fedcd.study.text import as_number, listing, number_text, toml_key, toml_string
+from fedcd.study.time_order import tier_lines
 
 _FOR_ANY_VARIABLE = """# Any variable below may also have these keys:
 # label = "Age (years)"  # what the pictures call it

@@ -3,32 +3,16 @@
 import hmac
 import logging
 import secrets
-from collections.abc import Sequence
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from fedcd.core.errors import (
-    OUT_OF_MEMORY,
-    FedcdError,
-    InputError,
-    ProtocolError,
-    RoundFailed,
-    is_out_of_memory,
-)
-from fedcd.core.native import Bytes2
-from fedcd.core.study import Study
-from fedcd.core.version import VERSION
-from fedcd.protocol.base import Answer, Holdings, Refusal, Reply, Request
-from fedcd.protocol.hello import Hello
-from fedcd.protocol.private import NoisyAnswer, PrivateRequest
-from fedcd.protocol.together import Together
-from fedcd.protocol.wire import Packet, decode, encode, packet_digest, packet_size
 from fedcd.site.answers import ANSWERS
 from fedcd.site.audit import AuditLog
-from fedcd.site.blocks import Block, Fact, SignedHoldings
 from fedcd.site.data import Memory, SiteData
+from fedcd.site.description import describe, survey
 from fedcd.site.masking import Masks, new_key
 from fedcd.site.peers import Company, Peers
 from fedcd.site.policy import LEAST_MASKED_SITES, OPEN, Policy, refusal, releasable, study_digest
@@ -37,7 +21,25 @@ from fedcd.site.private.release import PrivateRelease, trusted_peers
 from fedcd.site.private.rows import private_codes
 from fedcd.site.release import Disclosure, Part, Released, release
 from fedcd.site.sources import Source
-from fedcd.site.view import View
+from fedcd.study.arrays import Bytes2
+from fedcd.study.errors import (
+    OUT_OF_MEMORY,
+    FedcdError,
+    InputError,
+    RoundFailed,
+    is_out_of_memory,
+)
+from fedcd.study.study_file import Study
+from fedcd.study.version import VERSION
+from fedcd.sums.blocks import Block, Fact, SignedHoldings
+from fedcd.sums.description import Describe, Survey
+from fedcd.sums.hello import Hello
+from fedcd.sums.masking import Holdings
+from fedcd.sums.private.requests import NoisyAnswer, PrivateRequest
+from fedcd.sums.request import Answer, Refusal, Reply, Request
+from fedcd.sums.together import Together
+from fedcd.sums.view import View
+from fedcd.sums.wire import Packet, decode, encode, packet_digest, packet_size
 
 _LOG = logging.getLogger("fedcd.site")
 
@@ -131,7 +133,7 @@ class Site:
             own = company if part.sample.site is None and part.sample.without is None else None
             view = View(data, part.sample, masked=own is not None)
             asked = part.sample.site in (None, self.name) and part.sample.without != self.name
-            parts.append(Part(part, self._compute(view, part) if asked else None, own))
+            parts.append(Part(part, self._compute(data, view, part) if asked else None, own))
         return release(self.name, self._policy, parts, masks)
 
     def _check_approved(self, study: Study) -> None:
@@ -157,14 +159,19 @@ class Site:
             )
         return data
 
-    def _compute(self, view: View, request: Request) -> Sequence[Block]:
+    def _compute(self, data: SiteData, view: View, request: Request) -> Mapping[str, Block]:
         if isinstance(request, Hello):
-            return self._greeting(view.data)
-        if type(request) not in ANSWERS:
-            raise ProtocolError("The request is of no kind that this site answers.")
-        return ANSWERS[type(request)](view, request)
+            return self._greeting(data)
+        if isinstance(request, Describe):
+            return describe(data)
+        if isinstance(request, Survey):
+            return survey(data, request)
+        if type(request) in ANSWERS:
+            found = ANSWERS[type(request)](view, request)
+            return found if isinstance(found, dict) else {str(k): b for k, b in enumerate(found)}
+        return request.compute(view)
 
-    def _greeting(self, data: SiteData) -> list[Block]:
+    def _greeting(self, data: SiteData) -> dict[str, Block]:
         least = self._policy.min_rows
         usable = {key: p for key, p in data.profiles.items() if not p.withheld}
         holdings = Holdings(
@@ -175,7 +182,7 @@ class Site:
         )
         return self._greet(holdings, self._state())
 
-    def _private_greeting(self, study: Study) -> list[Block]:
+    def _private_greeting(self, study: Study) -> dict[str, Block]:
         """A file that cannot be used is refused now, before any site has spent anything."""
         self._private_codes(study)
         trusted = trusted_peers(self._policy)
@@ -189,14 +196,14 @@ class Site:
             self._codes = study, private_codes(self.name, self._source, self._policy, study)
         return self._codes[1]
 
-    def _greet(self, holdings: Holdings, state: bytes) -> list[Block]:
+    def _greet(self, holdings: Holdings, state: bytes) -> dict[str, Block]:
         run_key = new_key(self._memory)
-        return [
-            Fact("version", VERSION),
-            Fact("public_key", run_key),
-            Fact("fingerprint", hmac.digest(self._secret, state, "sha256").hex()),
-            SignedHoldings("voucher", holdings, partial(self._peers.vouch, self.name, run_key)),
-        ]
+        return {
+            "version": Fact(VERSION),
+            "public_key": Fact(run_key),
+            "fingerprint": Fact(hmac.digest(self._secret, state, "sha256").hex()),
+            "voucher": SignedHoldings(holdings, partial(self._peers.vouch, self.name, run_key)),
+        }
 
     def _state(self) -> bytes:
         return self._source.fingerprint() + self._policy.fingerprint()

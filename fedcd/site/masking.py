@@ -12,10 +12,10 @@ from cryptography.hazmat.primitives.ciphers.algorithms import ChaCha20
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
-from fedcd.core.errors import ProtocolError, RoundFailed
-from fedcd.core.native import Ints
-from fedcd.protocol.base import Masking
 from fedcd.site.data import Memory
+from fedcd.study.arrays import Ints
+from fedcd.study.errors import ProtocolError, RoundFailed
+from fedcd.sums.masking import Masking
 
 
 def new_key(memory: Memory) -> str:

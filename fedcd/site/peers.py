@@ -22,10 +22,11 @@ from cryptography.hazmat.primitives.hashes import SHA384
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
-from fedcd.core.errors import InputError
-from fedcd.core.text import listing, name_key
-from fedcd.protocol.base import Holdings, Masking, Sample, Voucher
-from fedcd.site.blocks import Members
+from fedcd.study.errors import InputError
+from fedcd.study.text import listing, name_key
+from fedcd.sums.blocks import Members
+from fedcd.sums.masking import Holdings, Masking, Voucher
+from fedcd.sums.sample import Sample
 
 PEERS_FORMAT = 1
 _SCHEME = ec.ECDSA(SHA384())

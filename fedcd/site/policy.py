@@ -7,12 +7,11 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from fedcd.core.errors import InputError
-from fedcd.core.limits import MAX_VARIABLES
-from fedcd.core.privacy import DEFAULT_DELTA, LEAST_EPSILON, MOST_DELTA, MOST_EPSILON
-from fedcd.core.study import Study
-from fedcd.core.text import name_key
-from fedcd.prepare.cells import CellError
+from fedcd.data.cells import CellError
+from fedcd.study.errors import InputError
+from fedcd.study.limits import DEFAULT_DELTA, LEAST_EPSILON, MAX_VARIABLES, MOST_DELTA, MOST_EPSILON
+from fedcd.study.study_file import Study
+from fedcd.study.text import name_key
 
 LEAST_MASKED_SITES = 3
 """With two sites, either could subtract its own answer from the sum."""

@@ -8,11 +8,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from fedcd.core.study import Study
-from fedcd.prepare.cells import Cells
-from fedcd.prepare.screening import profile
-from fedcd.protocol.setup import ColumnProfile
-from fedcd.reading.table import Column, Table
+from fedcd.data.cells import Cells
+from fedcd.data.reading.table import Column, Table
+from fedcd.data.screening import profile
+from fedcd.study.profile import ColumnProfile
+from fedcd.study.study_file import Study
 
 
 def raw_profile(column: Column, table: Table) -> ColumnProfile:

@@ -4,23 +4,23 @@ Each disclosure rule is one method of `_Rules`, named after its key in the site 
 describes the same rules for the owner of the data.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, assert_never, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fedcd.core.errors import FedcdError
-from fedcd.core.native import Ints
-from fedcd.protocol.base import RULES, Answer, Request, Rule
-from fedcd.protocol.setup import ColumnProfile
-from fedcd.protocol.wire import Packet, encode
-from fedcd.site import blocks
-from fedcd.site.blocks import Basis, Block, Members, Score, Statistics
 from fedcd.site.masking import Masks
 from fedcd.site.peers import Company
 from fedcd.site.policy import LEAST_MASKED_SITES, OPEN, Policy, refusal
+from fedcd.study.arrays import Ints
+from fedcd.study.errors import FedcdError
+from fedcd.study.profile import ColumnProfile
+from fedcd.sums import blocks
+from fedcd.sums.blocks import Basis, Block, Members, Score, Statistics
+from fedcd.sums.request import RULES, Answer, Request, Rule
+from fedcd.sums.wire import Packet, encode
 
 Form = Literal["description", "noisy sums", "masked sums", "scores", "tables"]
 """What the audit log calls an answer, from the least that one can show to the most."""
@@ -32,7 +32,7 @@ class Part(NamedTuple):
     """One of the requests that share a round, with what the site computed for it."""
 
     request: Request
-    blocks: Sequence[Block] | None
+    blocks: Mapping[str, Block] | None
     """None where the request is for another site alone. This one then adds zeros."""
     company: Company | None
     """The other sites in the sum, if masks hide this site's share among enough of them."""
@@ -71,13 +71,18 @@ def release(site: str, policy: Policy, parts: Sequence[Part], masks: Masks | Non
         if computed is None:
             sums.append(np.zeros(request.sums_size(), np.int64))
             continue
-        rules, own = _Rules(policy, request, company, disclosure), []
-        for block in computed:
+        rules = _Rules(policy, request, company, disclosure)
+        summed = {}
+        for name, block in computed.items():
             if isinstance(block, blocks.InClear):
-                fields[block.field] = rules.in_clear(block)
+                fields[name] = rules.in_clear(name, block)
             else:
-                own.append(rules.summed(block, computed).ravel())
-        if sum(map(len, own)) != request.sums_size():
+                summed[name] = rules.summed(block, list(computed.values())).ravel()
+        layout = request.fields()
+        own = [summed[name] for name in layout or summed]
+        if sum(map(len, own)) != request.sums_size() or (
+            layout and any(len(summed[name]) != each.size for name, each in layout.items())
+        ):
             raise FedcdError("Its answer was not of the size that the request allows.")
         if request.sums_size():
             disclosure.forms.add("masked sums" if company else "scores")
@@ -246,12 +251,14 @@ class _Rules:
         self._disclosure.perhaps_alone = doubtful  # The part is never seen apart from the whole.
         return blocks.CountTable(basis, values, block.lengths)
 
-    def in_clear(self, block: blocks.InClear) -> object:
+    def in_clear(self, name: str, block: blocks.InClear) -> object:
         """The value of the field that a block fills."""
         own_tables = "tables" in self._policy.release
         match block:
             case blocks.Fact():
                 return block.value
+            case blocks.PolicyRule():
+                return getattr(self._policy, name)
             case blocks.Labels():
                 return {
                     name: sorted(label for label, rows in own.items() if not self._min_count(rows))

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from fedcd.core.limits import MAX_LEVELS
-from fedcd.core.notes import Routine, merged_likely_missing
-from fedcd.core.text import counted, listing, merge_labels, name_key, nearly_equal, suggestion
-from fedcd.prepare.cells import Cells
-from fedcd.prepare.identifiers import patient_column
-from fedcd.prepare.remarks import never_together, value_notices
+from fedcd.data.cells import Cells
+from fedcd.data.identifiers import patient_column
+from fedcd.data.remarks import never_together, value_notices
 from fedcd.site.data import SiteData
+from fedcd.study.limits import MAX_LEVELS
+from fedcd.study.notices import Routine, merged_likely_missing
+from fedcd.study.text import counted, listing, merge_labels, name_key, nearly_equal, suggestion
 
 
 def is_measurement(data: SiteData, cells: Cells) -> bool:

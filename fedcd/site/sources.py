@@ -9,12 +9,12 @@ from typing import Protocol
 
 import numpy as np
 
-from fedcd.core.errors import InputError
-from fedcd.core.file_options import FileOptions
-from fedcd.core.study import Study
-from fedcd.prepare.patients import one_row_each
-from fedcd.reading import read_table
-from fedcd.reading.table import Column, PackedValues, Table
+from fedcd.data.patients import one_row_each
+from fedcd.data.reading import read_table
+from fedcd.data.reading.table import Column, PackedValues, Table
+from fedcd.study.errors import InputError
+from fedcd.study.file_options import FileOptions
+from fedcd.study.study_file import Study
 
 MANIFEST_VARIABLE = "FEDCD_SIMULATED_SITES"
 """In a simulation, this names the file that tells each node where its rows are."""

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from fedcd.cli.running import make_app, run
-from fedcd.core.settings import choose
+from fedcd.study.settings import choose
 from simulations.clinic import real
 from simulations.clinic.learners import LEARNERS
 from simulations.clinic.protocol import VARIANTS, simulate

@@ -12,20 +12,20 @@ import pandas as pd
 from scipy.stats import norm
 
 from fedcd import Edge, Result
-from fedcd.analysis.pipeline import pipeline
-from fedcd.core.cost import Cost
-from fedcd.core.file_options import FileOptions
-from fedcd.core.settings import Settings
-from fedcd.core.study import Study
-from fedcd.engines.kernels import load_kernels
-from fedcd.engines.local import run_plan
-from fedcd.methods.registry import method, resolve
-from fedcd.reading import read_table
+from fedcd.data.reading import read_table
+from fedcd.deployment.engines.kernels import load_kernels
+from fedcd.deployment.engines.local import run_plan
+from fedcd.discovery.pipeline import pipeline
+from fedcd.discovery.registry import method, resolve
+from fedcd.federation.cost import Cost
+from fedcd.federation.resilience import Resilience
 from fedcd.report.result import make_result
-from fedcd.rounds.resilience import Resilience
 from fedcd.site.gate import Site
 from fedcd.site.policy import LEAST_MASKED_SITES, OPEN, Policy
 from fedcd.site.sources import TableSource
+from fedcd.study.file_options import FileOptions
+from fedcd.study.settings import Settings
+from fedcd.study.study_file import Study
 from simulations.bnlearn import run_bnlearn
 from simulations.clinic.protocol import Clinic
 from simulations.metrics import cpdag

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from fedcd.core.native import Floats, Floats2, Ints
+from fedcd.study.arrays import Floats, Floats2, Ints
 from simulations.masks import HIGH_RATE, LOW_RATE, draw_causes
 
 Kind = Literal["measurement", "binary", "ordinal", "nominal"]

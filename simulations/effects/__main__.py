@@ -10,7 +10,7 @@ from typer import Option
 
 import fedcd
 from fedcd.cli.running import make_app, run
-from fedcd.core.settings import choose
+from fedcd.study.settings import choose
 from simulations.effects.generator import KINDS, WRONG_MODELS, Observational
 from simulations.effects.references import reference_table
 from simulations.experiment import Experiment, as_markdown

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from fedcd.core.native import Floats
+from fedcd.study.arrays import Floats
 
 KINDS = ("binary", "continuous", "survival")
 WRONG_MODELS = ("neither", "treatment", "outcome")

@@ -9,8 +9,8 @@ from typing import Annotated
 from typer import Option
 
 from fedcd.cli.running import make_app, run
-from fedcd.core.errors import InputError
-from fedcd.core.settings import choose
+from fedcd.study.errors import InputError
+from fedcd.study.settings import choose
 from simulations.bnlearn import BnlearnFailed
 from simulations.em.figure import draw
 from simulations.em.learners import ABLATIONS, LEARNERS, RIVALS

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fedcd.core.graph import as_set, leads_to
-from fedcd.core.native import Floats, Ints, Ints2
-from fedcd.methods.orders import Found
+from fedcd.discovery.orders import Found
+from fedcd.study.arrays import Floats, Ints, Ints2
+from fedcd.study.graph import as_set, leads_to
 
 Move = tuple[float, dict[int, int]]
 """A gain, and the new parents of the variables that change."""

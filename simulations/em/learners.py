@@ -7,17 +7,17 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from fedcd.agreement.variables import Agreement, agree
-from fedcd.core.cost import Cost
-from fedcd.core.settings import Settings
-from fedcd.core.study import Study
-from fedcd.engines.kernels import load_kernels
-from fedcd.engines.local import run_plan
-from fedcd.methods.em.tables import Options, search_tables
-from fedcd.methods.registry import method, resolve
+from fedcd.deployment.engines.kernels import load_kernels
+from fedcd.deployment.engines.local import run_plan
+from fedcd.discovery.registry import method, resolve
+from fedcd.discovery.tables.tables import Options, search_tables
+from fedcd.federation.agreement.variables import Agreement, agree
+from fedcd.federation.cost import Cost
+from fedcd.federation.plan import Plan
 from fedcd.model.outcome import Graph
-from fedcd.rounds.plan import Plan
 from fedcd.site.gate import Site
+from fedcd.study.settings import Settings
+from fedcd.study.study_file import Study
 from simulations.bnlearn import run_bnlearn
 from simulations.em.greedy import Greedy
 from simulations.federation import Federation, SyntheticSource, site_name

@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from fedcd.cli.running import make_app, run
-from fedcd.core.settings import choose
+from fedcd.study.settings import choose
 from simulations.experiment import save
 from simulations.lim import real, trials
 from simulations.lim.figures import figure

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fedcd.core.native import Floats2
+from fedcd.study.arrays import Floats2
 from simulations.masks import HIGH_RATE, LOW_RATE, draw_causes
 from simulations.metrics import Accuracy, compare_marks
 

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 import fedcd
-from fedcd.core.errors import InputError
+from fedcd.study.errors import InputError
 
 Sites = Mapping[str, pd.DataFrame]
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 import fedcd
-from fedcd.core.errors import InputError
+from fedcd.study.errors import InputError
 from simulations.lim.generator import directed, split
 from simulations.lim.methods import METHODS
 

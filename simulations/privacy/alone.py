@@ -12,25 +12,25 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fedcd.analysis.parameters import Counts
-from fedcd.analysis.pipeline import pipeline
-from fedcd.core.cost import Cost
-from fedcd.core.native import Bytes2, Ints
-from fedcd.core.schema import MISSING, Schema, cardinalities
-from fedcd.core.settings import Settings
-from fedcd.core.study import Study, load_study
-from fedcd.engines.local import run_plan
-from fedcd.methods.registry import resolve
-from fedcd.protocol.analysis import FamilyCounts
-from fedcd.protocol.base import Request
-from fedcd.protocol.em import CompletedTables
-from fedcd.protocol.families import CountTables
-from fedcd.rounds.plan import Answers, Plan, relay
-from fedcd.rounds.resilience import Resilience
+from fedcd.deployment.engines.local import run_plan
+from fedcd.discovery.parameters import Counts
+from fedcd.discovery.pipeline import pipeline
+from fedcd.discovery.registry import resolve
+from fedcd.federation.cost import Cost
+from fedcd.federation.plan import Answers, Plan, relay
+from fedcd.federation.resilience import Resilience
 from fedcd.site.data import SiteData
 from fedcd.site.gate import Site
 from fedcd.site.policy import Policy
 from fedcd.site.sources import FileSource, Source
+from fedcd.study.arrays import Bytes2, Ints
+from fedcd.study.schema import MISSING, Schema, cardinalities
+from fedcd.study.settings import Settings
+from fedcd.study.study_file import Study, load_study
+from fedcd.sums.request import Request
+from fedcd.sums.tables.analysis import FamilyCounts
+from fedcd.sums.tables.em import CompletedTables
+from fedcd.sums.tables.families import CountTables
 
 RUNS: dict[str, dict[str, str]] = {
     "fed-hc-aipw": {},

@@ -5,14 +5,14 @@ from functools import cache
 
 import numpy as np
 
-from fedcd.agreement.variables import Agreement, agree
-from fedcd.core.cost import Cost
-from fedcd.core.native import Bytes2
-from fedcd.core.settings import Settings
-from fedcd.core.study import Study
-from fedcd.engines.local import run_plan
-from fedcd.methods.registry import method
+from fedcd.deployment.engines.local import run_plan
+from fedcd.discovery.registry import method
+from fedcd.federation.agreement.variables import Agreement, agree
+from fedcd.federation.cost import Cost
 from fedcd.site.gate import Site
+from fedcd.study.arrays import Bytes2
+from fedcd.study.settings import Settings
+from fedcd.study.study_file import Study
 from simulations.federation import Federation, SyntheticSource, site_name
 from simulations.metrics import compare
 from simulations.studies.design import COMPLETE, POOLED, SITES, Cell, Learner, Scores

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from fedcd.core.native import Floats2
-from fedcd.core.schema import MISSING
+from fedcd.study.arrays import Floats2
+from fedcd.study.schema import MISSING
 from simulations.experiment import as_csv
 from simulations.masks import draw_causes, mask
 from simulations.networks import Network

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
 
-from fedcd.core.criteria import CRITERIA
-from fedcd.methods.hc.mixtures import MIXTURES
+from fedcd.discovery.hc.mixtures import MIXTURES
+from fedcd.sums.criteria import CRITERIA
 from simulations.networks import PAPER_NETWORKS
 
 SITES = 5

@@ -15,8 +15,8 @@ from typer import Argument, Option
 
 from fedcd import Edge, InputError, Result
 from fedcd.cli.running import make_app, run
-from fedcd.core.text import counted, printable
 from fedcd.report.picture import draw
+from fedcd.study.text import counted, printable
 from simulations.experiment import as_markdown, save
 from simulations.studies.plotting import COLOURS, as_png, tidy_axes
 

@@ -8,9 +8,9 @@ from typing import Annotated
 from typer import Option
 
 from fedcd.cli.running import make_app, run, say
-from fedcd.core.errors import InputError
-from fedcd.core.settings import choose
-from fedcd.core.text import counted
+from fedcd.study.errors import InputError
+from fedcd.study.settings import choose
+from fedcd.study.text import counted
 from simulations.experiment import Experiment, save
 from simulations.networks import network_files
 from simulations.studies.cell import run_cell

@@ -7,7 +7,7 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from fedcd.core.text import counted
+from fedcd.study.text import counted
 from simulations.studies.design import COMPLETE, POOLED, Design, Runs
 from simulations.studies.plotting import COLOURS, MARKERS, as_png, tidy_axes
 from simulations.studies.summary import estimate, f1_by_seed

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import t
 
-from fedcd.core.native import Floats
+from fedcd.study.arrays import Floats
 from simulations.experiment import as_csv, as_markdown
 from simulations.studies.design import POOLED, Design, Learner, Run, Runs
 

@@ -14,11 +14,11 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from fedcd.core.errors import FedcdError, InputError
-from fedcd.core.files import write_atomically
-from fedcd.core.version import VERSION
-from fedcd.engines.environment import private_home, quiet_environment
-from fedcd.engines.supervisor import supervised
+from fedcd.deployment.engines.environment import private_home, quiet_environment
+from fedcd.deployment.engines.supervisor import supervised
+from fedcd.study.errors import FedcdError, InputError
+from fedcd.study.paths import write_atomically
+from fedcd.study.version import VERSION
 from simulations.studies.design import Cell, Finished, Job, Learner, Scores
 
 _FOR_A_LOCAL_RAY = ("RAY_ADDRESS", "RAY_TMPDIR", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER")
@@ -72,7 +72,7 @@ def _drive(home: Path, address: str) -> None:
 
     @ray.remote
     def task(number: int, job: str, version: str) -> tuple[int, str]:
-        from fedcd.core.version import VERSION as here
+        from fedcd.study.version import VERSION as here
         from simulations.studies.cell import run_cell
 
         if here != version:

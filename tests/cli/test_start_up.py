@@ -11,7 +11,7 @@ import pytest
 
 import fedcd
 from fedcd.cli.main import main
-from fedcd.core import progress
+from fedcd.deployment import progress
 
 ROWS = "a,b\n" + "1,x\n2,y\n" * 20
 LEARN = "import sys, fedcd; fedcd.learn(sys.argv[1], out=sys.argv[2]); print(*sys.modules)"
@@ -27,8 +27,8 @@ def test_a_local_run_imports_no_heavy_library_that_it_does_not_use(tmp_path):
 
 WORKERS = """
 import sys, numpy as np
-from fedcd.core.likelihood import gains_kernel, likelihood_gains
-from fedcd.core.native_workers import make_ready
+from fedcd.sums.tables.likelihood import gains_kernel, likelihood_gains
+from fedcd.sums.compiler.workers import make_ready
 make_ready([], print, later=[gains_kernel])
 gain = likelihood_gains(np.array([2.0, 0, 0, 2]), np.array([[2, 1, 2]]))[0][0]
 print(round(gain / np.log(2), 9), "numba" in sys.modules)

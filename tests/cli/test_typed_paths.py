@@ -4,7 +4,7 @@ from typer.testing import CliRunner
 
 import fedcd
 from fedcd.cli.main import app
-from fedcd.core.study import load_study
+from fedcd.study.study_file import load_study
 
 ROWS = "a,b\n" + "1,x\n2,y\n" * 20
 

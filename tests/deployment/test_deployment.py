@@ -21,12 +21,12 @@ from support import ROOT, SCRIPTS, cli, clinics, learn, marked_processes, write_
 
 from fedcd import FedcdError, InputError, Result
 from fedcd.deployment.credentials import make_node_key
+from fedcd.deployment.engines.environment import private_home
+from fedcd.deployment.engines.flower import Control, free_port, write_app
+from fedcd.deployment.engines.flower_internals import LinkError
 from fedcd.deployment.kit import write_kit
 from fedcd.deployment.node import open_node
 from fedcd.deployment.rehearsal import PROXY, SUPERLINK, rehearsal
-from fedcd.engines.environment import private_home
-from fedcd.engines.flower import Control, free_port, write_app
-from fedcd.engines.flower_internals import LinkError
 from fedcd.site.config import SiteConfig
 from fedcd.site.policy import Policy
 

@@ -14,16 +14,16 @@ from flwr.client import NumPyClient
 from support import ROOT, clinic
 
 from fedcd import InputError
-from fedcd.client_app import COMPACT, answer_records, compact_records, read_packet
-from fedcd.core.study import load_study
-from fedcd.core.validation import load_toml
+from fedcd.deployment.client_app import COMPACT, answer_records, compact_records, read_packet
 from fedcd.deployment.credentials import make_node_key
+from fedcd.deployment.engines.flower_internals import LinkError
 from fedcd.deployment.kit import write_kit
 from fedcd.deployment.node import open_node
-from fedcd.engines.flower_internals import LinkError
 from fedcd.site.config import SiteConfig
 from fedcd.site.peers import PeersFile
 from fedcd.site.policy import study_digest
+from fedcd.study.study_file import load_study
+from fedcd.study.toml_files import load_toml
 
 
 @pytest.fixture
@@ -85,7 +85,7 @@ def test_a_node_goes_out_through_the_hospitals_proxy(folder, monkeypatch):
 
 def test_a_node_needs_neither_ray_nor_the_modules_that_start_posix_processes(folder):
     program = (
-        "import sys; sys.modules.update(dict.fromkeys(['ray', 'pty', 'fedcd.engines.supervisor']));"
+        "import sys; sys.modules.update(dict.fromkeys(['ray', 'pty', 'fedcd.deployment.engines.supervisor']));"
         "from fedcd.cli.main import main; main()"
     )
     command = [sys.executable, "-c", program, "node", "--check"]
@@ -95,8 +95,8 @@ def test_a_node_needs_neither_ray_nor_the_modules_that_start_posix_processes(fol
 
 
 def test_an_unwritable_cache_is_reported(tmp_path, monkeypatch, caplog):
-    from fedcd.core.native import Kernel
-    from fedcd.site.counting_kernel import index_rows
+    from fedcd.sums.compiler.kernel import Kernel
+    from fedcd.sums.tables.counting_kernel import index_rows
 
     (tmp_path / "file").touch()
     monkeypatch.setenv("FEDCD_CACHE", str(tmp_path / "file" / "kernels"))

@@ -10,8 +10,8 @@ from scipy import stats
 from support import learn
 
 from fedcd import InputError, predict, query
-from fedcd.core.network import BayesNet
 from fedcd.model.counterfactuals import counterfactual_bounds
+from fedcd.study.network import BayesNet
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 

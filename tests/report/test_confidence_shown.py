@@ -14,10 +14,10 @@ from test_report_page import Parsed, report
 
 import fedcd
 from fedcd import Edge
-from fedcd.core.study import load_study
 from fedcd.model.adjustment import from_graph
 from fedcd.model.directions import deciding_edges
 from fedcd.report.result import record_of
+from fedcd.study.study_file import load_study
 
 SURE = Edge("a", "b", confidence=0.97, arrow=True, sign="-", size=0.4)
 UNSURE = Edge("b", "c", settled=True, confidence=0.6, arrow=False, sign="+", size=0.2)

@@ -14,7 +14,7 @@ import pytest
 from analysis_cases import clinic, clinics
 
 import fedcd
-from fedcd.methods.hc.mixtures import MIXTURES, MixedScores
+from fedcd.discovery.hc.mixtures import MIXTURES, MixedScores
 from fedcd.report.page import page
 from fedcd.report.picture import svg
 from fedcd.report.result import record_of

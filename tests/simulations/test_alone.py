@@ -1,8 +1,8 @@
 import numpy as np
 from support import clinics, write_csvs
 
-from fedcd.core.study import Study
 from fedcd.site.sources import FileSource
+from fedcd.study.study_file import Study
 from simulations.privacy.alone import lone_patients, measure
 
 

@@ -14,8 +14,8 @@ import pytest
 from scipy import stats
 
 import fedcd
-from fedcd.engines.environment import QUIET, private_home, quiet_environment
-from fedcd.engines.supervisor import supervised
+from fedcd.deployment.engines.environment import QUIET, private_home, quiet_environment
+from fedcd.deployment.engines.supervisor import supervised
 from simulations.experiment import Experiment
 from simulations.federation import Federation
 from simulations.metrics import compare

@@ -11,7 +11,7 @@ import pytest
 from matplotlib.image import imread
 
 import fedcd
-from fedcd.core.study import load_study
+from fedcd.study.study_file import load_study
 from simulations.studies import cohort, figures
 from simulations.studies.endometrial import endometrial
 

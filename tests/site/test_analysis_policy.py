@@ -3,14 +3,15 @@ import pytest
 from analysis_cases import ONE_CELL, clinic, clinics, noted, pairs, run, source
 
 import fedcd
-from fedcd.core.schema import Variable
-from fedcd.core.study import Study
-from fedcd.protocol.analysis import RULES, FamilyCounts, Overview, RiskCounts
-from fedcd.protocol.base import Refusal, Reply, Sample
-from fedcd.protocol.families import Correction
-from fedcd.protocol.wire import decode, encode
 from fedcd.site.gate import Site
 from fedcd.site.policy import Policy
+from fedcd.study.schema import Variable
+from fedcd.study.study_file import Study
+from fedcd.sums.request import Refusal, Reply
+from fedcd.sums.sample import Sample
+from fedcd.sums.tables.analysis import RULES, FamilyCounts, Overview, RiskCounts
+from fedcd.sums.tables.families import Correction
+from fedcd.sums.wire import decode, encode
 
 CLEAR = Policy(release=("scores", "tables"))
 TWO_CELLS = {**ONE_CELL, "grid_mixtures": "LS,GS", "folds": 3, "target": "d"}

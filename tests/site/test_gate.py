@@ -11,19 +11,19 @@ from hypothesis import strategies as st
 from support import CLINIC_EDGES, cli, clinic, clinics, pairs, run_at, site_of, write_csvs
 
 from fedcd import FedcdError, InputError
-from fedcd.core.errors import ProtocolError
-from fedcd.core.schema import Variable
-from fedcd.core.study import Study
-from fedcd.engines.local import ask
-from fedcd.protocol.base import Answer, Refusal, Reply
-from fedcd.protocol.families import Correction, CountTables
-from fedcd.protocol.setup import Describe, Survey
-from fedcd.protocol.wire import decode, encode, from_fixed
+from fedcd.deployment.engines.local import ask
 from fedcd.site.audit import AuditLog
 from fedcd.site.config import SiteConfig
 from fedcd.site.gate import Site
 from fedcd.site.policy import Policy
 from fedcd.site.sources import FileSource
+from fedcd.study.errors import ProtocolError
+from fedcd.study.schema import Variable
+from fedcd.study.study_file import Study
+from fedcd.sums.description import Describe, Survey
+from fedcd.sums.request import Answer, Refusal, Reply
+from fedcd.sums.tables.families import Correction, CountTables
+from fedcd.sums.wire import decode, encode, from_fixed
 
 DECLARED_SEX = {"levels": ["female", "male"]}
 COUNT = CountTables(
@@ -167,7 +167,7 @@ def test_later_rounds_neither_read_the_file_nor_learn_the_causes_again(tmp_path,
     (file,), memory = write_csvs(tmp_path, {"a": clinic(0)}), {}
     first, _ = ask(Site("a", FileSource(file), memory), encode(COUNT))
     monkeypatch.delattr("fedcd.site.sources.read_table")
-    monkeypatch.delattr("fedcd.site.missingness.learn_causes")
+    monkeypatch.delattr("fedcd.sums.tables.missingness.learn_causes")
     assert (
         ask(Site("a", FileSource(file), memory), encode(COUNT))[0].sums.tolist()
         == first.sums.tolist()
@@ -182,9 +182,9 @@ def test_later_rounds_neither_read_the_file_nor_learn_the_causes_again(tmp_path,
 
 
 def test_a_site_imports_nothing_heavy():
-    program = "import sys, fedcd.client_app, fedcd.site.answers.families; print(*sys.modules)"
+    program = "import sys, fedcd.deployment.client_app; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
-    assert not loaded & {"pandas", "scipy", "numba", "matplotlib", "ray", "fedcd.methods"}
+    assert not loaded & {"pandas", "scipy", "numba", "matplotlib", "ray", "fedcd.discovery"}
 
 
 def test_the_audit_log_records_each_request_and_shows_tampering(tmp_path):

@@ -8,17 +8,18 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric import ec
 from support import CLINIC_EDGES, clinics, pairs, run_at, site_of
 
-from fedcd.core.schema import Variable
-from fedcd.core.study import Study
-from fedcd.engines.local import ask
-from fedcd.protocol.base import Answer, Masking
-from fedcd.protocol.batch import Batch, Group
-from fedcd.protocol.families import Correction, CountTables
-from fedcd.protocol.hello import Hello
-from fedcd.protocol.setup import Survey
-from fedcd.protocol.wire import encode
+from fedcd.deployment.engines.local import ask
 from fedcd.site.peers import Peers, key_fingerprint, parse_public_key
 from fedcd.site.policy import Policy
+from fedcd.study.schema import Variable
+from fedcd.study.study_file import Study
+from fedcd.sums.description import Survey
+from fedcd.sums.hello import Hello
+from fedcd.sums.masking import Masking
+from fedcd.sums.request import Answer
+from fedcd.sums.tables.batch import Batch, Group
+from fedcd.sums.tables.families import Correction, CountTables
+from fedcd.sums.wire import encode
 
 SURVEY = Survey(study=Study(), levels_of=(), cuts={"stage": (1.0, 2.0)})
 KEYS = {name: ec.generate_private_key(ec.SECP384R1()) for name in clinics(4)}

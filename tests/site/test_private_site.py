@@ -9,27 +9,28 @@ from private_support import PRIVATE, STUDY, hospital, private_policy, spent
 from support import ROOT, cli, clinic, clinics, pairs, run_at, site_of
 
 from fedcd import FedcdError, InputError
-from fedcd.core.privacy import rho_of
-from fedcd.core.study import load_study
-from fedcd.engines.local import ask
-from fedcd.protocol.base import Refusal
-from fedcd.protocol.hello import Hello
-from fedcd.protocol.private import (
+from fedcd.deployment.engines.local import ask
+from fedcd.site.config import SiteConfig
+from fedcd.site.gate import Site
+from fedcd.site.policy import Policy
+from fedcd.site.private import draws
+from fedcd.site.private.ledger import LEDGER_FILE, Ledger
+from fedcd.site.private.rows import private_codes
+from fedcd.site.sources import FileSource
+from fedcd.study.study_file import load_study
+from fedcd.sums.description import Describe
+from fedcd.sums.hello import Hello
+from fedcd.sums.private import statistics
+from fedcd.sums.private.noise import rho_of
+from fedcd.sums.private.requests import (
     COUNT_UNIT,
     NoisyMargins,
     NoisyMoments,
     NoisyTables,
     Spending,
 )
-from fedcd.protocol.setup import Describe
-from fedcd.protocol.wire import decode, encode
-from fedcd.site.config import SiteConfig
-from fedcd.site.gate import Site
-from fedcd.site.policy import Policy
-from fedcd.site.private import draws, statistics
-from fedcd.site.private.ledger import LEDGER_FILE, Ledger
-from fedcd.site.private.rows import private_codes
-from fedcd.site.sources import FileSource
+from fedcd.sums.request import Refusal
+from fedcd.sums.wire import decode, encode
 
 DECLARED = load_study(STUDY)
 WITH_AGE = load_study({"variables": {**STUDY["variables"], "age": {"bins": [50, 65]}}})

@@ -7,17 +7,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import site_of
 
-from fedcd.core.schema import Variable
-from fedcd.core.study import Study
-from fedcd.engines.local import ask
-from fedcd.protocol.analysis import FamilyCounts
-from fedcd.protocol.base import RULES, Refusal
-from fedcd.protocol.batch import Batch, Group
-from fedcd.protocol.families import Correction, CountTables, ScoreGains
-from fedcd.protocol.lim import Coding, Derivatives, Products
-from fedcd.protocol.setup import Survey
-from fedcd.protocol.wire import encode, from_fixed, to_fixed
+from fedcd.deployment.engines.local import ask
 from fedcd.site.policy import Policy
+from fedcd.study.schema import Variable
+from fedcd.study.study_file import Study
+from fedcd.sums.description import Survey
+from fedcd.sums.lim.requests import Coding, Derivatives, Products
+from fedcd.sums.request import RULES, Refusal
+from fedcd.sums.tables.analysis import FamilyCounts
+from fedcd.sums.tables.batch import Batch, Group
+from fedcd.sums.tables.families import Correction, CountTables, ScoreGains
+from fedcd.sums.wire import encode, from_fixed, to_fixed
 
 NAMES = "abcd"
 SCHEMA = tuple(Variable(name=name, levels=("n", "y")) for name in NAMES)

@@ -8,16 +8,16 @@ from hypothesis import strategies as st
 from support import cli, clinic, clinics, run_at, site_of
 
 from fedcd import InputError
-from fedcd.core.schema import Variable
-from fedcd.core.study import Study, load_study
-from fedcd.engines.local import ask
-from fedcd.protocol.hello import Hello
-from fedcd.protocol.lim import Margins
-from fedcd.protocol.setup import Describe, Survey
-from fedcd.protocol.wire import encode
+from fedcd.deployment.engines.local import ask
 from fedcd.site.config import SiteConfig
 from fedcd.site.gate import Site
 from fedcd.site.policy import Policy, study_digest
+from fedcd.study.schema import Variable
+from fedcd.study.study_file import Study, load_study
+from fedcd.sums.description import Describe, Survey
+from fedcd.sums.hello import Hello
+from fedcd.sums.lim.requests import Margins
+from fedcd.sums.wire import encode
 
 MRN, WEIGHT = 10_000_005, 83.7
 

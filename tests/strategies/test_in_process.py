@@ -9,7 +9,7 @@ from private_support import STUDY
 from support import CLINIC_EDGES, clinics, learn, pairs, write_csvs
 
 from fedcd import InputError, Result
-from fedcd.methods.hc.mixtures import MIXTURES, MixedScores
+from fedcd.discovery.hc.mixtures import MIXTURES, MixedScores
 from strategies import BY_NAME, FedEm, FedHcAipw, simulated_sites
 
 

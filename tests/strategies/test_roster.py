@@ -7,7 +7,7 @@ import pytest
 from flwr.common.constant import ErrorCode
 
 from fedcd import FedcdError
-from fedcd.core.errors import RoundFailed
+from fedcd.study.errors import RoundFailed
 from strategies.roster import Roster
 
 SITES = {11: "north", 12: "south"}

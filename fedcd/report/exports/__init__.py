@@ -1,10 +1,10 @@
 """A result in the formats of other tools."""
 
-from fedcd.core.errors import InputError
 from fedcd.model.record import Record
 from fedcd.report.exports.graphs import dagitty, dot, graphml
 from fedcd.report.exports.identifiers import identifiers, names_json, with_identifiers
 from fedcd.report.exports.networks import bif, net, xdsl
+from fedcd.study.errors import InputError
 
 _GRAPHS = {"graph.dot": dot, "graph.graphml": graphml, "graph.dagitty": dagitty}
 _NETWORKS = {"model.bif": bif, "model.net": net, "model.xdsl": xdsl}

@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from fedcd.core.network import BayesNet, Probabilities
+from fedcd.study.network import BayesNet, Probabilities
 
 NAMES_FORMAT = 1
 

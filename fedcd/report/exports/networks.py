@@ -3,7 +3,7 @@
 from graphlib import TopologicalSorter
 from itertools import product
 
-from fedcd.core.network import BayesNet
+from fedcd.study.network import BayesNet
 
 
 def _rows(network: BayesNet, child: int, separator: str = " ") -> list[str]:

@@ -1,12 +1,12 @@
 """report.html: one page with no script and no reference to anything outside it."""
 
-from fedcd.core.notes import WARNING
-from fedcd.core.time_order import TIME_ORDER
-from fedcd.methods.registry import method
+from fedcd.discovery.registry import method
 from fedcd.model.edge import ARROW_CONFIDENCE
 from fedcd.model.record import Record
 from fedcd.report.page import content, methods, validation
 from fedcd.report.rendering import render
+from fedcd.study.notices import WARNING
+from fedcd.study.time_order import TIME_ORDER
 
 
 def page(result: Record, picture: bytes) -> bytes:

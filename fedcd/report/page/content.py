@@ -8,12 +8,12 @@ from typing import Any, Self
 
 from markupsafe import Markup
 
-from fedcd.core.text import number_text
 from fedcd.model.edge import Edge
 from fedcd.model.record import Record
 from fedcd.model.sections import Line, LinearEquation, NoEquation
 from fedcd.report.picture import svg
 from fedcd.report.wording import MINUS, by_site
+from fedcd.study.text import number_text
 
 MOST_CELLS = 12_000
 """The most cells in one section of the page. result.json always has the rest."""

@@ -1,13 +1,13 @@
 """The text from which a methods section can be written."""
 
-from fedcd.core.settings import flag_name
-from fedcd.core.text import counted
-from fedcd.methods.hc.mixtures import MIXTURES
-from fedcd.methods.method import Method
-from fedcd.methods.registry import STRATEGIES, method
+from fedcd.discovery.hc.mixtures import MIXTURES
+from fedcd.discovery.method import Method
+from fedcd.discovery.registry import STRATEGIES, method
 from fedcd.model.edge import ARROW_CONFIDENCE
 from fedcd.model.record import Record
 from fedcd.report.wording import in_words
+from fedcd.study.settings import flag_name
+from fedcd.study.text import counted
 
 _SCORES = {
     "aic": "the Akaike information criterion",

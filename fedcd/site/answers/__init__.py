@@ -1,24 +1,16 @@
-"""What a site computes for each request: a module for each topic of `fedcd.protocol`."""
+"""The requests that have yet to get a `layout` and a `compute` of their own."""
 
-from collections.abc import Callable, Sequence
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
-from fedcd.protocol.base import Request
-from fedcd.site.answers import (
-    abstentions,
-    additive,
-    analysis,
-    effects,
-    em,
-    families,
-    lim,
-    new_site,
-    setup,
-)
-from fedcd.site.blocks import Block
-from fedcd.site.view import View
-
-ANSWERS: dict[type[Request], Callable[[View, Any], Sequence[Block]]] = {}
-"""Every kind of request that a site answers, with the function that computes its blocks."""
-for _topic in (setup, additive, abstentions, families, em, lim, analysis, new_site, effects):
-    ANSWERS.update(_topic.ANSWERS)
+ANSWERS: dict[Any, Any] = {}
+for _topic in (
+    *("gaussian.answers", "lim.answers", "effects.answers"),
+    *(f"tables.{n}_answers" for n in ("abstentions", "analysis", "em", "families", "new_site")),
+):
+    try:
+        if find_spec(f"fedcd.sums.{_topic}"):
+            ANSWERS.update(import_module(f"fedcd.sums.{_topic}").ANSWERS)
+    except ModuleNotFoundError:
+        continue

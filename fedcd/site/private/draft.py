@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fedcd.core.text import as_number, number_text, toml_string
-from fedcd.prepare.cells import Cells
-from fedcd.prepare.remarks import likely_sentinels
+from fedcd.data.cells import Cells
+from fedcd.data.remarks import likely_sentinels
 from fedcd.site.data import SiteData
 from fedcd.site.draft import draft
+from fedcd.study.text import as_number, number_text, toml_string
 
 _HEAD = """\
 # For fed-dp. Every variable needs all its levels or cut points here, as the sites cannot be

@@ -5,17 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fedcd.core.native import Bytes2, Floats, Floats2, Ints
-from fedcd.core.privacy import noise_scale, with_noise
-from fedcd.protocol.private import (
+from fedcd.study.arrays import Bytes2, Floats, Floats2, Ints
+from fedcd.sums.private import statistics
+from fedcd.sums.private.noise import noise_scale, with_noise
+from fedcd.sums.private.requests import (
     COUNT_UNIT,
     NoisyMargins,
     NoisyMoments,
     NoisyTables,
     PrivateRequest,
 )
-from fedcd.protocol.wire import to_fixed
-from fedcd.site.private import statistics
+from fedcd.sums.wire import to_fixed
 
 _SITE_VARIANCE = 0.25
 """The variance between sites that is expected of a score whose own variance is 1. A mean with more

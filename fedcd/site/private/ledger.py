@@ -14,11 +14,11 @@ from pathlib import Path
 
 import numpy as np
 
-from fedcd.core.errors import FedcdError
-from fedcd.core.privacy import epsilon_of, rho_of
 from fedcd.site.audit import read_log
 from fedcd.site.policy import Policy, refusal
 from fedcd.site.private.draws import Draw
+from fedcd.study.errors import FedcdError
+from fedcd.sums.private.noise import epsilon_of, rho_of
 
 LEDGER_FORMAT = 1
 LEDGER_FILE = "privacy-ledger.sqlite"

@@ -8,16 +8,17 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fedcd.core.native import Bytes2
-from fedcd.protocol.private import NoisyAnswer, PrivateRequest, Spending
-from fedcd.protocol.wire import encode, packet_digest
-from fedcd.site.data import Memory, digest
+from fedcd.site.data import Memory
 from fedcd.site.masking import Masks
 from fedcd.site.peers import Company
 from fedcd.site.policy import LEAST_MASKED_SITES, OPEN, Policy, refusal
 from fedcd.site.private.draws import Draw, draw
 from fedcd.site.private.ledger import Balance, Ledger
 from fedcd.site.release import Disclosure, Released
+from fedcd.study.arrays import Bytes2
+from fedcd.sums.private.requests import NoisyAnswer, PrivateRequest, Spending
+from fedcd.sums.view import digest
+from fedcd.sums.wire import encode, packet_digest
 
 _MOST_UNBUDGETED_RHO = 1.6
 """About epsilon 10. Less noise than this could not stand in for min_rows and min_count."""

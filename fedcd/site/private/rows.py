@@ -5,19 +5,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from fedcd.core.declared import DRAFT, declared_schema
-from fedcd.core.errors import InputError
-from fedcd.core.file_options import FileOptions
-from fedcd.core.native import Bytes2
-from fedcd.core.schema import MISSING
-from fedcd.core.study import Study
-from fedcd.core.text import listing, name_key
-from fedcd.prepare.cells import select
-from fedcd.prepare.patients import one_row_each
-from fedcd.reading.table import Table
+from fedcd.data.cells import select
+from fedcd.data.patients import one_row_each
+from fedcd.data.reading.table import Table
 from fedcd.site.data import SiteData
 from fedcd.site.policy import OPEN, Policy
 from fedcd.site.sources import Source, TableSource
+from fedcd.study.arrays import Bytes2
+from fedcd.study.declared import DRAFT, declared_schema
+from fedcd.study.errors import InputError
+from fedcd.study.file_options import FileOptions
+from fedcd.study.schema import MISSING
+from fedcd.study.study_file import Study
+from fedcd.study.text import listing, name_key
 
 _LOG = logging.getLogger("fedcd.site")
 _UNUSABLE = (

@@ -1,1 +1,0 @@
-"""What is worked out around a search: parameters, resampling and validation."""

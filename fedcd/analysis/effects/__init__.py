@@ -1,1 +1,0 @@
-"""The coordinator's half of `fedcd effect`. plan.py runs the other modules in turn."""

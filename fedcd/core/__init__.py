@@ -1,1 +1,0 @@
-"""What every layer shares: graphs, the study file, prior knowledge, criteria and errors."""

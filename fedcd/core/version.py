@@ -1,3 +1,0 @@
-"""The release. pyproject.toml states it too, as Flower reads it from there."""
-
-VERSION = "0.1.0"

@@ -1,0 +1,95 @@
+"""Derive "the event happened by a horizon" from a follow-up time and an event indicator.
+
+Leaving the censored patients blank overstates the risk, because an early event is seen in patients
+whose survival to the horizon would not have been. So an event is kept with the probability that
+its patient would have been followed to the horizon. Every outcome then has the same chance of being
+known, and the share of events among the known ones is the Kaplan-Meier estimate. Nothing is
+imputed, so the tests of a search stay valid.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fedcd.data.cells import Cells, select
+from fedcd.data.reading.table import Column, Table
+from fedcd.study.arrays import Floats, Ints
+from fedcd.study.errors import InputError
+from fedcd.study.levels import event_level
+from fedcd.study.study_file import Study, VariableSpec
+from fedcd.study.text import label_key, name_key, number_text
+
+_LEVELS = np.array(["", "no", "yes"])
+
+
+def with_derived_events(table: Table, study: Study, tolerated: int = 0, site: str = "") -> Table:
+    """The table with each derived variable, in place of its sources unless those are declared.
+
+    A value that does not fit is read as missing if at most `tolerated` rows hold it.
+    """
+    derived = {name: spec for name, spec in study.variables.items() if spec.horizon is not None}
+    if not derived:
+        return table
+    with_all = study.model_copy(update={"exclude": (), "only_declared": False})
+    sources, _ = select(table, with_all, tolerated, site)
+    columns, notices, used = [], list(table.notices), set()
+    for name, spec in derived.items():
+        time, event = (sources.get(name_key(source or "")) for source in (spec.time, spec.event))
+        if time is None or event is None:
+            lacking = spec.time if time is None else spec.event
+            notices.append(f"{name!r} cannot be derived, as there is no column {lacking!r}.")
+            continue
+        times = time.numbers().take(time.column.index)
+        times[(times < 0) & (time.counts.take(time.column.index) <= tolerated)] = np.nan
+        if (times < 0).any():
+            raise InputError(
+                f"{table.origin}, column {time.column.name!r}: a time is negative. Correct the "
+                "file, or list the code under `missing` in the study file."
+            )
+        codes = _by_horizon(times, _happened(event, name, spec, tolerated), spec.horizon or 0)
+        present, index = np.unique(codes, return_inverse=True)
+        columns.append(Column(name, _LEVELS[present].tolist(), index.astype(np.uint8)))
+        used |= {own.column.name for own in (time, event) if own.name not in study.variables}
+        notices.append(
+            f"{name!r} is the event by {time.name} = {number_text(spec.horizon or 0)}. To correct "
+            "for censoring, it is known only for the share of patients who are followed that long."
+        )
+    used = {name for name in used if name_key(name) not in map(name_key, study.exclude)}
+    kept = [column for column in table.columns if column.name not in used]
+    return replace(table, columns=(*kept, *columns), notices=tuple(notices))
+
+
+def _happened(event: Cells, name: str, spec: VariableSpec, tolerated: int) -> Floats:
+    """For each row 1 for the event, 0 for a censored time, or NaN."""
+    labels = list(event.labels())
+    common = {k for k, rows in zip(labels, event.counts, strict=True) if k and rows > tolerated}
+    if not (spec.event_level or event_level(sorted(common))):
+        raise InputError(
+            f"It is not clear which value of {event.name!r} means the event. Set `event_level` "
+            f"for {name!r} in the study file."
+        )
+
+    def mark(label: str | None) -> float:
+        # Without `event_level`, each label must speak for itself, as a rare one was not checked.
+        level = label and (spec.event_level or event_level([label]))
+        return label_key(label) == label_key(level) if label and level else np.nan
+
+    marks = list(map(mark, labels))
+    return np.array(marks, float).take(event.column.index)
+
+
+def _by_horizon(times: Floats, happened: Floats, horizon: float) -> Ints:
+    """Each row's place in `_LEVELS`."""
+    known = ~np.isnan(times + happened)
+    event = known & (happened == 1) & (times <= horizon)
+    censored = known & (happened == 0) & (times < horizon)
+    codes = np.where(known & ~event & ~censored, 1, 0)
+    # An event at the time of a censoring counts as the earlier of the two.
+    moments, lost = np.unique(times[censored], return_counts=True)
+    later = known.sum() - np.searchsorted(np.sort(times[known]), moments, "right")
+    stays_from = np.append(np.cumprod((later / (later + lost))[::-1])[::-1], 1)
+    rows = np.flatnonzero(event)[np.argsort(times[event], kind="stable")]
+    chances = stays_from[np.searchsorted(moments, times[rows])]
+    # Systematic sampling keeps the expected number of events, to within a half.
+    codes[rows] = 2 * np.diff(np.floor(np.cumsum(chances) + 0.5), prepend=0)
+    return codes

@@ -1,0 +1,98 @@
+"""Read a sheet of an Excel or OpenDocument workbook."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain, repeat
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fedcd.data.reading.assembly import check_width
+from fedcd.data.reading.cells import TIME_TYPES, cell_text
+from fedcd.data.reading.columns import from_texts
+from fedcd.data.reading.grid import Body, assemble
+from fedcd.data.reading.header import Record, find_header
+from fedcd.data.reading.libraries import reading, require
+from fedcd.data.reading.messages import setting
+from fedcd.data.reading.numbers import DecimalMarks, plain_numbers
+from fedcd.data.reading.table import Column, Table
+from fedcd.study.errors import InputError
+from fedcd.study.file_options import FileOptions
+from fedcd.study.text import listing, name_key
+
+
+def read_workbook(path: Path, options: FileOptions, origin: str) -> Table:
+    calamine = require("python_calamine", origin)
+    # Given a path, calamine would trust the extension.
+    with path.open("rb") as file, reading(origin, "a workbook"):
+        sheet = _choose(calamine.CalamineWorkbook.from_filelike(file), options.sheet, origin)
+        if sheet.start is None:
+            raise InputError(f"{origin}: the sheet is empty.")
+        check_width(sheet.width, origin)
+        cells = _Cells(sheet, margin=options.columns is None)
+        records = list(cells.records())
+    header = find_header(records, options, origin, "row")
+    rows = [fields for line, fields in records if line >= header.first_row]
+    names = chain(header.names, repeat(""))
+    columns = [cells.mark_dates(each) for each in map(from_texts, names, zip(*rows, strict=True))]
+    body = Body(columns, np.arange(len(rows), dtype=np.int64) + header.first_row, [])
+    if header.named > len(columns):
+        body = Body([], body.lines[:0], records[-len(rows) :])
+    table = assemble(header, body, origin, "row")
+    return plain_numbers(table, DecimalMarks(options.decimal), unit="row", exact=cells.fractions)
+
+
+def _choose(workbook: Any, wanted: str | None, origin: str) -> Any:
+    names = [s.name for s in workbook.sheets_metadata if str(s.typ).endswith(".WorkSheet")]
+    private = f"Its sheets are {listing(map(repr, names), 30)}."
+    if wanted is not None:
+        for name in names:
+            if name_key(name) == name_key(wanted):
+                return workbook.get_sheet_by_name(name)
+        raise InputError(
+            f"{origin} has no sheet {wanted!r}. Correct `sheet` under [file] in the study file.",
+            private=private,
+        )
+    filled = [s for s in map(workbook.get_sheet_by_name, names) if s.start is not None]
+    if not filled:
+        raise InputError(f"{origin} is empty.")
+    if len(filled) > 1:
+        remedy = setting('sheet = "NAME"')
+        raise InputError(
+            f"{origin} has {len(filled)} sheets with data. To choose one, {remedy}.",
+            private=private,
+        )
+    return filled[0]
+
+
+class _Cells:
+    """A sheet's cells as text, with a record of which were stored as dates or fractions."""
+
+    def __init__(self, sheet: Any, *, margin: bool) -> None:
+        self.fractions: set[str] = set()
+        self._dates: set[str] = set()
+        self._sheet = sheet
+        self._margin = margin
+
+    def records(self) -> Iterator[Record]:
+        """Rows from the top. With the empty margin, columns count from A as their owner's do."""
+        width = self._sheet.width
+        margin = [""] * self._sheet.start[1] if self._margin else []
+        for number, row in enumerate(self._sheet.iter_rows(), 1):
+            yield number, margin + [self._text(value) for value in row[-width:]]
+
+    def mark_dates(self, column: Column) -> Column:
+        dates = sum(value in self._dates for value in column.values)
+        return replace(column, dated=dates * 2 >= max(sum(map(bool, column.values)), 1))
+
+    def _text(self, value: object) -> str:
+        if isinstance(value, float) and not value.is_integer():
+            # A spreadsheet shows 15 digits, and its formulas leave noise beyond them.
+            text = cell_text(float(f"{value:.15g}"))
+            self.fractions.add(text)
+            return text
+        text = cell_text(value)
+        if isinstance(value, TIME_TYPES):
+            self._dates.add(text)
+        return text

@@ -1,0 +1,127 @@
+"""What is worth saying about a site's values: likely codes for missing, recodes and gaps."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from fedcd.data.cells import Cells
+from fedcd.study.limits import MAX_NUMERIC_LEVELS
+from fedcd.study.notices import likely_missing_note
+from fedcd.study.text import as_number, label_key, listing, number_text
+
+_MISSING_WORDS = {
+    *("unknown", "unk", "missing", "null", "nd", "nk", "n/k", "n/d", "n.a.", "n.d.", "<na>"),
+    *("not available", "not recorded", "not known", "not done"),
+}
+_MISSING_MARKS = re.compile(r"[*?._/\-\u2013\u2014]+|\.[a-z]|#[a-z/0]+[!?]")
+"""Bare punctuation, the special missing values of SAS and Stata, and a spreadsheet's errors."""
+_MISSING_NUMBERS = re.compile(r"-?(9{2,}[78]?|8{2,}|7{2,}|9[78]|9+\.9+)|-[1789]|[09]")
+_CODES_AT_AN_END = 3
+"""A code book may have several, such as 97 for refused, 98 for unknown and 99 for missing."""
+_LEAST_GAP = 2
+_LEAST_EXPECTED_OVERLAP = 5
+"""Where chance would give fewer shared rows than this, having none is not remarkable."""
+_MOST_NAMED = 4
+
+
+def value_notices(variables: Sequence[Cells], least: int = 1) -> list[str]:
+    """Notices on these variables. Each rests on `least` rows or more."""
+    notices = [notice for cells in variables for notice in sentinel_notice(cells, least)]
+    return sorted(notices) + _recoded_labels(variables, least)
+
+
+def sentinel_notice(cells: Cells, least: int = 1) -> list[str]:
+    codes = [code for code in likely_sentinels(cells) if _rows_with(cells, code) >= least]
+    return [likely_missing_note(cells.name, codes)] if codes else []
+
+
+def likely_sentinels(cells: Cells) -> list[str]:
+    """The customary codes for missing that occur here, and lie apart from the other values."""
+    if cells.spec.levels is not None:
+        return []
+    words = set(map(label_key, cells.word_counts))
+    marks = set(filter(_MISSING_MARKS.fullmatch, words))
+    if any("+" in word for word in words):
+        marks -= {"-", "--"}  # These are results beside + and ++.
+    if "**" in words:
+        marks -= {"*", "**", "***"}  # These are a rating.
+    return sorted(words & _MISSING_WORDS | marks) + _numbers_apart(cells)
+
+
+def _numbers_apart(cells: Cells) -> list[str]:
+    values = cells.sorted_numbers
+    ends = {*values[:_CODES_AT_AN_END].tolist(), *values[-_CODES_AT_AN_END:].tolist()}
+    codes = [value for value in sorted(ends) if _MISSING_NUMBERS.fullmatch(number_text(value))]
+    rest = values[~np.isin(values, codes)]
+    if not len(rest):
+        rest = values[np.isin(values, (0, 1))]
+    if not (codes and len(rest)):
+        return []
+    low, high = np.quantile(rest, (0.25, 0.75))
+
+    def lies_apart(code: float) -> bool:
+        gap = max(rest[0] - code, code - rest[-1])
+        if code == 0:
+            return len(rest) > MAX_NUMERIC_LEVELS and bool(gap > max((high - low) / 2, _LEAST_GAP))
+        only_negative = code < 0 <= rest[0] and (code < -1 or len(rest) > 2)
+        return bool(only_negative or gap > max(2 * (high - low), _LEAST_GAP))
+
+    return [number_text(code) for code in codes if lies_apart(code)]
+
+
+def _rows_with(cells: Cells, code: str) -> int:
+    if (number := as_number(code)) is not None:
+        return int(cells.counts[cells.as_numbers == number].sum())
+    return sum(rows for label, rows in cells.words() if label_key(label) == code)
+
+
+def _recoded_labels(variables: Sequence[Cells], least: int) -> list[str]:
+    remedy = "A `recode` under [sites.NAME.variables.VARIABLE] holds for one site alone."
+    overruled = [repr(cells.name) for cells in variables if cells.rows_kept_by_label >= least]
+    by_code = [repr(cells.name) for cells in variables if cells.rows_recoded_by_code >= least]
+    notices = []
+    if overruled:
+        notices.append(
+            f"In {listing(overruled)}, the study's `recode` contradicts the file's value labels, "
+            f"and the labels were kept. {remedy}"
+        )
+    if by_code:
+        notices.append(
+            f"In {listing(by_code)}, the study's `recode` went by the codes behind the file's "
+            f"value labels. `fedcd check` shows what became of each label. {remedy}"
+        )
+    return notices
+
+
+def never_together(variables: Sequence[Cells], least: int) -> list[str]:
+    """A notice on variables that both have values, but never on one row.
+
+    It goes by the cells as the file has them. Otherwise a study could call all but one value
+    missing, and learn from the notice which values occur together.
+    """
+    filled = {cells.name: cells.filled for cells in variables}
+    counts = {name: np.count_nonzero(rows) for name, rows in filled.items() if not rows.all()}
+    bits = np.array([np.packbits(filled[name]) for name in counts])
+    sizes, names = np.array(list(counts.values())), list(counts)
+    apart: dict[str, list[str]] = {}
+    for place, name in enumerate(names):
+        rows = len(filled[name])
+        if 2 * sizes[place] > rows:
+            continue  # Of two variables that avoid each other, one fills half of the rows at most.
+        expected = sizes[place] * sizes / rows
+        shared = np.bitwise_count(bits & bits[place]).sum(axis=1)
+        found = (shared < least) & (expected >= _LEAST_EXPECTED_OVERLAP * least)
+        others = [names[at] for at in np.flatnonzero(found) if names[at] not in apart]
+        if others:
+            apart[name] = others
+    if not apart:
+        return []
+    pairs = (f"{name!r} with {listing(map(repr, own), _MOST_NAMED)}" for name, own in apart.items())
+    shown = list(pairs)
+    more = f"; and {len(shown) - _MOST_NAMED} more" * (len(shown) > _MOST_NAMED)
+    how = "never share a row" if least == 1 else f"share fewer than {least} rows"
+    return [
+        f"Some variables {how} here, so this site has no evidence of an edge between them: "
+        f"{'; '.join(shown[:_MOST_NAMED])}{more}."
+    ]

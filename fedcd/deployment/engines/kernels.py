@@ -1,0 +1,38 @@
+"""Make a method's kernels ready before a run, so that no round waits for the compiler."""
+
+from collections.abc import Callable
+from itertools import chain
+from typing import Any
+
+from fedcd.discovery.additive.kernel import sample_graphs
+from fedcd.discovery.method import Method
+from fedcd.sums.compiler.kernel import Kernel
+from fedcd.sums.compiler.workers import make_ready
+from fedcd.sums.lim.requests import Derivatives, Products
+from fedcd.sums.regression.kernel import sum_derivatives, sum_products
+from fedcd.sums.request import Request
+from fedcd.sums.tables.counting_kernel import count_batch, index_rows
+from fedcd.sums.tables.em import CompletedTables
+from fedcd.sums.tables.families import CountTables, ScoreGains
+from fedcd.sums.tables.imputation_kernel import fill_rows
+from fedcd.sums.tables.likelihood import gains_kernel
+
+_COUNTING = (count_batch, index_rows, gains_kernel)
+SITE_KERNELS: dict[type[Request], tuple[Kernel[Any], ...]] = {
+    CountTables: _COUNTING,
+    ScoreGains: _COUNTING,
+    CompletedTables: (*_COUNTING, fill_rows),
+    Products: (sum_products,),
+    Derivatives: (sum_derivatives,),
+}
+"""What a site runs to answer each kind of request. Any other kernel loads when it is first used."""
+
+
+def load_kernels(method: Method, progress: Callable[[str], None] = lambda _line: None) -> None:
+    at_sites = (kernel for kind in method.requests for kernel in SITE_KERNELS.get(kind, ()))
+    make_ready((*method.kernels, *at_sites), progress, later=[sample_graphs])
+
+
+def prepare_site_kernels() -> None:
+    """Compile all that a site may need, whichever method it is asked to run."""
+    make_ready(chain(*SITE_KERNELS.values()), lambda _line: None)

@@ -1,0 +1,185 @@
+"""What the additive model says of a graph: each edge's confidence, sign and size."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from fedcd.discovery.additive.interactions import interaction_gain, link_and_site_gains
+from fedcd.discovery.additive.model import AdditiveModel
+from fedcd.discovery.additive.moments import Unavailable, gather_moments
+from fedcd.discovery.additive.posterior import Posterior, Sampler, sample_posterior
+from fedcd.discovery.additive.scales import measured
+from fedcd.discovery.additive.sparsity import chance_of_sparsity
+from fedcd.federation.plan import Plan
+from fedcd.model.edge import ARROW_CONFIDENCE, Sign
+from fedcd.model.outcome import Graph
+from fedcd.model.sections import HiddenCause
+from fedcd.study.arrays import Floats2
+from fedcd.study.graph import from_arcs, members
+from fedcd.study.knowledge import Rules
+from fedcd.study.schema import Schema, Variable
+from fedcd.study.study_file import Study
+from fedcd.study.text import as_number
+
+DENSE_DIRECTION, DENSE_HIDDEN = 0.2, 0.2
+"""Where the graph is not sparse, only this share of the data's lead for a direction is believed,
+and this share of the links is put down to hidden causes."""
+_SIGNS_OF_A_HIDDEN_CAUSE = 0.5
+_FEW_INTERACTIONS = 0.02
+"""As a share of the likelihood that the edges gain."""
+_MONOTONE = 0.6
+"""An edge has a sign if a straight trend gives at least this share of its squared size."""
+
+
+@dataclass
+class Findings:
+    schema: Schema
+    rules: Rules
+    """With no cap on parents, as a cap would hide the graphs that fit nearly as well."""
+    model: AdditiveModel
+    notices: tuple[str, ...] = ()
+    leanings: Floats2 | None = None
+    """Log-odds for each arc, from evidence that the moments do not hold."""
+    interactions: float | None = None
+    """The likelihood that tables gain over the model, once `look_for_interactions` has asked."""
+
+    @cached_property
+    def posterior(self) -> Posterior:
+        return sample_posterior(self.model, self.rules, self.leanings)
+
+    @cached_property
+    def sparsity(self) -> float:
+        return chance_of_sparsity(self.model, self.posterior)
+
+    @cached_property
+    def sampler(self) -> Sampler:
+        return Sampler(self.model, self.rules)
+
+    def look_for_interactions(self, study: Study) -> Plan[float]:
+        if self.interactions is None:
+            plan = interaction_gain(self.model, self.posterior, self.schema, study)
+            self.interactions = yield from plan
+        return self.interactions
+
+    @property
+    def confounded(self) -> list[list[int]]:
+        """The pairs with signs of a hidden cause. Interactions leave the same signs."""
+        links, _ = link_and_site_gains(self.model, self.posterior)
+        if (self.interactions or 0) > _FEW_INTERACTIONS * links:
+            return []
+        return list(
+            np.argwhere(np.triu(self.posterior.hidden >= _SIGNS_OF_A_HIDDEN_CAUSE)).tolist()
+        )
+
+    def confidence(self, parent: int, child: int) -> float | None:
+        """The probability of a direct cause. None where no rows hold both variables."""
+        if self.rules.required[child] >> parent & 1:
+            return 1.0
+        if not self.model.pairs[parent, child]:
+            return None
+        forward, backward = self.posterior.arcs[[parent, child], [child, parent]]
+        either = forward + backward
+        dense = either / 2 + DENSE_DIRECTION * (forward - backward) / 2
+        dense = either if self.rules.fixes(parent, child) else dense
+        dense *= 1 if self.rules.uncaused >> parent & 1 else 1 - DENSE_HIDDEN
+        return round(float(self.sparsity * forward + (1 - self.sparsity) * dense), 3)
+
+    def sign_and_size(
+        self, parent: int, child: int, others: list[int], pooled: bool = False
+    ) -> tuple[Sign | None, float]:
+        """The size is the first canonical correlation, given the other parents and any site."""
+        model, split = self.model, self.model.widths[parent]
+        if not split or not model.widths[child]:
+            return None, 0.0
+        left = model.residual(model.columns([parent, child]), others, pooled)
+        before, cross, after = left[:split, :split], left[:split, split:], left[split:, split:]
+        shared = np.linalg.solve(before, cross) @ np.linalg.solve(after, cross.T)
+        square = float(np.clip(np.linalg.eigvals(shared).real.max(), 0, 1))
+        one, other = model.trends[parent], model.trends[child]
+        trend = one @ cross @ other
+        straight = trend**2 > _MONOTONE * square * (one @ before @ one) * (other @ after @ other)
+        signed = straight and _ordered(self.schema[parent]) and _ordered(self.schema[child])
+        return ("+" if trend > 0 else "-") if signed else None, round(square**0.5, 3)
+
+    def assessed(self, graph: Graph) -> Graph:
+        """The graph, with all that the model can say of it."""
+        names = [variable.name for variable in self.schema]
+        place = {name: number for number, name in enumerate(names)}
+        pairs = [(place[edge.source], place[edge.target]) for edge in graph.edges]
+        dag, edges = from_arcs(len(names), pairs), []
+        for edge, (a, b) in zip(graph.edges, pairs, strict=True):
+            confidence = self.confidence(a, b)
+            arrow = self.rules.fixes(a, b) or (confidence or 0) >= ARROW_CONFIDENCE
+            edge = replace(edge, confidence=confidence, arrow=arrow)
+            if self.model.pairs[a, b]:
+                others = members(dag[b] & ~(1 << a))
+                sign, size = self.sign_and_size(a, b, others)
+                _, pooled = self.sign_and_size(a, b, others, pooled=True)
+                edge = replace(edge, sign=sign, size=size, pooled_size=pooled)
+            edges.append(edge)
+        hidden = self.posterior.hidden
+        causes = [
+            HiddenCause(between=(names[a], names[b]), probability=round(hidden[a, b], 3))
+            for a, b in self.confounded
+        ]
+        notices = [*graph.notices, *self.notices]
+        doubted = [
+            not e.arrow and self.posterior.arcs[p] >= ARROW_CONFIDENCE
+            for e, p in zip(edges, pairs, strict=True)
+        ]
+        if any(doubted) and self.sparsity < ARROW_CONFIDENCE:
+            notices.append(
+                "The data do not show that the pairs without an edge are truly independent (the "
+                f"probability is {self.sparsity:.0%}). There are too few such pairs to tell, or "
+                "causes that were not recorded link them all a little. Directions read from such "
+                "data often run backward in time, so the data alone give few arrows here, or none."
+            )
+        return replace(
+            graph,
+            edges=tuple(edges),
+            notices=tuple(notices),
+            hidden_causes=tuple(causes),
+            sparsity=round(self.sparsity, 3),
+            assessed=True,
+        )
+
+
+def _ordered(variable: Variable) -> bool:
+    numbers = all(as_number(level) is not None for level in variable.levels)
+    return measured(variable) or numbers or len(variable.levels) == 2
+
+
+def find(schema: Schema, study: Study) -> Plan[Findings | Unavailable]:
+    """Ask the sites for the moments. If they cannot be had, the reason is returned."""
+    rules = study.rules([variable.name for variable in schema], None)
+    try:
+        moments = yield from gather_moments(schema, study)
+        if study.site_variable:  # The site is a variable like any other then.
+            total = moments.within + moments.between
+            moments = replace(moments, within=total, between=0 * total, sites=1)
+        findings = Findings(schema, rules, AdditiveModel.of(moments), moments.notices)
+        Sampler.check(findings.model, rules)
+    except Unavailable as reason:
+        return reason
+    return findings
+
+
+def assess(graph: Graph, schema: Schema, study: Study) -> Plan[Graph]:
+    """Give a confidence to each edge of a graph that was found without the additive model."""
+    found = yield from find(schema, study)
+    if isinstance(found, Findings) and found.confounded:
+        yield from found.look_for_interactions(study)
+    return assessed(graph, found, schema, study)
+
+
+def assessed(graph: Graph, found: Findings | Unavailable, schema: Schema, study: Study) -> Graph:
+    """The graph with a confidence for each edge, or with a notice of why there is none."""
+    if isinstance(found, Findings):
+        return found.assessed(graph)
+    names = [variable.name for variable in schema]
+    rules, place = study.rules(names, None), {name: v for v, name in enumerate(names)}
+    edges = [replace(e, arrow=rules.fixes(place[e.source], place[e.target])) for e in graph.edges]
+    notice = f"The edges have no confidence, because {found}. Only knowledge makes one an arrow."
+    notices = (*graph.notices, notice) if edges else graph.notices
+    return replace(graph, edges=tuple(edges), notices=notices, assessed=True)

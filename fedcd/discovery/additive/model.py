@@ -1,0 +1,132 @@
+"""Second moments in the form in which families are scored, and the evidence that they are worth."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from fedcd.discovery.additive.moments import SecondMoments, worth
+from fedcd.study.arrays import Floats, Floats2, Ints
+
+_COLLINEAR = 1e-5
+_CLEAR_DIRECTION = 3.0
+"""A variable's columns are ranked by how much they share with the other variables only if the
+first shares this many times what chance would give it."""
+
+
+@dataclass(frozen=True)
+class AdditiveModel:
+    """Each variable's columns are uncorrelated and have variance 1. The first matters most."""
+
+    total: Floats2
+    """The covariance of the columns over all rows."""
+    within: Floats2
+    starts: Ints
+    pairs: Floats2
+    """The rows that hold each pair of variables."""
+    sites: int
+    skews: Floats
+    """For a categorical variable, the skewness of its rarest level's dummy."""
+    trends: tuple[Floats, ...]
+    """For each variable, the mix of its columns that rises with its value or its levels."""
+
+    @classmethod
+    def of(cls, moments: SecondMoments) -> Self:
+        total, starts = moments.within + moments.between, moments.starts
+        blocks = [slice(starts[v], starts[v + 1]) for v in range(len(moments.scales))]
+        changes = [_orthonormal(total[own, own]) for own in blocks]
+        within = _changed(moments.within, blocks, changes)
+        ends = np.cumsum([0, *(change.shape[1] for change in changes)])
+        skews, trends = np.zeros(len(blocks)), []
+        for v, (scale, own) in enumerate(zip(moments.scales, blocks, strict=True)):
+            rising = np.eye(scale.width, 1)[:, 0] if scale.knots else np.array(scale.levels, float)
+            if scale.levels:
+                shares = np.append(moments.means[own], 1 - moments.means[own].sum())
+                rarest = shares[shares * moments.pairs[v, v] > 0.5].min(initial=0.5)
+                skews[v] = (1 - 2 * rarest) / math.sqrt(rarest * (1 - rarest))
+                mine = slice(ends[v], ends[v + 1])
+                changes[v] = changes[v] @ _ranked(within, mine, moments.pairs[v].max())
+            trend = rising @ total[own, own] @ changes[v]
+            trends.append(trend / (np.linalg.norm(trend) or 1))
+        return cls(
+            total=_changed(total, blocks, changes),
+            within=_changed(moments.within, blocks, changes),
+            starts=ends,
+            pairs=moments.pairs,
+            sites=moments.sites,
+            skews=skews,
+            trends=tuple(trends),
+        )
+
+    @cached_property
+    def widths(self) -> Ints:
+        return np.diff(self.starts)
+
+    @cached_property
+    def rows(self) -> float:
+        """What the rows behind a typical pair of variables count for."""
+        held = self.pairs[np.triu(self.pairs, 1) > 0]
+        return float(worth(np.array(np.median(held if len(held) else self.pairs.max(initial=1)))))
+
+    @cached_property
+    def prices(self) -> Floats2:
+        """How many times more than usual each pair of variables can gain by chance.
+
+        That is so where fewer rows hold the pair. It is also so for rare levels, where the
+        Gaussian gain, like Pearson's statistic, overstates what a few coincidences show.
+        """
+        rows = np.maximum(self.pairs, 1)
+        rare = 4 / 3 * np.outer(self.skews, self.skews) / np.sqrt(rows)
+        np.fill_diagonal(rare, 0)
+        return np.asarray(self.rows / worth(rows) * (1 + rare))
+
+    def columns(self, variables: Iterable[int]) -> list[int]:
+        return [c for v in variables for c in range(self.starts[v], self.starts[v + 1])]
+
+    def residual(self, columns: list[int], given: Iterable[int], pooled: bool = False) -> Floats2:
+        """The covariance of some columns given some variables, and unless `pooled` the site."""
+        moments, inputs = self.total if pooled else self.within, self.columns(given)
+        rows = moments[inputs]
+        slopes = np.linalg.solve(
+            rows[:, inputs] + _COLLINEAR * np.eye(len(inputs)), rows[:, columns]
+        )
+        left = moments[columns][:, columns] - rows[:, columns].T @ slopes
+        return np.asarray(left + _COLLINEAR * np.eye(len(columns)))
+
+    def sum_by_pair(self, entries: Floats2) -> Floats2:
+        """Add up a matrix over the columns to one over the variables."""
+        owners = np.repeat(np.eye(len(self.widths)), self.widths, axis=1)
+        return owners @ entries @ owners.T
+
+
+def _orthonormal(covariance: Floats2) -> Floats2:
+    """Gram and Schmidt's change of columns. A column that adds nothing is left out."""
+    kept = np.zeros((len(covariance), 0))
+    for column, variance in zip(np.eye(len(covariance)), covariance.diagonal(), strict=True):
+        new = column - kept @ (kept.T @ covariance @ column)
+        if (left := new @ covariance @ new) > max(_COLLINEAR * variance, 1e-8):
+            kept = np.column_stack((kept, new / math.sqrt(left)))
+    return kept
+
+
+def _changed(covariance: Floats2, blocks: list[slice], changes: list[Floats2]) -> Floats2:
+    for _ in range(2):  # The rows, and then the columns.
+        parts = zip(blocks, changes, strict=True)
+        covariance = np.vstack([change.T @ covariance[own] for own, change in parts]).T
+    return np.ascontiguousarray(covariance)
+
+
+def _ranked(within: Floats2, own: slice, rows: float) -> Floats2:
+    """The rotation that puts first what a variable has in common with the others.
+
+    For levels in a natural order this finds their trend, without being told of the order.
+    """
+    shared = np.delete(within[own], own, axis=1)
+    if len(shared) < 2:
+        return np.eye(len(shared))
+    values, vectors = np.linalg.eigh(shared @ shared.T)
+    by_chance = (math.sqrt(len(shared)) + math.sqrt(shared.shape[1])) ** 2 / max(rows, 1)
+    return vectors[:, ::-1] if values[-1] > _CLEAR_DIRECTION * by_chance else np.eye(len(shared))

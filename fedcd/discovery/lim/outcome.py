@@ -1,0 +1,109 @@
+"""A fitted linear mixed model, in the variables' own names and units."""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from fedcd.discovery.lim.design import Design
+from fedcd.discovery.lim.fits import Fit
+from fedcd.federation.newton import prior
+from fedcd.model.edge import Edge
+from fedcd.model.outcome import Graph
+from fedcd.study.arrays import Floats
+from fedcd.study.graph import Arc, Dag, arcs, members
+from fedcd.study.text import listing
+from fedcd.sums.regression.linear import LEAST_SCALE, MAX_PARAMETERS
+
+_EXACT = 50 * LEAST_SCALE
+"""Noise below this many standard deviations is rounding."""
+
+
+def graph(
+    design: Design,
+    dag: Dag,
+    settled: Collection[Arc],
+    fits: Mapping[int, Fit],
+    oversized: Collection[int],
+    notices: list[str],
+) -> Graph:
+    names = design.agreement.names
+    edges = [Edge(names[a], names[b], (a, b) in settled) for a, b in arcs(dag)]
+    notices = notices + [
+        f"Some parents of {names[child]!r} were not tried, as its equation would pass the limit "
+        f"of {MAX_PARAMETERS} parameters."
+        for child in sorted(oversized)
+    ]
+    equations = {name: _equation(design, v, fits.get(v)) for v, name in enumerate(names)}
+    return Graph(tuple(sorted(edges)), (*notices, *_warnings(design, fits)), equations)
+
+
+def _equation(design: Design, child: int, fit: Fit | None) -> dict[str, Any]:
+    variable, coding = design.agreement.schema[child], design.codings[child]
+    if fit is None:
+        return {"kind": "constant"}
+    if fit.rows < len(fit.theta):
+        return {"kind": "unknown"}
+    parents, theta = members(fit.family.parents), fit.estimate
+    if variable.continuous:
+        unit = coding.deviation / theta[-1]
+        line = _line(design, parents, theta[:-1] * unit, coding.mean)
+        scale = fit.absolute * coding.deviation / fit.theta[-1]
+        return {"kind": "linear", **line, "scale": float(scale)}
+    reference, *levels = (variable.levels[level] for level in coding.levels)
+    lines = [_line(design, parents, row, 0.0) for row in theta.reshape(len(levels), -1)]
+    if len(levels) == 1:
+        return {"kind": "logistic", "reference": reference, "level": levels[0], **lines[0]}
+    logits = dict(zip(levels, lines, strict=True))
+    return {"kind": "multinomial", "reference": reference, "logits": logits}
+
+
+def _line(design: Design, parents: list[int], row: Floats, offset: float) -> dict[str, Any]:
+    intercept, *slopes = row.tolist()
+    coefficients: dict[str, Any] = {}
+    for parent in parents:
+        variable, coding = design.agreement.schema[parent], design.codings[parent]
+        own, slopes = slopes[: coding.width], slopes[coding.width :]
+        if not own:
+            continue
+        if variable.continuous:
+            coefficients[variable.name] = own[0] / coding.deviation
+            intercept -= own[0] / coding.deviation * coding.mean
+        else:
+            levels = (variable.levels[level] for level in coding.levels)
+            coefficients[variable.name] = dict(zip(levels, [0.0, *own], strict=True))
+    return {"intercept": intercept + offset, "coefficients": coefficients}
+
+
+def _separated(design: Design, fit: Fit) -> bool:
+    """Whether the parents leave little of the child's entropy, and the prior is much of that."""
+    child = fit.family.child
+    held_back = prior(fit.theta, design.layout.widths[child]) > fit.loss / 5
+    return held_back and fit.loss < fit.rows * design.entropies[child] / 3
+
+
+def _warnings(design: Design, fits: Mapping[int, Fit]) -> Iterator[str]:
+    schema, names = design.agreement.schema, design.agreement.names
+    for child, name in enumerate(names):
+        if (fit := fits.get(child)) is None:
+            # The set-up has already reported a variable with one level or none.
+            if schema[child].continuous or len(schema[child].levels) > 1:
+                yield f"{name!r} is constant in the rows used, so the data give it no edge."
+            continue
+        parents = listing(repr(names[v]) for v in members(fit.family.parents))
+        if fit.rows < len(fit.theta):
+            yield f"Too few rows hold {name!r} and its parents to fit its equation."
+        elif fit.continuous and fit.absolute / fit.theta[-1] < _EXACT:
+            yield (
+                f"{name!r} is a linear function of {parents} with almost no noise. The edges "
+                "around such collinear columns are arbitrary: exclude one of them."
+            )
+        elif not fit.continuous and _separated(design, fit):
+            yield (
+                f"The levels of {name!r} are separated almost perfectly by {parents}. A weak prior "
+                "keeps its coefficients finite, so they may be too small."
+            )
+    varied = np.array(design.layout.widths) > 0
+    if apart := np.argwhere(np.triu((design.pairs == 0) & np.outer(varied, varied))).tolist():
+        pairs = listing(f"{names[a]!r} and {names[b]!r}" for a, b in apart)
+        yield f"No rows hold both {pairs}, so the data give no edge between them."

@@ -1,0 +1,76 @@
+"""A whole run, as one plan that every engine drives."""
+
+from dataclasses import replace
+
+from fedcd.discovery.abstentions import abstention_notices
+from fedcd.discovery.additive.findings import assess
+from fedcd.discovery.method import Search
+from fedcd.discovery.overview import overview
+from fedcd.discovery.private.plan import FED_DP, fed_dp
+from fedcd.discovery.registry import ignored_setting_notices, method
+from fedcd.discovery.site_variable import declare_site_variable, site_variable_notices
+from fedcd.discovery.validation.bootstrap import bootstrap
+from fedcd.discovery.validation.grid import grid
+from fedcd.discovery.validation.plan import Validation, find_target
+from fedcd.federation.agreement.variables import agree
+from fedcd.federation.cost import Cost
+from fedcd.federation.plan import Plan
+from fedcd.model.outcome import Outcome
+from fedcd.study.notices import Notice, ranked
+from fedcd.study.settings import Settings
+from fedcd.study.study_file import Study
+from fedcd.study.time_order import time_order_notices
+
+
+def pipeline(
+    study: Study, settings: Settings, cost: Cost, search: Search | None = None
+) -> Plan[Outcome]:
+    """Agree on the variables, learn the graph, and describe it.
+
+    A Strategy passes its own `search`, which then takes the place of its method's.
+    """
+    chosen, study = method(settings.strategy), declare_site_variable(study)
+    if chosen is FED_DP:  # Every round below is exact, and would void its guarantee.
+        outcome = yield from fed_dp(study, settings)
+        cost.end_learning()
+        ignored = ignored_setting_notices(settings, [chosen.name])
+        return replace(outcome, notices=(*outcome.notices, *ignored))
+    search = search or chosen.search
+    # A wrong grid or target stops the run before any learning is spent on it.
+    cells = grid(settings) if settings.validation else [settings]
+    agreement = yield from agree(study, chosen.discrete)
+    find_target(agreement, settings)
+
+    resampled = validated = None
+    if settings.bootstrap:
+        graph, resampled = yield from bootstrap(agreement, study, settings, search)
+    else:
+        graph = yield from search(agreement, study, settings)
+    cost.end_learning()
+    if not graph.assessed:
+        graph = yield from assess(graph, agreement.schema, study)
+
+    found = yield from overview(agreement, study, settings, graph)
+    strategies = list(dict.fromkeys(cell.strategy for cell in cells))
+    arcs = [(edge.source, edge.target) for edge in graph.edges]
+    notices: list[Notice | str] = [*time_order_notices(agreement.names, arcs, study)]
+    notices += ignored_setting_notices(settings, strategies)
+    notices += [*agreement.notices, *graph.notices, *site_variable_notices(study, cells)]
+    notices += found.notices
+    notices += yield from abstention_notices(agreement, study, settings, graph, found.facts)
+    if settings.validation:
+        validation = Validation(agreement, study, settings, found.facts)
+        validated = yield from validation.run(graph)
+        notices += validation.notices
+    return Outcome(
+        schema=agreement.schema,
+        graph=graph,
+        tiers=agreement.tiers,
+        sites=agreement.sites,
+        notices=ranked(notices),
+        tables=found.tables,
+        missingness=found.missingness,
+        shifts=found.shifts,
+        bootstrap=resampled,
+        validation=validated,
+    )

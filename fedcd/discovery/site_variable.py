@@ -1,0 +1,33 @@
+"""The site itself as a variable, as Hospital is in Zanga et al. (2025)."""
+
+from collections.abc import Iterable
+
+from fedcd.discovery.hc.mixtures import MIXTURES
+from fedcd.discovery.registry import method
+from fedcd.study.settings import Settings
+from fedcd.study.study_file import Study
+from fedcd.study.text import listing, name_key
+
+
+def declare_site_variable(study: Study) -> Study:
+    """The study with its site variable categorical, even where the sites are named by numbers."""
+    name = study.site_variable
+    if not name:
+        return study
+    name = next((own for own in study.variables if name_key(own) == name_key(name)), name)
+    spec = study.spec(name)
+    if spec.levels is not None or spec.type or spec.continuous:
+        return study
+    declared = spec.model_copy(update={"type": "categorical"})
+    return study.model_copy(update={"variables": {**study.variables, name: declared}})
+
+
+def site_variable_notices(study: Study, cells: Iterable[Settings]) -> list[str]:
+    mixtures = dict.fromkeys(cell.mixture for cell in cells if method(cell.strategy).mixes)
+    scored = [name for name in mixtures if not MIXTURES[name].needs_tables]
+    if not study.site_variable or not scored:
+        return []
+    return [
+        f"With {listing(scored)}, each site scores its own rows, in which {study.site_variable!r} "
+        "is constant, so the data give it no edge. The mixture LS can link it."
+    ]

@@ -1,0 +1,83 @@
+"""fed-em: fill each site's holes from the current model, and search with that model's scores.
+
+It has two models. The additive one takes measurements unbinned and gives each site its own
+intercepts. Tables can hold any interaction between parents, but do neither. With site effects on,
+the data choose between them.
+"""
+
+from dataclasses import replace
+
+from fedcd.discovery.additive.best_graph import best_graph
+from fedcd.discovery.additive.findings import Findings, assessed, find
+from fedcd.discovery.additive.interactions import link_and_site_gains
+from fedcd.discovery.additive.moments import Unavailable
+from fedcd.discovery.additive.scales import measured
+from fedcd.discovery.discrete import discrete_rules, unadjusted_notice
+from fedcd.discovery.method import MISSINGNESS_SETTINGS, Method
+from fedcd.discovery.orders import order_kernel
+from fedcd.discovery.tables.family_scores import SCORES, score_kernel
+from fedcd.discovery.tables.odds import additive_kernel
+from fedcd.discovery.tables.tables import search_tables
+from fedcd.federation.agreement.variables import Agreement
+from fedcd.federation.plan import Plan
+from fedcd.model.outcome import Graph
+from fedcd.study.notices import Routine
+from fedcd.study.settings import Settings
+from fedcd.study.study_file import Study
+from fedcd.sums.tables.em import CompletedTables
+from fedcd.sums.tables.families import CountTables
+
+_LOST_TO_BINS = 0.05
+"""About the least share of the likelihood's gain that tables lose by binning measurements."""
+_APPARENT_SHIFT = 0.003
+"""Each site's own holes can fake site effects that gain up to this share of what the edges do."""
+
+
+def fed_em(agreement: Agreement, study: Study, settings: Settings) -> Plan[Graph]:
+    if not FED_EM.adjusts_for_sites(settings):
+        return (yield from search_tables(agreement, study, settings))
+    rules = discrete_rules(agreement, study, settings)
+    found = yield from find(agreement.schema, study)
+    if isinstance(found, Findings) and (yield from _suits(found, agreement, study, settings)):
+        graph = best_graph(found, rules.max_parents)
+        notices = []
+        if settings.score != SCORES[0]:
+            notices.append(
+                f"The score {settings.score} was not used, as it scores tables and the sites "
+                "differ. With site-effects off it would be."
+            )
+    else:
+        graph = yield from search_tables(agreement, study, settings)
+        notices = [
+            Routine(
+                "fed-em scored tables, which suit these data better than its additive model. So no "
+                "variable has site effects."
+            )
+        ]
+        if isinstance(found, Unavailable):
+            notices = list(unadjusted_notice(found, agreement))
+    graph = replace(graph, notices=(*graph.notices, *notices))
+    return assessed(graph, found, agreement.schema, study)
+
+
+def _suits(found: Findings, agreement: Agreement, study: Study, settings: Settings) -> Plan[bool]:
+    """Whether site effects and unbinned measurements gain more than interactions would."""
+    links, sites = link_and_site_gains(found.model, found.posterior)
+    additive = sites - _APPARENT_SHIFT * links
+    if settings.score == SCORES[0] and any(map(measured, agreement.schema)):
+        additive += 1 + _LOST_TO_BINS * links
+    return additive > (yield from found.look_for_interactions(study))
+
+
+FED_EM = Method(
+    name="fed-em",
+    description="federated expectation-maximisation, in which each site filled its holes from the "
+    "current model",
+    imputes=True,
+    search=fed_em,
+    scores=SCORES,
+    settings=(*MISSINGNESS_SETTINGS, "site_effects"),
+    site_effects=True,
+    requests=(CountTables, CompletedTables),
+    kernels=(additive_kernel, score_kernel, order_kernel),
+)

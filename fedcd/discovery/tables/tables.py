@@ -1,0 +1,244 @@
+"""Federated structural EM on tables, with each site's missingness model and a search over orders.
+
+In each round the sites fill their holes from the current network and count a pool of families.
+The coordinator scores the summed tables, searches them for a better graph, and draws that graph's
+conditional tables for the next round. docs/fed-em.md has the reasons.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from graphlib import TopologicalSorter
+
+import numpy as np
+
+from fedcd.discovery.discrete import discrete_rules, equivalence_edges
+from fedcd.discovery.orders import Found, search_orders
+from fedcd.discovery.tables import evidence
+from fedcd.discovery.tables.families import FamilySpace
+from fedcd.discovery.tables.family_scores import Scored, Scorer
+from fedcd.discovery.tables.pool import Pool
+from fedcd.federation.agreement.variables import Agreement
+from fedcd.federation.plan import Plan
+from fedcd.model.outcome import Graph
+from fedcd.study.arrays import Floats, Ints, Ints2
+from fedcd.study.errors import ProtocolError
+from fedcd.study.knowledge import Rules
+from fedcd.study.schema import cardinalities
+from fedcd.study.settings import Settings
+from fedcd.study.study_file import Study
+from fedcd.study.text import listing
+from fedcd.sums.tables.batch import Batch
+from fedcd.sums.tables.em import CompletedTables, column_levels
+from fedcd.sums.tables.families import Correction
+from fedcd.sums.wire import to_fixed
+
+Search = Callable[[Ints2, Floats, Ints, np.random.Generator, float], Found]
+
+MOST_PARENTS = 8
+"""Unless `max_parents` is set."""
+AVERAGING_ROUNDS = 6
+SURCHARGE = 0.5
+"""The last search charges this share more for an arc, as the filled cells favour arcs in use."""
+_LIKELY, _BEST = 1.0, 0.0
+"""The slack of a search."""
+_UNCOUNTED = -1e9
+"""The score of a family on which every site abstains."""
+
+
+@dataclass(frozen=True)
+class Options:
+    """The parts of the method, which the ablation takes away one by one. Users set none."""
+
+    missingness_model: bool = True
+    imputation: bool = True
+    """Without it, a hole is filled from its variable's own distribution."""
+    observed_check: bool = True
+    search: Search = search_orders
+
+
+DEFAULTS = Options()
+
+
+def search_tables(
+    agreement: Agreement, study: Study, settings: Settings, options: Options = DEFAULTS
+) -> Plan[Graph]:
+    rules = discrete_rules(agreement, study, settings)
+    if settings.max_parents is None:
+        rules = replace(rules, max_parents=MOST_PARENTS)
+    chain = _Chain(agreement, study, settings, rules, options)
+    space, rng = chain.space, chain.rng
+    yield from chain.start()
+
+    additions = space.grown(space.least)
+    pool = yield from chain.advance(space.distinct(additions, space.least), additions)
+    for step in range(exploring_rounds(space.size) - 1):
+        additions = pool.additions(step, rng)
+        families = space.distinct(additions, pool.neighbours(rng), pool.core())
+        pool = yield from chain.advance(families, additions if step % 2 else additions[:0])
+
+    # One draw of the holes is noisy, so the last pool is scored on several.
+    families, draws = pool.core(), []
+    for _ in range(AVERAGING_ROUNDS):
+        draws.append((yield from chain.advance(families, families[:0])).scores)
+    scores = np.mean(draws, axis=0) - SURCHARGE * chain.price * space.counts(families)
+    graph = families[options.search(families, scores, chain.order, rng, _BEST).chosen]
+
+    dag, names = space.dag(graph), agreement.names
+    if options.observed_check:
+        for child, parent in (yield from chain.unsupported(graph)):
+            dag[child] &= ~(1 << parent)
+    notices = _untried(space, dag, names, settings)
+    return Graph(equivalence_edges(dag, names, rules), notices)
+
+
+def _untried(
+    space: FamilySpace, dag: list[int], names: list[str], settings: Settings
+) -> tuple[str, ...]:
+    """Notices of where a limit, and not the data, kept an arc out."""
+    notices = [
+        f"{name!r} has {parents.bit_count()} parents, and no more were tried. Set max-parents to "
+        "allow more."
+        for name, parents in zip(names, dag, strict=True)
+        if settings.max_parents is None and parents.bit_count() >= MOST_PARENTS
+    ]
+    levels = space.levels[:-1]
+    large = (np.outer(levels, levels) > space.most_cells) & space.allowed & ~space.required[:, :-1]
+    if pairs := np.argwhere(np.triu(large | large.T)).tolist():
+        named = listing(f"{names[a]!r} and {names[b]!r}" for a, b in pairs)
+        notices.append(
+            f"No edge was tried between {named}, as the table would have more than "
+            f"{space.most_cells:,} cells. Merge levels with `recode` in the study file."
+        )
+    return tuple(notices)
+
+
+def exploring_rounds(variables: int) -> int:
+    return min(max(variables // 3, 18), 40)
+
+
+class _Chain:
+    """The current network, and the round that leads to the next."""
+
+    def __init__(
+        self, agreement: Agreement, study: Study, settings: Settings, rules: Rules, options: Options
+    ) -> None:
+        self._schema, self._study = agreement.schema, study
+        self._settings, self._options = settings, options
+        self._levels = cardinalities(agreement.schema)
+        self._rows = sum(agreement.sites.values())
+        self.space = space = FamilySpace(self._levels, rules, self._rows)
+        self.rng = np.random.default_rng(settings.seed)
+        self.price = math.log(max(space.size, 8))
+        """What the prior charges for an arc."""
+        self.graph = space.least
+        required = dict(enumerate(space.parent_lists(space.least)))
+        self.order: Ints = np.fromiter(TopologicalSorter(required).static_order(), np.int64)
+        self._network = space.of([[variable] for variable in range(space.size)])
+        self._weights: Floats = np.ones(self._levels.sum())
+
+    def start(self) -> Plan[None]:
+        """Count each variable where it is observed. The first network has no arc."""
+        _, counts = yield from self._count(self._network[:0], self._network)
+        marginals = np.split(counts, np.cumsum(self._levels)[:-1])
+        self._scorer = Scorer(self._settings.score, marginals)
+        self._weights = np.concatenate([(own + 0.5) / (own + 0.5).sum() for own in marginals])
+
+    def advance(self, families: Ints2, additions: Ints2) -> Plan[Pool]:
+        """Score `families` on a new draw of the holes, and move to a graph made of them.
+
+        The graph's arcs, and the last parents of `additions`, are checked on the observed rows.
+        """
+        space = self.space
+        probes = np.concatenate((space.turned(self.graph), additions))
+        places = space.find(probes, families), space.find(space.split(probes)[0], families)
+        usable = (places[0] >= 0) & (places[1] >= 0) & self._options.observed_check
+        probes = probes[usable]
+        tables, observed = yield from self._count(families, probes)
+
+        scored = self._scorer.score(families, tables)
+        # A site's policy may leave a few rows out of a table, which must not favour it.
+        values = scored.values * (scored.rows.max() / np.maximum(scored.rows, 1))
+        values[scored.rows == 0] = _UNCOUNTED
+        added = evidence.corrections(
+            space,
+            probes,
+            evidence.observed_gains(space, self._scorer, probes, observed),
+            values[places[0][usable]] - values[places[1][usable]],
+            self.price,
+        )
+        added[:, : space.size] -= self.price
+        scores = np.round(values + added[families[:, :1], families[:, 1:]].sum(axis=1), 6)
+
+        found = self._options.search(families, scores, self.order, self.rng, _LIKELY)
+        self.order, self.graph = found.order, families[found.chosen]
+        if self._options.imputation:
+            self._draw_network(families, tables, scored, found.chosen)
+        return Pool(space, families, scores, found.regrets, self.graph)
+
+    def unsupported(self, graph: Ints2) -> Plan[list[tuple[int, int]]]:
+        """The child and the parent of each arc that the observed rows do not bear out."""
+        probes = self.space.turned(graph)
+        if not len(probes):
+            return []
+        _, tables = yield from self._count(probes[:0], probes)
+        gains = evidence.observed_gains(self.space, self._scorer, probes, tables)
+        failed = probes[gains < evidence.DOUBT * self.price]
+        return list(zip(failed[:, 0].tolist(), self.space.split(failed)[1].tolist(), strict=True))
+
+    def _draw_network(self, families: Ints2, tables: Ints, scored: Scored, chosen: Ints) -> None:
+        """Draw the graph's tables from their posterior, so that the holes show its doubt too."""
+        cells = self.space.cells(families)
+        ends, weights = np.cumsum(cells), []
+        for child, family in enumerate(chosen.tolist()):
+            table = tables[ends[family] - cells[family] : ends[family]]
+            posterior = self._scorer.posterior(child, table, scored.priors[family])
+            drawn = self.rng.standard_gamma(posterior) + 1e-6
+            weights.append(np.ravel(drawn / drawn.sum(axis=1, keepdims=True)))
+        self._network, self._weights = self.graph, np.concatenate(weights)
+
+    def _count(self, families: Ints2, probes: Ints2) -> Plan[tuple[Ints, Ints]]:
+        """The tables of `families` on all rows, and of `probes` on the rows that hold both their
+        child and their last parent. A batch beyond the limits takes several rounds.
+        """
+        settings, size, parents = self._settings, self.space.size, self._network[:, 1:]
+        correction = Correction(
+            weighting="aipw" if self._options.missingness_model else "pairwise",
+            alpha=settings.alpha,
+            max_conditioning=settings.max_conditioning,
+        )
+        seed, sums = int(self.rng.integers(2**63)), []
+        for batch in _batch(self.space, families, probes).pieces():
+            answers = yield CompletedTables(
+                study=self._study,
+                variables=self._schema,
+                correction=correction,
+                seed=seed,
+                parent_counts=self.space.counts(self._network),
+                parents=parents[parents < size],
+                weights=np.maximum(to_fixed(self._weights), 1),
+                groups=batch.groups.ravel(),
+                members=batch.variables,
+            )
+            if not 0 <= answers.sums.min() <= answers.sums.max() <= self._rows:
+                raise ProtocolError("The sites' tables hold counts that their rows cannot give.")
+            sums.append(answers.sums)
+        completed, observed = np.split(np.concatenate(sums), [self.space.cells(families).sum()])
+        return completed, observed
+
+
+def _batch(space: FamilySpace, families: Ints2, probes: Ints2) -> Batch:
+    """One query a family. Neighbours that differ only in their last parent share a group."""
+    size = space.size
+    heads, lasts = space.split(np.concatenate((families, probes)))
+    real = heads < size
+    shift = np.repeat((0, size), (len(families), len(probes)))
+    heads[:, 0] += shift
+    lasts = np.where(lasts < size, lasts + shift, 2 * size)
+    first = np.ones(len(heads), bool)
+    first[1:] = (heads[1:] != heads[:-1]).any(axis=1)
+    starts = np.flatnonzero(first)
+    groups = np.zeros((len(starts), 4), np.int64)
+    groups[:, 0], groups[:, 2] = real[starts].sum(axis=1) - 1, np.diff(starts, append=len(heads))
+    listed = np.column_stack((real & first[:, None], np.ones(len(heads), bool)))
+    return Batch(column_levels(space.levels[:-1]), groups, np.column_stack((heads, lasts))[listed])

@@ -1,0 +1,1 @@
+"""Resampling and cross-validation around a search."""

@@ -1,0 +1,1 @@
+"""Estimate effects from sums. plan.py runs the other modules in turn."""

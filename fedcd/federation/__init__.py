@@ -1,0 +1,1 @@
+"""Drive a plan round by round: agreement, shared rounds, masks, retries and checkpoints."""

@@ -1,0 +1,196 @@
+"""Decide, from the sites' descriptions alone, which columns become variables and of what kind."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+from fedcd.study.errors import InputError
+from fedcd.study.limits import MAX_VARIABLES
+from fedcd.study.notices import WARNING, Routine, from_sites
+from fedcd.study.profile import ColumnProfile
+from fedcd.study.study_file import Study
+from fedcd.study.text import (
+    at_sites,
+    commonest,
+    counted,
+    listing,
+    name_key,
+    nearly_equal,
+    suggestion,
+)
+from fedcd.sums.description import Profile
+
+_ROWS_TO_TELL_A_MEASUREMENT = 8
+_MOST_REPEATS_OF_A_MEASUREMENT = 1 / 5
+"""Even in a few rows codes repeat often, and measurements seldom."""
+_ROWS_TO_TELL_AN_IDENTIFIER = 15
+"""So many words without one repeat are not the levels of a category."""
+
+
+@dataclass
+class SharedColumn:
+    """One column, as the sites that have it describe it."""
+
+    name: str
+    by_site: Mapping[str, ColumnProfile]
+
+    @property
+    def observed(self) -> int:
+        return sum(profile.observed for profile in self.by_site.values())
+
+    def _repeats(self) -> tuple[int, int]:
+        """How many values repeat an earlier one at their site, and how many could have."""
+        seen = [profile for profile in self.by_site.values() if profile.observed]
+        return sum(p.observed - p.numbers - p.words for p in seen), self.observed - len(seen)
+
+    def looks_measured(self) -> bool:
+        if any(profile.measured for profile in self.by_site.values()):
+            return True
+        repeats, chances = self._repeats()
+        numeric = not any(profile.words for profile in self.by_site.values())
+        return (
+            numeric
+            and chances >= _ROWS_TO_TELL_A_MEASUREMENT
+            and repeats <= chances * _MOST_REPEATS_OF_A_MEASUREMENT
+        )
+
+    def looks_private(self) -> str | None:
+        """What the column seems to hold, where every site has too few rows to be sure."""
+        seen = [profile for profile in self.by_site.values() if profile.observed]
+        repeats, chances = self._repeats()
+        if seen and not repeats and 2 * sum(bool(p.suspected) for p in seen) >= len(seen):
+            return min(profile.suspected for profile in seen if profile.suspected)
+        numeric = any(profile.numbers for profile in seen)
+        return (
+            "identifiers"
+            if chances >= _ROWS_TO_TELL_AN_IDENTIFIER and not repeats and not numeric
+            else None
+        )
+
+
+@dataclass
+class Columns:
+    usable: list[SharedColumn] = field(default_factory=list)
+    """Sorted by name."""
+    left_out: dict[str, str] = field(default_factory=dict)
+    """What each withheld column holds."""
+    notices: list[str] = field(default_factory=list)
+
+
+def match_columns(profiles: Mapping[str, Profile], study: Study) -> Columns:
+    found: dict[str, dict[str, ColumnProfile]] = {}
+    for site, profile in profiles.items():
+        for described in profile.columns:
+            found.setdefault(name_key(described.name), {})[site] = described
+    columns = Columns()
+    for _, at in sorted(found.items()):
+        column = SharedColumn(commonest(Counter(each.name for each in at.values())), at)
+        spec = study.spec(column.name)
+        kind: str | None = min((p.withheld for p in at.values() if p.withheld), default=None)
+        if not (kind or spec.type or spec.levels or spec.bins):
+            kind = column.looks_private()
+        if kind:
+            columns.left_out[column.name] = kind
+        else:
+            columns.usable.append(column)
+    columns.notices += [
+        *study.notices,
+        *from_sites(_site_notices(profiles, study), columns.left_out),
+        *_left_out(columns.left_out),
+        *_across_sites(columns.usable, list(profiles)),
+    ]
+    _check(columns, profiles, study)
+    return columns
+
+
+def _site_notices(profiles: Mapping[str, Profile], study: Study) -> dict[str, list[str]]:
+    excluded, notices = set(map(name_key, study.exclude)), {}
+    for site, profile in profiles.items():
+        undeclared = [repr(name) for name in profile.unused if name_key(name) not in excluded]
+        own = [f"left out as not declared: {listing(undeclared, 50)}."] if undeclared else []
+        notices[site] = [*profile.notices, *own]
+    return notices
+
+
+def _left_out(kinds: Mapping[str, str]) -> Iterator[str]:
+    if kinds:
+        held = "; ".join(f"{name!r} seems to hold {kind}" for name, kind in kinds.items())
+        units = " Export numbers without their units." * ("numbers with units" in kinds.values())
+        yield (
+            f"{counted(len(kinds), 'column')} left out: {held}. To use one, declare its levels or "
+            "bins in the study file. A deployed site must also list it under `unscreened` in its "
+            f"policy.{units}"
+        )
+
+
+def _across_sites(usable: list[SharedColumn], sites: list[str]) -> Iterator[str]:
+    """Notices on the columns that the sites spell differently, or that some of them lack."""
+    partial = {c.name: set(c.by_site) for c in usable if len(c.by_site) < len(sites)}
+    alike = [f"{a!r} and {b!r}" for a, b in nearly_equal(partial) if not partial[a] & partial[b]]
+    if alike:
+        yield (
+            f"The columns {listing(alike)} look alike, and were kept apart. If they are one "
+            "variable, list one name under the other's `aliases` in the study file."
+        )
+    merged, lacking = [], defaultdict(list)
+    for column in usable:
+        if len(spellings := sorted({each.name for each in column.by_site.values()})) > 1:
+            merged.append(f"{listing(map(repr, spellings))} were merged as {column.name!r}")
+        holders = {site for site, own in column.by_site.items() if own.observed}
+        if without := tuple(site for site in sites if site not in holders):
+            lacking[without].append(repr(column.name))
+    if merged:
+        yield Routine(f"The columns {'; '.join(merged)}.")
+    if lacking:
+        gaps = (
+            f"{at_sites(without)}: no usable value of {listing(names, 20)}."
+            for without, names in lacking.items()
+        )
+        yield Routine(f"{' '.join(gaps)} A site gives no evidence on a variable that it lacks.")
+
+
+def _check(columns: Columns, profiles: Mapping[str, Profile], study: Study) -> None:
+    """Refuse a study that names what no site has, and a federation with too few or many columns."""
+    usable = [column.name for column in columns.usable]
+    keys = set(map(name_key, usable))
+    left_out = {name_key(name): kind for name, kind in columns.left_out.items()}
+    found = []
+    for name in dict.fromkeys([*study.variables, *study.knowledge.names()]):
+        if name_key(name) in left_out:
+            found.append(
+                f"The study names {name!r}, which seems to hold {left_out[name_key(name)]}. "
+                "Declare its levels or bins, or remove it from the study. A deployed site must "
+                "also list it under `unscreened` in its policy."
+            )
+        elif name_key(name) not in keys:
+            others = [*usable, *(n for profile in profiles.values() for n in profile.unused)]
+            hint = suggestion(name, others) or " Correct the name, or remove it."
+            found.append(f"The study names the variable {name!r}, which no site has.{hint}")
+    for site, options in study.sites.items():
+        found += [
+            f"The study recodes {name!r} at the site {site!r}, but no site has that variable."
+            + (suggestion(name, usable) or " Correct the name, or remove it.")
+            for name in options.variables
+            if name_key(name) not in keys
+        ]
+    unused = {name_key(name) for profile in profiles.values() for name in profile.unused}
+    for name in study.exclude:
+        if name_key(name) not in unused:
+            columns.notices.append(
+                f"The study excludes {name!r}, which no site has.{suggestion(name, usable)}"
+            )
+    for name in study.sites:
+        if name_key(name) not in map(name_key, profiles):
+            columns.notices.append(
+                f"{WARNING * bool(study.sites[name].variables)}The study has options for the site "
+                f"{name!r}, which is not in this run." + suggestion(name, profiles)
+            )
+    if not usable:
+        found += [*columns.notices, "No column is left to learn from. Check the files."]
+    if len(usable) > MAX_VARIABLES:
+        found.append(
+            f"There are {len(usable):,} variables, and the limit is {MAX_VARIABLES:,}: it is "
+            f"passed at {usable[MAX_VARIABLES]!r}. Use `exclude` or `only_declared` in the study."
+        )
+    if found:
+        raise InputError("\n".join(found))

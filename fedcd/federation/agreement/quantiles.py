@@ -1,0 +1,86 @@
+"""Find shared quantile bins from counts alone, by narrowing in on round numbers."""
+
+import math
+from bisect import bisect_left
+
+from fedcd.study.text import number_text
+
+DEFAULT_BINS = 3
+
+_MOST_ROUNDS = 5
+_FINE_ROUNDS = 3
+"""Later rounds refine only a gap that still holds nearly all rows. The rest are likely ties."""
+_NEARLY_ALL = 0.9
+_SLACKS_IN_A_BIN = 20
+"""For the sake of being round, a cut may miss its quantile by a twentieth of a bin's rows."""
+_WIDEST_GAP_IN_SLACKS = 3
+"""A gap between two cuts that holds a quantile, and more rows than this, is cut finer."""
+
+_ONE_TWO_FIVE = [float(f"{digit}e{power}") for power in range(-9, 16) for digit in (1, 2, 5)]
+_FIRST_CUTS = (*(-cut for cut in reversed(_ONE_TWO_FIVE)), 0.0, *_ONE_TWO_FIVE)
+
+
+class QuantileSearch:
+    """The sites count their values up to each of `questions`, and `learn` takes the totals.
+
+    That gives finer questions around each quantile. The search ends when none is left.
+    """
+
+    def __init__(self, bins: int) -> None:
+        self._bins = bins
+        self._observed = 0
+        self._counts: dict[float, int] = {}
+        self._rounds = 0
+        self.questions: tuple[float, ...] = _FIRST_CUTS
+
+    @property
+    def _targets(self) -> list[float]:
+        return [self._observed * step / self._bins for step in range(1, self._bins)]
+
+    @property
+    def _slack(self) -> float:
+        return self._observed / self._bins / _SLACKS_IN_A_BIN
+
+    def learn(self, counts: list[int]) -> None:
+        self._counts = dict(
+            sorted({**self._counts, **dict(zip(self.questions, counts, strict=True))}.items())
+        )
+        self._rounds += 1
+        self._observed = max(self._counts.values())
+        widest = max(_WIDEST_GAP_IN_SLACKS * self._slack, 1)
+        if self._rounds >= _FINE_ROUNDS:
+            widest = _NEARLY_ALL * self._observed
+        cuts, running = list(self._counts), list(self._counts.values())
+        finer: set[float] = set()
+        for above in {bisect_left(running, target) for target in self._targets}:
+            if 0 < above < len(cuts) and running[above] - running[above - 1] > widest:
+                finer.update(_round_numbers(cuts[above - 1], cuts[above]))
+        self.questions = tuple(sorted(finer - set(cuts))) if self._rounds < _MOST_ROUNDS else ()
+
+    def cuts(self) -> tuple[float, ...]:
+        """The roundest cut near each quantile. Cuts that would leave a bin empty are left out."""
+        inner = {cut: count for cut, count in self._counts.items() if 0 < count < self._observed}
+        chosen: dict[int, float] = {}
+        for target in self._targets if inner else ():
+            best = min(abs(count - target) for count in inner.values())
+            near = [
+                c for c, count in inner.items() if abs(count - target) <= max(best, self._slack)
+            ]
+            cut = min(near, key=lambda c: (_digits(c), abs(inner[c] - target), abs(c)))
+            chosen.setdefault(inner[cut], cut)
+        return tuple(sorted(chosen.values()))
+
+    def shares(self) -> dict[float, float]:
+        """The share of the values that lie up to each of `cuts`."""
+        return {cut: self._counts[cut] / self._observed for cut in self.cuts()}
+
+
+def _digits(number: float) -> int:
+    return len(number_text(abs(number)).partition("e")[0].replace(".", "").strip("0"))
+
+
+def _round_numbers(low: float, high: float) -> list[float]:
+    """The multiples of a power of ten between two numbers: 10 to 100 of them."""
+    power = math.ceil(math.log10(high - low) - 2 - 1e-9)
+    steps = range(math.ceil(low / 10.0**power), math.floor(high / 10.0**power) + 1)
+    return [float(f"{step}e{power}") for step in steps]

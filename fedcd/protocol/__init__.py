@@ -1,1 +1,0 @@
-"""Everything that travels between the coordinator and a site."""

@@ -1,1 +1,0 @@
-"""The coordinator's half of regression from sums that were added over the sites."""

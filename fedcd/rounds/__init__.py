@@ -1,1 +1,0 @@
-"""Drive a plan round by round: shared rounds, masks, retries and checkpoints."""

@@ -1,0 +1,115 @@
+"""Answers in the set-up rounds."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from functools import partial
+
+import numpy as np
+
+from fedcd.data.cells import Cells
+from fedcd.data.remarks import never_together, value_notices
+from fedcd.site.data import SiteData
+from fedcd.site.policy import releasable
+from fedcd.site.review import is_measurement
+from fedcd.study.errors import InputError
+from fedcd.study.limits import MAX_LEVELS
+from fedcd.study.text import label_key, listing, name_key, toml_key
+from fedcd.sums.blocks import (
+    Basis,
+    Block,
+    CountTable,
+    Fact,
+    Labels,
+    Members,
+    Notices,
+    Profiles,
+    smallest_counts,
+)
+from fedcd.sums.description import MAX_SPELLINGS, Survey
+
+_LOG = logging.getLogger("fedcd.site")
+
+
+def problems(data: SiteData, variables: Mapping[str, Cells] | None = None) -> list[InputError]:
+    """Every way in which the site's values contradict the study, or each other.
+
+    Without `variables`, that includes the rare values which a run would read as missing.
+    """
+    found = []
+    for key, cells in (data.select(data.table)[0] if variables is None else variables).items():
+        try:
+            if cells.spec.levels is not None:
+                cells.level_codes(cells.spec.levels)
+            elif data.profiles[key].withheld:
+                continue
+            elif is_measurement(data, cells):
+                cells.numbers()
+            else:
+                _spellings(data, cells)
+        except InputError as error:
+            found.append(error)
+    return found
+
+
+def describe(data: SiteData) -> dict[str, Block]:
+    if found := problems(data, data.common):
+        lines = [releasable(error, data.policy) for error in found]
+        lines.append("`fedcd check` at the site shows the rows and their values.")
+        raise InputError("\n".join(lines))
+    if data.policy.min_count > 1:
+        for error in problems(data):
+            _LOG.warning("Rare values are read as missing. %s", error)
+    variables, unused = data.selection
+    usable = [cells for key, cells in data.common.items() if not data.profiles[key].withheld]
+
+    def notices(least_rows: int) -> list[str]:
+        apart = never_together([data.selection[0][name_key(c.name)] for c in usable], least_rows)
+        on_values = value_notices(usable, least_rows)
+        return [*data.table.notices, *_unshared_notice(data), *on_values, *apart]
+
+    return {
+        "rows": Fact(data.table.rows),
+        "columns": Profiles([data.profiles[key] for key in sorted(variables)]),
+        "unused": Fact(sorted(unused)),
+        "notices": Notices(notices),
+    }
+
+
+def _unshared_notice(data: SiteData) -> Iterator[str]:
+    if names := [repr(c.name) for key, c in data.selection[0].items() if key in data.unshared]:
+        yield (
+            f"no other site holds {listing(names, 50)}, so masks would hide nothing of it, and "
+            'its policy (release) leaves it out. To use it, set masking = "off" with the mixture '
+            'GS, GW or LW, or ask the site to add "tables".'
+        )
+
+
+def _spellings(data: SiteData, cells: Cells) -> dict[str, int]:
+    """The number of rows with each spelling, for a column that has few enough to be levels."""
+    levels = len(set(map(label_key, cells.frequencies)))
+    if levels > MAX_LEVELS or len(cells.frequencies) > MAX_SPELLINGS:
+        raise InputError(
+            f"{data.table.origin}, column {cells.column.name!r}: {levels:,} levels, and the limit "
+            f"is {MAX_LEVELS}. Exclude it in the study file, or group its levels with recode in "
+            f"[variables.{toml_key(cells.name)}]."
+        )
+    return cells.frequencies
+
+
+def _counts_up_to(name: str, cells: Cells | None, cuts: tuple[float, ...]) -> CountTable:
+    """The number of values up to each cut. Its cells are the gaps between cuts, and both tails."""
+    counts, rows = np.zeros(len(cuts), np.int64), 0
+    if cells is not None:
+        cells.numbers()  # A word among the numbers is refused.
+        counts = np.searchsorted(cells.row_numbers, cuts, cells.spec.closed)
+        rows = len(cells.row_numbers)
+    smallest = partial(smallest_counts, np.diff(counts, prepend=0, append=rows))
+    members = partial(Members, [name], np.array([0]), np.array([0]))
+    basis = Basis(np.array([rows]), variables=1, smallest=smallest, members=members)
+    return CountTable(basis, counts, len(cuts))
+
+
+def survey(data: SiteData, request: Survey) -> dict[str, Block]:
+    listed = {name: data.common[name_key(name)] for name in request.levels_of if data.cells(name)}
+    counts = {f"up to {n}": _counts_up_to(n, data.cells(n), c) for n, c in request.cuts.items()}
+    return {"levels": Labels({n: _spellings(data, cells) for n, cells in listed.items()}), **counts}

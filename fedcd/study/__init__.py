@@ -1,0 +1,1 @@
+"""What every layer shares: the study file, settings, notices, errors and graphs."""

@@ -1,0 +1,32 @@
+"""Tell from customary codes which level of a variable is the "yes"."""
+
+from collections.abc import Sequence
+
+from fedcd.study.text import label_key
+
+_YES = {"1", "yes", "y", "true", "t"}
+_NO = {"0", "no", "n", "false", "f"}
+_EVENT = _YES | {"dead", "died", "death", "deceased", "event", "present", "positive"}
+_NO_EVENT = _NO | {"alive", "survived", "living", "censored", "absent", "negative"}
+_COMPARATORS = {"control", "placebo", "untreated", "unexposed"}
+
+
+def event_level(levels: Sequence[str]) -> str | None:
+    """The level that means the event, or None if the levels are not all customary codes.
+
+    Where nobody had the event, this is a word that is not among `levels`.
+    """
+    return _second(levels, _NO_EVENT, _EVENT)
+
+
+def treated_level(levels: Sequence[str]) -> str | None:
+    """The treated one of two levels, or None if their words do not tell."""
+    named = [level for level in levels if label_key(level) not in _COMPARATORS]
+    return named[0] if len(named) == 1 else _second(levels, _NO, _YES)
+
+
+def _second(levels: Sequence[str], first: set[str], second: set[str]) -> str | None:
+    others = {label_key(level): level for level in levels if label_key(level) not in first}
+    if len(others) > 1 or not others.keys() <= second:
+        return None
+    return next(iter(others.values()), "yes")

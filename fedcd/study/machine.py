@@ -1,0 +1,8 @@
+"""What this machine offers."""
+
+import os
+
+
+def cores() -> int:
+    """How many threads can run at once."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,178 @@
+"""The settings of a run.
+
+Each is declared here once. Its flag, its run-config key and its Python argument are made from
+that declaration, and its description is the help text of all three.
+"""
+
+import csv
+from collections.abc import Collection, Mapping
+from inspect import Parameter
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+
+from fedcd.study.errors import InputError
+from fedcd.study.limits import DEFAULT_DELTA, LEAST_EPSILON, MOST_DELTA, MOST_EPSILON
+from fedcd.study.text import name_key, suggestion
+from fedcd.study.toml_files import problems
+
+UNSET = -1
+"""Stands for None in a run config, which has no such value."""
+
+
+def choose(setting: str, value: str, choices: Collection[str]) -> str:
+    """The choice that `value` names, in any letter case."""
+    for choice in choices:
+        if name_key(choice) == name_key(value):
+            return choice
+    raise InputError(
+        f"Unknown {setting} {value!r}.{suggestion(value, choices)} "
+        f"Choose from: {', '.join(choices)}."
+    )
+
+
+def flag_name(setting: str) -> str:
+    """A setting as the command line and a run config spell it."""
+    return setting.replace("_", "-")
+
+
+def _setting(default: Any, description: str, **limits: Any) -> Any:
+    return Field(default=default, description=description, **limits)
+
+
+class _Declared(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True
+    )
+
+    @classmethod
+    def parameters(cls, leave_out: Collection[str] = ()) -> list[tuple[Parameter, str]]:
+        """The settings as keyword parameters of a function, each with its description."""
+        kind = Parameter.KEYWORD_ONLY
+        return [
+            (Parameter(name, kind, default=f.default, annotation=f.annotation), f.description or "")
+            for name, f in cls.model_fields.items()
+            if name not in leave_out
+        ]
+
+
+class LearningSettings(_Declared):
+    """The settings that `learn` takes. A `Method` lists those of them that it has a use for."""
+
+    strategy: str = _setting(
+        "fed-hc-aipw", "fed-hc-aipw, fed-hc-ipw, fed-hc-pw, fed-em, lim, fed-lim or fed-dp."
+    )
+    score: str = _setting(
+        "", "For a hill climb, bic, aic, aicc, bicc or hqc. Each strategy has its own default."
+    )
+    mixture: str = _setting("LS", "How a hill climb combines the sites: LS, GS, GW or LW.")
+    site_effects: str = _setting(
+        "",
+        "With on, any variable may have its own intercept at each site. By default it is off for "
+        "the hill climbs, and on for fed-em, fed-lim and fed-dp.",
+    )
+    seed: int = _setting(0, "Seeds the resamples, the folds and every other draw.", ge=0, lt=2**63)
+    max_parents: int | None = _setting(None, "The most parents that a variable may have.", ge=0)
+    alpha: float = _setting(
+        0.01, "The level of the tests that find the causes of missingness.", gt=0, lt=1
+    )
+    max_conditioning: int = _setting(3, "The most variables that those tests condition on.", ge=0)
+    lim_l1: float = _setting(0.1, "The weight of the L1 term in Phase I of LiM.", ge=0)
+    lim_threshold: float = _setting(0.1, "Phase I of LiM drops smaller coefficients.", ge=0)
+    lim_tolerance: float = _setting(1e-8, "How far from acyclic Phase I of LiM may stop.", gt=0)
+    lim_phases: int = _setting(2, "With 1, LiM stops after Phase I.", ge=1, le=2)
+    epsilon: float | None = _setting(
+        None,
+        "The privacy loss that a run of fed-dp may have. Less gives more privacy, and more noise.",
+        ge=LEAST_EPSILON,
+        le=MOST_EPSILON,
+    )
+    delta: float = _setting(
+        DEFAULT_DELTA, "The slack in that guarantee. Keep it far below 1/rows.", gt=0, le=MOST_DELTA
+    )
+    bootstrap: int = _setting(
+        0, "The number of resamples behind each edge's strength.", ge=0, le=1_000
+    )
+
+    @field_validator("site_effects", mode="before")
+    @classmethod
+    def _on_or_off(cls, value: object) -> object:
+        return ("on" if value else "off") if isinstance(value, bool) else value
+
+
+class EffectSettings(_Declared):
+    """The settings that `effect` takes. A run that names a treatment learns no graph."""
+
+    treatment: str = _setting("", "Estimate the effect of this variable, and learn no graph.")
+    outcome: str = _setting("", "The variable on which the treatment may have an effect.")
+    adjust: str = _setting("", "The confounders, with commas between them.")
+    graph: str = _setting("", "A learned result, from which to take the confounders.")
+    randomised: bool = _setting(False, "The treatment was randomised within each site.")
+    treated: str = _setting("", "The treated arm's level. Needless for 0/1, no/yes and the like.")
+    control: str = _setting("", "The control arm's level.")
+    event: str = _setting("", "The outcome's level whose risk is wanted, if it is not obvious.")
+    time: str = _setting("", "The follow-up time. The outcome is then the event's indicator.")
+    horizon: float | None = _setting(None, "The time by which the risks are taken.", gt=0)
+    knots: int | None = _setting(
+        None,
+        "Of each measurement's spline: 3 to 5, or 0 for a line. By default, as the rows allow.",
+    )
+
+    @property
+    def covariates(self) -> list[str]:
+        """The names in `adjust`. One that holds a comma is in double quotes, as in a CSV file."""
+        (names,) = csv.reader([" ".join(self.adjust.splitlines())], skipinitialspace=True)
+        return [name.strip() for name in names if name.strip()]
+
+    @model_validator(mode="after")
+    def _check_effect(self) -> Self:
+        if not any(getattr(self, name) for name in EffectSettings.model_fields):
+            return self
+        if not self.treatment or not self.outcome:
+            raise ValueError("an effect needs a treatment and an outcome.")
+        if self.graph and (self.adjust or self.randomised):
+            raise ValueError("--graph goes with neither --adjust nor --randomised. Choose one.")
+        if bool(self.time) != (self.horizon is not None):
+            raise ValueError("--time and --horizon go together. Give both, the horizon above 0.")
+        if self.knots not in (None, 0, 3, 4, 5):
+            raise ValueError("--knots is 3, 4 or 5, or 0 for straight lines.")
+        return self
+
+
+class Settings(EffectSettings, LearningSettings):
+    """The settings of learning and of the validation that may follow it, or those of an effect."""
+
+    validation: bool = False
+    folds: int = Field(default=10, ge=2, le=100)
+    target: str = ""
+    leave_site_out: bool = False
+    grid_strategies: str = ""
+    """Names with commas between them, as are the next two. Empty for the grid of the paper."""
+    grid_scores: str = ""
+    grid_mixtures: str = ""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        grid = self.grid_strategies or self.grid_scores or self.grid_mixtures
+        if (self.target or grid or self.leave_site_out) and not self.validation:
+            raise ValueError("a target, a grid or leave-site-out needs validation = true.")
+        return self
+
+    @classmethod
+    def checked(cls, **values: Any) -> Self:
+        """Settings from the values that are not None."""
+        try:
+            return cls(**{key: value for key, value in values.items() if value is not None})
+        except ValidationError as error:
+            raise InputError("\n  ".join(["Bad settings:", *problems(error, cls)])) from None
+
+    @classmethod
+    def from_run_config(cls, config: Mapping[str, object]) -> Self:
+        values = {name: config.get(flag_name(name)) for name in cls.model_fields}
+        optional = {name for name, field in cls.model_fields.items() if field.default is None}
+        return cls.checked(
+            **{k: v for k, v in values.items() if not (k in optional and v == UNSET)}
+        )
+
+    def run_config(self) -> dict[str, Any]:
+        return {flag_name(key): UNSET if value is None else value for key, value in self}

@@ -1,0 +1,1 @@
+"""Turn the numeric loops into machine code, once for each machine."""

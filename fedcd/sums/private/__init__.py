@@ -1,0 +1,1 @@
+"""The noisy statistics of fed-dp."""

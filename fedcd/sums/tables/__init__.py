@@ -1,0 +1,1 @@
+"""Tables of counts, and the scores and tests that a site makes from them."""

@@ -1,0 +1,135 @@
+"""A batch of queries about families, as flat arrays."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, groupby
+from operator import itemgetter
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from fedcd.study.arrays import Floats, Ints, Ints2
+from fedcd.study.limits import MAX_BATCH_CELLS, MAX_BATCH_QUERIES, MAX_TABLE_CELLS
+from fedcd.sums.batching import batches
+from fedcd.sums.criteria import Criterion
+
+_LARGEST_LOG = 21
+"""Over a billion configurations: far beyond the limit on a table, yet exact when rounded."""
+
+
+class Group(NamedTuple):
+    """Queries that differ only in the candidate: is it worth adding to the child's parents?
+
+    Each is answered on the rows that hold the child, the parents, the candidate and `also`, so
+    the family with the candidate and the one without are scored on the same rows and weights.
+    """
+
+    child: int
+    parents: Sequence[int]
+    candidates: Sequence[int]
+    also: Sequence[int] = ()
+    rival: int = 0
+    """The parameters of the other family in a reversal. A site scores both sides or neither."""
+
+
+@dataclass(frozen=True)
+class Batch:
+    levels: Ints
+    """The number of levels of each variable."""
+    groups: Ints2
+    """A row for each group: its numbers of parents, `also` and candidates, then its `rival`."""
+    variables: Ints
+    """Group after group: the child, the parents, `also` and the candidates."""
+
+    @classmethod
+    def of(cls, levels: Ints, groups: Sequence[Group]) -> Self:
+        sizes = [(len(g.parents), len(g.also), len(g.candidates), g.rival) for g in groups]
+        flat = chain.from_iterable((g.child, *g.parents, *g.also, *g.candidates) for g in groups)
+        return cls(levels, np.array(sizes, np.int64).reshape(-1, 4), np.fromiter(flat, np.int64))
+
+    def __len__(self) -> int:
+        return int(self.groups[:, 2].sum())
+
+    @cached_property
+    def starts(self) -> Ints:
+        """Where each group begins in `variables`, and where the last one ends."""
+        return np.concatenate(([0], np.cumsum(1 + self.groups[:, :3].sum(axis=1))))
+
+    @cached_property
+    def shapes(self) -> Ints2:
+        """Each query's table: levels of the candidate, parent configurations, child levels."""
+        parents, also, candidates = self.groups[:, :3].T
+        group = np.repeat(np.arange(len(self.groups)), np.diff(self.starts))
+        place = np.arange(len(self.variables)) - self.starts[group]
+        levels = self.levels[self.variables]
+        is_parent = (place > 0) & (place <= parents[group])
+        # A product of levels could overflow, so their logarithms are added instead.
+        logs = np.bincount(group[is_parent], np.log(levels[is_parent]), len(self.groups))
+        configurations = np.rint(np.exp(np.minimum(logs, _LARGEST_LOG))).astype(np.int64)
+        return np.column_stack(
+            (
+                levels[place > (parents + also)[group]],
+                np.repeat(configurations, candidates),
+                np.repeat(levels[self.starts[:-1]], candidates),
+            )
+        )
+
+    @cached_property
+    def cells(self) -> Ints:
+        return self.shapes[:, 0] * self.shapes[:, 1] * self.shapes[:, 2]
+
+    def variables_of_queries(self) -> tuple[Ints, Ints]:
+        """Pairs of a query and one of its variables, `also` included, as two arrays."""
+        candidates = self.groups[:, 2]
+        group = np.repeat(np.arange(len(self.groups)), candidates)
+        shared = 1 + self.groups[group, :2].sum(axis=1)
+        nth_candidate = np.arange(len(self)) - (np.cumsum(candidates) - candidates)[group]
+        query = np.repeat(np.arange(len(self)), shared + 1)
+        place = np.arange(len(query)) - (np.cumsum(shared + 1) - shared - 1)[query]
+        place += (place == shared[query]) * nth_candidate[query]
+        return query, self.variables[self.starts[group][query] + place]
+
+    def check(self) -> None:
+        """Raise ValueError unless every index is in range and every size within its limit."""
+        groups, variables = self.groups, self.variables
+        if not len(groups) or groups.min() < 0 or groups[:, 2].min() < 1:
+            raise ValueError("empty or negative sizes")
+        if groups[:, :3].max() > len(self.levels) or groups[:, 3].max() > MAX_TABLE_CELLS:
+            raise ValueError("sizes out of range")
+        if self.starts[-1] != len(variables) or len(self) > MAX_BATCH_QUERIES:
+            raise ValueError("wrong number of queries")
+        if variables.min() < 0 or variables.max() >= len(self.levels):
+            raise ValueError("unknown variable")
+        if self.cells.max() > MAX_TABLE_CELLS:
+            raise ValueError("table too large")
+
+    def pieces(self, most_cells: int = MAX_BATCH_CELLS) -> Iterator["Batch"]:
+        """The same queries in order, in batches that respect the limits."""
+        if len(self) <= MAX_BATCH_QUERIES and self.cells.sum() <= most_cells:
+            yield self
+            return
+        groups, cells = list(self), self.cells.tolist()
+        queries = [(place, v) for place, group in enumerate(groups) for v in group.candidates]
+        for piece in batches(range(len(self)), cells.__getitem__, most_cells, MAX_BATCH_QUERIES):
+            by_group = groupby((queries[query] for query in piece), key=itemgetter(0))
+            parts = [groups[g]._replace(candidates=[v for _, v in own]) for g, own in by_group]
+            yield Batch.of(self.levels, parts)
+
+    def __iter__(self) -> Iterator[Group]:
+        flat = self.variables.tolist()
+        for start, (parents, also, candidates, rival) in zip(
+            self.starts.tolist(), self.groups.tolist(), strict=False
+        ):
+            own = flat[start + 1 : start + 1 + parents + also + candidates]
+            yield Group(
+                flat[start], own[:parents], own[parents + also :], own[parents:][:also], rival
+            )
+
+    def scored(self, gains: Floats, rows: Ints, criterion: Criterion) -> Floats:
+        """Log-likelihood gains less the penalty for the candidate. NaN where rows are too few."""
+        without = self.shapes[:, 1] * (self.shapes[:, 2] - 1)
+        added = without * self.shapes[:, 0]
+        largest = np.maximum(added, np.repeat(self.groups[:, 3], self.groups[:, 2]))
+        net = gains - (criterion.penalty(rows, added) - criterion.penalty(rows, without))
+        return np.where(criterion.defined(rows, largest), net, np.nan)

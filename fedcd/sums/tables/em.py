@@ -1,0 +1,95 @@
+"""The queries of structural EM: count tables over rows that a site has completed itself."""
+
+import math
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from fedcd.study.arrays import Ints
+from fedcd.study.limits import MAX_BATCH_CELLS, MAX_TABLE_CELLS
+from fedcd.study.schema import Schema, cardinalities
+from fedcd.sums.request import Request
+from fedcd.sums.tables.batch import Batch
+from fedcd.sums.tables.families import Correction
+from fedcd.sums.wire import Vector
+
+MAX_WEIGHT = 2**30
+"""A probability of 1, in the fixed point of the wire."""
+
+
+def column_levels(levels: Ints) -> Ints:
+    """The levels of the columns that a query can name.
+
+    With n variables, column v is variable v with its holes filled, column n + v is the same
+    variable as it was observed, and column 2n is constant. A table counts the rows that have no
+    hole in its columns.
+    """
+    return np.concatenate((levels, levels, [1]))
+
+
+class CompletedTables(Request):
+    """A site fills its holes with one draw from a network, and answers with whole counts.
+
+    The draw depends on the request and the site's rows alone. The filled rows stay at the site.
+    """
+
+    fewer_counts = "choose fed-hc-aipw with the mixture GS, GW or LW"
+
+    variables: Schema
+    correction: Correction
+    """How the site learns its causes of missingness. With "pairwise" it assumes none."""
+    seed: int = Field(ge=0, lt=2**63)
+    parent_counts: Vector
+    parents: Vector
+    """The parents of each variable in the network, end to end."""
+    weights: Vector
+    """Its conditional tables, end to end. The child varies fastest, then the first parent."""
+    groups: Vector
+    members: Vector
+
+    @cached_property
+    def batch(self) -> Batch:
+        levels = column_levels(cardinalities(self.variables))
+        return Batch(levels, self.groups.reshape(-1, 4), self.members)
+
+    @cached_property
+    def families(self) -> list[list[int]]:
+        """Each variable of the network, followed by its parents."""
+        parents, ends = self.parents.tolist(), np.cumsum(self.parent_counts).tolist()
+        spans = zip([0, *ends], ends, strict=False)
+        return [[child, *parents[start:end]] for child, (start, end) in enumerate(spans)]
+
+    @model_validator(mode="after")
+    def _check_batch(self) -> Self:
+        self.batch.check()
+        if self.batch.cells.sum() > MAX_BATCH_CELLS or self.batch.groups[:, 1].any():
+            raise ValueError("batch too large, or a deletion set in it")
+        return self
+
+    @model_validator(mode="after")
+    def _check_network(self) -> Self:
+        levels, counts = cardinalities(self.variables).tolist(), self.parent_counts
+        size = len(levels)
+        if len(counts) != size or not 0 <= counts.min() <= counts.max() < size:
+            raise ValueError("wrong numbers of parents")
+        if counts.sum() != len(self.parents) or ((self.parents < 0) | (self.parents >= size)).any():
+            raise ValueError("unknown parent")
+        total = 0
+        for family in self.families:
+            cells = math.prod(levels[variable] for variable in family)
+            if cells > MAX_TABLE_CELLS or len(set(family)) < len(family):
+                raise ValueError("table too large, or a variable twice in it")
+            total += cells
+        if total != len(self.weights):
+            raise ValueError("the tables do not fit the network")
+        if not 1 <= self.weights.min() <= self.weights.max() <= MAX_WEIGHT:
+            raise ValueError("a weight is out of range")
+        return self
+
+    def sums_size(self) -> int:
+        return int(self.batch.cells.sum())
+
+    def summary(self) -> str:
+        return f"{len(self.batch):,} tables of completed rows"

@@ -1,0 +1,184 @@
+"""`effect` under policies, masks and checkpoints, from the command, and on bad input."""
+
+import contextlib
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import cli, learn, site_of, write_csvs
+
+import fedcd
+from fedcd import EffectResult, InputError
+from fedcd.deployment.engines.local import run_plan
+from fedcd.estimation.plan import effect_plan
+from fedcd.federation.checkpoint import Checkpoint
+from fedcd.federation.cost import Cost
+from fedcd.federation.resilience import Resilience
+from fedcd.report.effect_result import effect_result
+from fedcd.site.policy import Policy
+from fedcd.study.settings import Settings
+from fedcd.study.study_file import Study
+from simulations.effects.generator import Observational
+
+ASKED = {"treatment": "drug", "outcome": "outcome", "adjust": "age,marker,smoker"}
+TIMED = {**ASKED, "time": "time", "horizon": 1}
+
+
+def by_site(frame):
+    return {f"s{site}": own.drop(columns="site") for site, own in frame.groupby("site")}
+
+
+@pytest.fixture(scope="module")
+def frame():
+    return Observational("survival", rows=900).frame()
+
+
+def deployed(frames, policy, masked, folder=None, progress=lambda _line: None, **asked):
+    study, settings, cost = Study(), Settings(**asked), Cost()
+    sites = [site_of(name, own, policy=policy, secret=b"s") for name, own in frames.items()]
+    checkpoint = folder and Checkpoint(folder, study, settings)
+    plan = Resilience(study, masked, checkpoint, cost, progress).wrap(
+        effect_plan(study, settings, cost)
+    )
+    with contextlib.closing(plan):
+        return effect_result(run_plan(plan, sites, cost, progress), "superlink", masked)
+
+
+def test_masked_under_the_default_policy_it_gives_the_same_and_resumes(frame, tmp_path):
+    free, lines = fedcd.effect(by_site(frame), **TIMED, progress=False), []
+
+    def crash(line):
+        if line.startswith("Round 7"):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        deployed(by_site(frame), Policy(), True, tmp_path / "kept", crash, **TIMED)
+    found = deployed(by_site(frame), Policy(), True, tmp_path / "kept", lines.append, **TIMED)
+    assert sum("from the checkpoint" in line for line in lines) == 5
+    assert (found.effects, found.treated, found.baseline) == (
+        free.effects,
+        free.treated,
+        free.baseline,
+    )
+    assert found.heterogeneity == free.heterogeneity and found.rounds <= 15
+    assert len(free.site_effects) == 3 and not found.site_effects
+    found.save(tmp_path / "out")
+    assert "keep their own estimates out" in (tmp_path / "out" / "report.html").read_text()
+
+
+def test_in_clear_the_policy_refuses_or_keeps_small_counts_back(frame):
+    with pytest.raises(InputError, match="secure aggregation"):
+        deployed(by_site(frame), Policy(), False, **TIMED)
+    with pytest.raises(InputError, match="adjust for fewer covariates"):
+        deployed(by_site(frame), Policy(max_family=5), True, **TIMED)
+    found = deployed(by_site(frame), Policy(release=["tables"]), False, **TIMED)
+    assert not found.treated.curve and not found.treated.overlap and found.baseline
+    assert any("keeps the curves, the overlap out" in notice for notice in found.notices)
+
+
+def test_the_command_saves_a_result_whose_names_stay_text(frame, tmp_path):
+    odd = {"drug": "<script>d</script>", "marker": "=marker, mg"}
+    files, out = write_csvs(tmp_path, by_site(frame.rename(columns=odd))), tmp_path / "out"
+    flags = ["--treatment", odd["drug"], "--outcome", "outcome", "--time", "time", "--horizon", 1]
+    done = cli("effect", *files, *flags, "--adjust", 'age,"=marker, mg"', "--out", out)
+    assert done.returncode == 0 and "hazard ratio" in done.stdout, done.stderr
+    stored = json.loads((out / "effect.json").read_text())
+    assert stored["format_version"] == 1
+    assert [e["measure"] for e in stored["effects"]] == [
+        "risk_difference",
+        "risk_ratio",
+        "hazard_ratio",
+    ]
+    page = (out / "report.html").read_text()
+    assert (
+        not re.search("<script|https?:", page)
+        and "'=marker, mg" in (out / "baseline.csv").read_text()
+    )
+    for words in ("Survival in each arm", "E-value", "Overlap", "Cochran", "methods section"):
+        assert words in page
+    with pytest.raises(InputError, match="--overwrite"):
+        EffectResult.load(out).save(out)
+    with pytest.raises(InputError, match="choose another folder"):
+        learn(frame, out=out, overwrite=True)
+
+
+def test_a_stored_effect_opens():
+    """Never regenerate this sample."""
+    sample = Path(__file__).parents[1] / "formats" / "effect-1" / "effect.json"
+    assert EffectResult.load(sample)["hazard_ratio"].estimate == pytest.approx(0.689, abs=1e-3)
+
+
+@pytest.mark.slow
+@pytest.mark.ray
+def test_ray_gives_the_same(frame):
+    found = [
+        fedcd.effect(by_site(frame), **TIMED, engine=e, progress=False) for e in ("local", "ray")
+    ]
+    assert found[0].effects == found[1].effects and found[1].settings["engine"] == "ray"
+
+
+TIERS = {"knowledge": {"tiers": [["age"], ["drug"], ["marker"]]}}
+
+
+@pytest.mark.parametrize(
+    ("change", "asked", "message"),
+    [
+        ({"drug": 1}, ASKED, "one arm only"),
+        ({"outcome": lambda f: f.outcome.mask(f.drug == 1)}, ASKED, "one arm only"),
+        ({"drug": lambda f: f.site % 2}, ASKED, "fixed by site"),
+        ({"drug": lambda f: (f.age > 0) * 1}, ASKED, "do not overlap"),
+        ({"outcome": lambda f: (f.age > 0) * 1}, ASKED, "separation"),
+        (
+            {"outcome": lambda f: f.outcome * f.drug},
+            ASKED,
+            "No patient with drug = 0 had the event",
+        ),
+        ({"time": lambda f: f.time - 0.01}, TIMED, "'time': a time is negative"),
+        ({}, {**TIMED, "horizon": 3}, "past the follow-up.*such as 1.95"),
+        ({}, {**TIMED, "horizon": 3650}, "past the follow-up.*mean follow-up is 1"),
+        ({"age": lambda f: f.age.mask(f.site == 1)}, ASKED, "Site s1: no value of 'age'"),
+        ({}, {**ASKED, "adjust": "agee"}, "Did you mean 'age'"),
+        ({}, {**ASKED, "adjust": "age,Drug"}, "named twice"),
+        ({}, {**ASKED, "adjust": None}, "how confounding is dealt with"),
+        ({}, {**ASKED, "time": "time"}, "go together"),
+        ({}, {**ASKED, "study": TIERS}, "'marker' can follow 'drug'"),
+        ({"drug": lambda f: f.drug + 1}, ASKED, "--treated and --control"),
+        ({"drug": lambda f: f.time}, ASKED, "is a measurement"),
+        ({"outcome": lambda f: f.outcome + 1}, TIMED, "with --event"),
+    ],
+)
+def test_bad_input_is_refused_with_its_cause(frame, change, asked, message):
+    with pytest.raises(InputError, match=message):
+        fedcd.effect(by_site(frame.assign(**change)), **asked, progress=False)
+
+
+def test_a_copy_of_the_event_among_the_covariates_gets_a_warning(frame):
+    worded = frame.assign(copy=frame.outcome, drug=frame.drug.map({0: "Placebo", 1: "aspirin"}))
+    found = fedcd.effect(by_site(worded), **TIMED | {"adjust": "age,copy"}, progress=False)
+    assert found.treated.level == "aspirin"
+    assert any(notice.startswith("Warning: A level of 'copy'") for notice in found.notices)
+
+
+def test_a_site_with_one_arm_is_left_out_with_a_note(frame):
+    frames = by_site(frame)
+    more = {**frames, "s9": frames["s0"].assign(drug=1)}
+    found, without = (fedcd.effect(own, **ASKED, knots=0, progress=False) for own in (more, frames))
+    assert found.effects[0].estimate == pytest.approx(without.effects[0].estimate, abs=1e-3)
+    assert any(f"leaves out {len(more['s9'])}" in notice for notice in found.notices)
+
+
+def test_a_graph_gives_the_set_and_the_range_whether_or_not_it_has_the_edge(frame, result_of):
+    levels = {name: ["0", "1"] for name in ("age", "marker", "smoker", "drug", "outcome")}
+    edges = [("age", "drug", False), ("age", "outcome"), ("marker", "outcome")]
+    graphs = [result_of(levels, edges + more) for more in ([], [("drug", "outcome")])]
+    asked = {"treatment": "drug", "outcome": "outcome", "progress": False}
+    found, linked = (fedcd.effect(by_site(frame), graph=graph, **asked) for graph in graphs)
+    assert found.effects == linked.effects
+    assert [own.name for own in found.adjust] == ["age", "marker"] and found.rounds <= 15
+    (other,) = found.alternatives
+    alone = fedcd.effect(by_site(frame), adjust=other.adjust, **asked)
+    assert other.adjust == ["marker"]
+    assert np.isclose(other.effects[0].estimate, alone.effects[0].estimate, atol=0.003)
+    assert any("allows 2 adjustment sets" in notice for notice in found.notices)

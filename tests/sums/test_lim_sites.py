@@ -1,0 +1,143 @@
+"""What a site releases for the linear mixed model, and what it refuses."""
+
+import numpy as np
+import pytest
+from lim_support import Bench, chain, with_levels
+from support import learn, run_at, site_of, write_csvs
+
+from fedcd import InputError
+from fedcd.deployment.engines.local import ask
+from fedcd.discovery.lim.fits import Regression
+from fedcd.site.gate import Site
+from fedcd.site.policy import Policy
+from fedcd.site.sources import FileSource
+from fedcd.study.study_file import Study
+from fedcd.sums.lim.filling import borrow, fill
+from fedcd.sums.lim.propensity import inverse_propensities
+from fedcd.sums.lim.requests import Coding, Derivatives, Margins
+from fedcd.sums.regression.linear import Layout
+from fedcd.sums.request import Refusal
+from fedcd.sums.wire import encode
+from simulations.lim.generator import split
+from simulations.lim.trials import Setting, draw
+
+IN_CLEAR = ("tables",)
+
+
+class Restarted:
+    """A site that remembers only its keys from one round to the next."""
+
+    def __init__(self, file):
+        self.file, self.memory = file, {}
+
+    def handle(self, packet):
+        for slot in [s for s in self.memory if s.startswith(("values", "filled", "weights"))]:
+            del self.memory[slot]
+        return Site(self.file.stem, FileSource(self.file), self.memory, Policy()).handle(packet)
+
+
+def test_masks_the_default_policy_and_lost_caches_change_nothing(tmp_path):
+    frames = dict(list(draw(Setting(4, 600, 2, "MNAR"), 0)[1].items())[:3])
+    frames["site-1"] = frames["site-1"].iloc[:, 1:]
+    files = write_csvs(tmp_path, frames)
+    expected = learn({file.stem: file for file in files}, strategy="fed-lim")
+    found = run_at(list(map(Restarted, files)), masked=True, strategy="fed-lim")
+    assert expected.edges
+    assert (found.edges, found.equations) == (expected.edges, expected.equations)
+    assert found.rounds <= 30
+
+
+@pytest.mark.parametrize(
+    ("policy", "rule"),
+    [
+        (Policy(), "release"),
+        (Policy(release=IN_CLEAR, min_count=1, max_family=2), "max_family = 2"),
+        (Policy(release=IN_CLEAR, min_count=40), "min_count = 40"),
+    ],
+)
+def test_the_policy_is_applied(policy, rule):
+    sites = [site_of(name, own, policy=policy) for name, own in split(with_levels(), 2).items()]
+    with pytest.raises(InputError, match=rule):
+        run_at(sites, strategy="fed-lim")
+
+
+def request_for(table):
+    bench = Bench(table, "observed")
+    return next(bench.design.ask(bench.fits.step([bench.fits.get(Regression(1, 1))]), "observed"))
+
+
+def test_a_site_sends_zeros_for_too_few_rows():
+    table = chain(rows=100)
+    table = table.assign(a=table.a.mask(table.index < 48), b=table.b.mask(table.index >= 50))
+    request = request_for(table)
+    strict = site_of("site", table, policy=Policy(release=IN_CLEAR, min_count=1))
+    assert ask(site_of("site", table), encode(request))[0].sums[0] == 2
+    assert not ask(strict, encode(request))[0].sums.any()
+    margins = Margins(study=Study(), variables=request.variables)
+    assert ask(strict, encode(margins))[0].sums[:3].tolist() == [52, 0, 52]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"members": [1, 3]},
+        {"members": [1, -1]},
+        {"members": [1]},
+        {"families": [1]},
+        {"families": [-1, 2]},
+        {"families": []},
+        {"parameters": [0, 0]},
+        {"parameters": [0, 0, 2**62]},
+        {"shared": [1]},
+        {"codings": (Coding(deviation=1),) * 2},
+        {"codings": (Coding(deviation=1),) * 3},
+        {"codings": (Coding(deviation=1), Coding(), Coding())},
+        {"codings": (Coding(deviation=1), Coding(deviation=1), Coding(levels=(0, 2)))},
+    ],
+)
+def test_a_malformed_request_is_refused(change):
+    table = chain(rows=50)
+    fields = {k: np.array(v, np.int64) if isinstance(v, list) else v for k, v in change.items()}
+    good = request_for(table)
+    bad = Derivatives.model_construct(
+        **{k: getattr(good, k) for k in good.model_fields_set} | fields
+    )
+    reply, _ = ask(site_of("site", table), encode(bad))
+    assert isinstance(reply, Refusal)
+    assert "malformed" in reply.reason
+
+
+def test_drawn_values_keep_the_correlations():
+    rng, layout = np.random.default_rng(1), Layout([1, 1, 1], [True, True, False])
+    table = chain(rows=5_000).to_numpy().T
+    table[:2] = (table[:2] - table[:2].mean(axis=1, keepdims=True)) / table[:2].std(axis=1)[:, None]
+    whole = np.vstack((np.ones(5_000), table))
+    holed, lacking = whole.copy(), whole.copy()
+    holed[1:][rng.random(table.shape) < 0.3] = lacking[2] = np.nan
+    assert np.isnan(fill(lacking, layout, rng)[2]).all()
+    for done in (fill(holed, layout, rng), borrow(lacking, layout, whole @ whole.T / 5_000, rng)):
+        assert np.corrcoef(done[1:]) == pytest.approx(np.corrcoef(table), abs=0.04)
+        assert set(done[3]) == {0, 1}
+
+
+def test_the_propensity_follows_its_cause_and_nothing_else():
+    rng = np.random.default_rng(0)
+    columns = np.vstack((np.ones(10_000), rng.normal(size=(4, 10_000))))
+    columns[2] += columns[1]
+    chance = 0.3 + 0.6 / (1 + np.exp(2 * columns[1]))
+    columns[3, rng.random(10_000) > chance] = columns[4, rng.random(10_000) > 0.5] = np.nan
+    caused, random = inverse_propensities(columns, Layout([1] * 4, [True] * 4), [2, 3], 0.01, 3)
+    seen = ~np.isnan(columns[3])
+    assert not caused[~seen].any()
+    assert np.abs(1 / caused[seen] - chance[seen]).mean() < 0.02
+    assert np.unique(random) == pytest.approx([0, 2], abs=0.05)
+
+
+@pytest.mark.ray
+@pytest.mark.slow
+def test_flower_gives_the_local_result(tmp_path):
+    frames = dict(list(draw(Setting(4, 600, 2, "MNAR"), 0)[1].items())[:3])
+    files = {file.stem: file for file in write_csvs(tmp_path, frames)}
+    local, flower = (learn(files, strategy="fed-lim", engine=e) for e in ("local", "ray"))
+    assert local.edges
+    assert (flower.edges, flower.equations) == (local.edges, local.equations)
