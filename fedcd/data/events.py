@@ -16,6 +16,7 @@ from fedcd.data.reading.table import Column, Table
 from fedcd.study.arrays import Floats, Ints
 from fedcd.study.errors import InputError
 from fedcd.study.levels import event_level
+from fedcd.study.notices import note
 from fedcd.study.study_file import Study, VariableSpec
 from fedcd.study.text import label_key, name_key, number_text
 
@@ -37,7 +38,8 @@ def with_derived_events(table: Table, study: Study, tolerated: int = 0, site: st
         time, event = (sources.get(name_key(source or "")) for source in (spec.time, spec.event))
         if time is None or event is None:
             lacking = spec.time if time is None else spec.event
-            notices.append(f"{name!r} cannot be derived, as there is no column {lacking!r}.")
+            text = f"{name!r} cannot be derived, as there is no column {lacking!r}."
+            notices.append(note("not-derived", text, name))
             continue
         times = time.numbers().take(time.column.index)
         times[(times < 0) & (time.counts.take(time.column.index) <= tolerated)] = np.nan
@@ -50,10 +52,11 @@ def with_derived_events(table: Table, study: Study, tolerated: int = 0, site: st
         present, index = np.unique(codes, return_inverse=True)
         columns.append(Column(name, _LEVELS[present].tolist(), index.astype(np.uint8)))
         used |= {own.column.name for own in (time, event) if own.name not in study.variables}
-        notices.append(
+        text = (
             f"{name!r} is the event by {time.name} = {number_text(spec.horizon or 0)}. To correct "
             "for censoring, it is known only for the share of patients who are followed that long."
         )
+        notices.append(note("derived-event", text, name))
     used = {name for name in used if name_key(name) not in map(name_key, study.exclude)}
     kept = [column for column in table.columns if column.name not in used]
     return replace(table, columns=(*kept, *columns), notices=tuple(notices))

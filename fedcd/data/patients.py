@@ -17,7 +17,7 @@ from fedcd.data.reading.table import Column, Table
 from fedcd.study.arrays import Floats, Ints
 from fedcd.study.errors import InputError
 from fedcd.study.file_options import FileOptions
-from fedcd.study.notices import WARNING
+from fedcd.study.notices import Notice, warning
 from fedcd.study.text import counted, label_key, listing, name_key, suggestion
 
 _EVENT_NAMES = (*redcap.EVENT, "event", "visit", "avisit", "timepoint", "wave")
@@ -43,8 +43,9 @@ def one_row_each(table: Table, options: FileOptions) -> Table:
     number = len(np.unique(patients))
     if identifier is None:
         table = table.with_notice(
+            "no-patient-column",
             "no column is known to name the patient, so each row was taken for one. "
-            f"If one does, {setting('patient_id')}."
+            f"If one does, {setting('patient_id')}.",
         )
     if number == table.rows or rule == "all":
         return table
@@ -53,21 +54,23 @@ def one_row_each(table: Table, options: FileOptions) -> Table:
     kept = _chosen(table, rows, patients, rule, options)
     within = " at the chosen event" if options.event else ""
     return kept.with_notice(
+        "one-row-kept",
         f"of {counted(table.rows, 'row')}, kept {_KEPT[rule]} row of each of "
-        f"{counted(number, 'patient')}{within}."
+        f"{counted(number, 'patient')}{within}.",
     )
 
 
-def _warning(table: Table, patients: int) -> str:
+def _warning(table: Table, patients: int) -> Notice:
     choices = 'one_row = "first"', 'one_row = "last"', 'one_row = "merged"', 'event = "NAME"'
     harm = "Each row counts as a patient, which can give false edges."
     if _first_of(table, redcap.EVENT + redcap.INSTRUMENT):
         harm += " REDCap puts each event and repeating instrument on a row of its own, which hides "
         harm += "the edges between them."
-    return (
-        f"{WARNING}{table.origin}: {table.rows:,} rows hold {counted(patients, 'patient')}. {harm} "
+    return warning(
+        "repeated-patients",
+        f"{table.origin}: {table.rows:,} rows hold {counted(patients, 'patient')}. {harm} "
         f"To keep one row a patient, {setting(*choices)}. If the rows are independent, set "
-        '`one_row = "all"`.'
+        '`one_row = "all"`.',
     )
 
 
@@ -154,11 +157,13 @@ def _chosen(table: Table, rows: Ints, patients: Ints, rule: str, options: FileOp
 
     def merged(column: Column) -> Column:
         """Each patient's first value that is not missing. A box that was ever ticked stays so."""
-        worth = as_read(column, table).present.astype(int)
+        preference = as_read(column, table).present.astype(int)
         if redcap.is_checkbox(column):
             spellings = (column.codes.get(text, text) for text in column.texts)
-            worth += column.rows_where([name_key(text) in redcap.CHECKED for text in spellings])
-        best = np.argsort(-worth[rows], kind="stable")
+            preference += column.rows_where(
+                [name_key(text) in redcap.CHECKED for text in spellings]
+            )
+        best = np.argsort(-preference[rows], kind="stable")
         return column.take(
             rows[best[np.unique(patients[best], return_index=True)[1]]][in_file_order]
         )

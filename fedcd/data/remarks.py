@@ -7,8 +7,8 @@ import numpy as np
 
 from fedcd.data.cells import Cells
 from fedcd.study.limits import MAX_NUMERIC_LEVELS
-from fedcd.study.notices import likely_missing_note
-from fedcd.study.text import as_number, label_key, listing, number_text
+from fedcd.study.notices import Notice, likely_missing, note
+from fedcd.study.text import as_number, label_key, listing, number_text, quoted
 
 _MISSING_WORDS = {
     *("unknown", "unk", "missing", "null", "nd", "nk", "n/k", "n/d", "n.a.", "n.d.", "<na>"),
@@ -25,15 +25,15 @@ _LEAST_EXPECTED_OVERLAP = 5
 _MOST_NAMED = 4
 
 
-def value_notices(variables: Sequence[Cells], least: int = 1) -> list[str]:
+def value_notices(variables: Sequence[Cells], least: int = 1) -> list[Notice]:
     """Notices on these variables. Each rests on `least` rows or more."""
     notices = [notice for cells in variables for notice in sentinel_notice(cells, least)]
-    return sorted(notices) + _recoded_labels(variables, least)
+    return sorted(notices, key=str) + _recoded_labels(variables, least)
 
 
-def sentinel_notice(cells: Cells, least: int = 1) -> list[str]:
+def sentinel_notice(cells: Cells, least: int = 1) -> list[Notice]:
     codes = [code for code in likely_sentinels(cells) if _rows_with(cells, code) >= least]
-    return [likely_missing_note(cells.name, codes)] if codes else []
+    return [likely_missing({cells.name: codes})] if codes else []
 
 
 def likely_sentinels(cells: Cells) -> list[str]:
@@ -76,25 +76,27 @@ def _rows_with(cells: Cells, code: str) -> int:
     return sum(rows for label, rows in cells.words() if label_key(label) == code)
 
 
-def _recoded_labels(variables: Sequence[Cells], least: int) -> list[str]:
+def _recoded_labels(variables: Sequence[Cells], least: int) -> list[Notice]:
     remedy = "A `recode` under [sites.NAME.variables.VARIABLE] holds for one site alone."
-    overruled = [repr(cells.name) for cells in variables if cells.rows_kept_by_label >= least]
-    by_code = [repr(cells.name) for cells in variables if cells.rows_recoded_by_code >= least]
+    overruled = [cells.name for cells in variables if cells.rows_kept_by_label >= least]
+    by_code = [cells.name for cells in variables if cells.rows_recoded_by_code >= least]
     notices = []
     if overruled:
-        notices.append(
-            f"In {listing(overruled)}, the study's `recode` contradicts the file's value labels, "
+        text = (
+            f"In {quoted(overruled)}, the study's `recode` contradicts the file's value labels, "
             f"and the labels were kept. {remedy}"
         )
+        notices.append(note("labels-overrule-recode", text, *overruled))
     if by_code:
-        notices.append(
-            f"In {listing(by_code)}, the study's `recode` went by the codes behind the file's "
+        text = (
+            f"In {quoted(by_code)}, the study's `recode` went by the codes behind the file's "
             f"value labels. `fedcd check` shows what became of each label. {remedy}"
         )
+        notices.append(note("recoded-by-code", text, *by_code))
     return notices
 
 
-def never_together(variables: Sequence[Cells], least: int) -> list[str]:
+def never_together(variables: Sequence[Cells], least: int) -> list[Notice]:
     """A notice on variables that both have values, but never on one row.
 
     It goes by the cells as the file has them. Otherwise a study could call all but one value
@@ -121,7 +123,9 @@ def never_together(variables: Sequence[Cells], least: int) -> list[str]:
     shown = list(pairs)
     more = f"; and {len(shown) - _MOST_NAMED} more" * (len(shown) > _MOST_NAMED)
     how = "never share a row" if least == 1 else f"share fewer than {least} rows"
-    return [
+    text = (
         f"Some variables {how} here, so this site has no evidence of an edge between them: "
         f"{'; '.join(shown[:_MOST_NAMED])}{more}."
-    ]
+    )
+    involved = dict.fromkeys(name for one, others in apart.items() for name in (one, *others))
+    return [note("never-together", text, *involved)]

@@ -49,7 +49,8 @@ def split(table: Table, site_column: str, blank_site: str | None) -> dict[str, T
         site = rest.take(rows)
         if len(own) > 1:
             site = site.with_notice(
-                f"the site spellings {listing(map(repr, sorted(own)))} were merged."
+                "site-spellings-merged",
+                f"the site spellings {listing(map(repr, sorted(own)))} were merged.",
             )
         sites[min(own) if as_number(key) is None else key] = site
     return sites

@@ -117,7 +117,7 @@ def agree_on_question(
     agreement = yield from relay(agree(narrow, discrete=False), ask)
     agreed = {name_key(variable.name): variable for variable in agreement.schema}
     treatment, outcome, *others = (agreed[name_key(name)] for name in narrow.variables)
-    notices = [notice for notice in agreement.notices if "no edge" not in notice]
+    notices = [str(notice) for notice in agreement.notices if "no edge" not in str(notice)]
 
     spec = narrow.spec(next(iter(narrow.variables)))
     if treatment.continuous and isinstance(spec.bins, tuple):
@@ -167,13 +167,13 @@ def _only(
                 "study file."
             )
     wanted = set(map(name_key, names))
-    ignored = {repr(c.name) for own in held.values() for key, c in own.items() if key not in wanted}
+    ignored = {c.name for own in held.values() for key, c in own.items() if key not in wanted}
     return {
         site: own.model_copy(
             update={
                 "columns": tuple(c for key, c in held[site].items() if key in wanted),
                 "unused": (),
-                "notices": tuple(n for n in own.notices if not any(name in n for name in ignored)),
+                "notices": tuple(n for n in own.notices if ignored.isdisjoint(n.variables)),
             }
         )
         for site, own in profiles.items()

@@ -19,10 +19,10 @@ from fedcd.study.paths import lock, write_atomically
 from fedcd.study.settings import Settings
 from fedcd.study.study_file import Study
 from fedcd.study.text import at_sites, listing
+from fedcd.study.version import VERSION
 from fedcd.sums.request import Request
 from fedcd.sums.wire import decode, encode, packet_digest
 
-CHECKPOINT_FORMAT = 1
 MANIFEST = "checkpoint.json"
 _START_AGAIN = "Restore that to resume, or start again with --overwrite."
 
@@ -40,7 +40,7 @@ class Checkpoint:
         """Open or start a checkpoint. One made with another study or settings is refused."""
         self.folder = folder
         self._manifest: dict[str, Any] = {
-            "format_version": CHECKPOINT_FORMAT,
+            "release": VERSION,
             "study": study.model_dump(mode="json", exclude_defaults=True),
             "settings": settings.model_dump(mode="json", exclude_defaults=True),
         }
@@ -53,8 +53,11 @@ class Checkpoint:
     def _adopt(self, path: Path) -> None:
         try:
             stored = json.loads(path.read_bytes())
-            if stored["format_version"] != CHECKPOINT_FORMAT:
-                raise InputError(f"{path} is in a newer format. Upgrade fedcd.")
+            if (release := stored.get("release", "0.1.0")) != VERSION:
+                raise InputError(
+                    f"{self.folder} was made by fedcd {release}, and this is {VERSION}. It is left "
+                    "as it is. Finish the run with that release, or start again with --overwrite."
+                )
             changed = [
                 f"{part}: {key}"
                 for part in ("study", "settings")

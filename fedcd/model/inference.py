@@ -176,7 +176,7 @@ class Model:
             site = Path(data).stem
         table = read_table(data, study.file_options(site or ""))
         codes, absent = encode_rows(table, study, schema, target, site or "")
-        notices = list(table.notices)
+        notices = list(map(str, table.notices))
         if study.site_variable and (place := self.words.place(study.site_variable)) in absent:
             absent.remove(place)
             if (level := self.words.level(schema[place], site or "")) is not None:

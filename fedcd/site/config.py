@@ -16,7 +16,6 @@ from fedcd.study.paths import user_path, write_atomically
 from fedcd.study.toml_files import load_toml
 
 SITE_FORMAT = 1
-_FIRST_FILE_OPTIONS = ("columns", "header_row", "delimiter", "decimal", "encoding", "sheet")
 
 
 class SiteConfig(BaseModel):
@@ -81,10 +80,7 @@ class SiteConfig(BaseModel):
         return FileSource(self.data).read(FileOptions(**own))
 
     def fingerprint(self) -> bytes:
-        # Checkpoints hold this, so an option of a later release counts only where it is set.
-        counted = {*_FIRST_FILE_OPTIONS, *self.file.model_dump(exclude_defaults=True)}
-        options = self.file.model_dump_json(include=counted)
-        return FileSource(self.data).fingerprint() + options.encode()
+        return FileSource(self.data).fingerprint() + self.file.model_dump_json().encode()
 
     def secret(self) -> bytes:
         """The key of the site's data fingerprints. It is made on first use, beside the log."""

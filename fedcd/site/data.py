@@ -1,6 +1,6 @@
 """A site's rows under one study, with what has been worked out from them so far."""
 
-from collections.abc import Callable, MutableMapping
+from collections.abc import Callable, Iterator, MutableMapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeVar
@@ -16,6 +16,7 @@ from fedcd.site.rare_values import raw_profile, steady_profile, without_rare_val
 from fedcd.site.sources import Source
 from fedcd.study.arrays import Bytes2
 from fedcd.study.errors import InputError
+from fedcd.study.notices import Notice, note
 from fedcd.study.profile import ColumnProfile, Withheld
 from fedcd.study.schema import MISSING, Schema
 from fedcd.study.study_file import Study
@@ -89,17 +90,9 @@ class SiteData:
             for column in table.columns
             if column.name not in barred
         ]
-        private = [repr(name) for name in (*barred, *self.withheld)]
-        notices = [text for text in table.notices if not any(name in text for name in private)]
-        if barred:
-            notices.append(f"its policy (variables) holds back {counted(len(barred), 'column')}.")
-        if (least := policy.min_rows) > 1:
-            notices.append(f"its policy (min_rows) has it abstain where it has under {least} rows.")
-        if (least := policy.min_count) > 1:
-            notices.append(
-                f"its policy (min_count) reads a value as missing if under {least} rows hold it "
-                "and it fits no level or number. `fedcd check` at the site lists any such value."
-            )
+        private = {*barred, *self.withheld}
+        notices = [notice for notice in table.notices if private.isdisjoint(notice.variables)]
+        notices += _policy_notices(policy, len(barred))
         if self.study.site_variable:
             columns.append(Column(self.study.site_variable, (self.name,), first))
         allowed = replace(table, columns=tuple(columns), notices=tuple(notices))
@@ -173,3 +166,18 @@ class SiteData:
             if not variable.continuous and (cells := self.cells(variable.name)):
                 codes[place] = cells.encode(variable)
         return codes
+
+
+def _policy_notices(policy: Policy, barred: int) -> Iterator[Notice]:
+    if barred:
+        text = f"its policy (variables) holds back {counted(barred, 'column')}."
+        yield note("policy-variables", text)
+    if (least := policy.min_rows) > 1:
+        text = f"its policy (min_rows) has it abstain where it has under {least} rows."
+        yield note("policy-min-rows", text)
+    if (least := policy.min_count) > 1:
+        yield note(
+            "policy-min-count",
+            f"its policy (min_count) reads a value as missing if under {least} rows hold it and it "
+            "fits no level or number. `fedcd check` at the site lists any such value.",
+        )

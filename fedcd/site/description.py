@@ -13,7 +13,8 @@ from fedcd.site.policy import releasable
 from fedcd.site.review import is_measurement
 from fedcd.study.errors import InputError
 from fedcd.study.limits import MAX_LEVELS
-from fedcd.study.text import label_key, listing, name_key, toml_key
+from fedcd.study.notices import Notice, note
+from fedcd.study.text import label_key, name_key, quoted, toml_key
 from fedcd.sums.blocks import (
     Basis,
     Block,
@@ -62,7 +63,7 @@ def describe(data: SiteData) -> dict[str, Block]:
     variables, unused = data.selection
     usable = [cells for key, cells in data.common.items() if not data.profiles[key].withheld]
 
-    def notices(least_rows: int) -> list[str]:
+    def notices(least_rows: int) -> list[Notice]:
         apart = never_together([data.selection[0][name_key(c.name)] for c in usable], least_rows)
         on_values = value_notices(usable, least_rows)
         return [*data.table.notices, *_unshared_notice(data), *on_values, *apart]
@@ -75,12 +76,14 @@ def describe(data: SiteData) -> dict[str, Block]:
     }
 
 
-def _unshared_notice(data: SiteData) -> Iterator[str]:
-    if names := [repr(c.name) for key, c in data.selection[0].items() if key in data.unshared]:
-        yield (
-            f"no other site holds {listing(names, 50)}, so masks would hide nothing of it, and "
+def _unshared_notice(data: SiteData) -> Iterator[Notice]:
+    if names := [c.name for key, c in data.selection[0].items() if key in data.unshared]:
+        yield note(
+            "unshared-variables",
+            f"no other site holds {quoted(names, 50)}, so masks would hide nothing of it, and "
             'its policy (release) leaves it out. To use it, set masking = "off" with the mixture '
-            'GS, GW or LW, or ask the site to add "tables".'
+            'GS, GW or LW, or ask the site to add "tables".',
+            *names,
         )
 
 

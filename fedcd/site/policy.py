@@ -15,7 +15,6 @@ from fedcd.study.text import name_key
 
 LEAST_MASKED_SITES = 3
 """With two sites, either could subtract its own answer from the sum."""
-_FIRST_RULES = ("variables", "min_rows", "min_count", "max_family", "release")
 _HEX = r"^[0-9a-f]{64}$"
 
 Digest = Annotated[
@@ -57,11 +56,8 @@ class Policy(BaseModel):
         return self
 
     def fingerprint(self) -> bytes:
-        """Changes with any rule that shapes an answer. A checkpoint holds it, so a rule that was
-        added since the first release counts only where it is set."""
-        later = {name for name in type(self).model_fields if name not in _FIRST_RULES}
-        unset = {name for name in later if getattr(self, name) == getattr(Policy(), name)}
-        rules = self.model_dump_json(exclude={"studies", "budget_epsilon", "budget_delta", *unset})
+        """Changes with any rule that shapes an answer."""
+        rules = self.model_dump_json(exclude={"studies", "budget_epsilon", "budget_delta"})
         return hashlib.sha256(rules.encode()).digest()
 
     def allows(self, column: str) -> bool:

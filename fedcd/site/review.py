@@ -7,8 +7,16 @@ from fedcd.data.identifiers import patient_column
 from fedcd.data.remarks import never_together, value_notices
 from fedcd.site.data import SiteData
 from fedcd.study.limits import MAX_LEVELS
-from fedcd.study.notices import Routine, merged_likely_missing
-from fedcd.study.text import counted, listing, merge_labels, name_key, nearly_equal, suggestion
+from fedcd.study.notices import Notice, merged_likely_missing, note, routine
+from fedcd.study.text import (
+    counted,
+    listing,
+    merge_labels,
+    name_key,
+    nearly_equal,
+    quoted,
+    suggestion,
+)
 
 
 def is_measurement(data: SiteData, cells: Cells) -> bool:
@@ -58,7 +66,7 @@ def missingness(data: SiteData) -> Iterator[str]:
     yield f"{counted(rows, 'row')}, of which {whole:,} complete"
 
 
-def remarks(data: SiteData) -> Iterator[str]:
+def remarks(data: SiteData) -> Iterator[Notice]:
     """What is worth a look, but does not stop a run."""
     variables, unused = data.selection
     usable = [cells for key, cells in variables.items() if not data.profiles[key].withheld]
@@ -67,12 +75,14 @@ def remarks(data: SiteData) -> Iterator[str]:
     yield from merged_likely_missing(value_notices(usable))
     yield from never_together(usable, 1)
     if unused:
-        yield Routine(f"The study leaves out {listing(map(repr, unused), 50)}.")
+        yield routine("left-out", f"The study leaves out {quoted(unused, 50)}.", *unused)
     unclaimed = [c.name for c in variables.values() if c.name not in data.study.variables]
     for name in dict.fromkeys([*data.study.variables, *data.study.knowledge.names()]):
         if name_key(name) not in variables:
             hint = suggestion(name, [*unclaimed, *unused])
-            yield f"The study names {name!r}, which this file lacks.{hint}"
+            yield note(
+                "not-in-file", f"The study names {name!r}, which this file lacks.{hint}", name
+            )
     alike = [
         f"in {cells.name!r}, {a!r} and {b!r}"
         for cells in usable
@@ -80,10 +90,12 @@ def remarks(data: SiteData) -> Iterator[str]:
         for a, b in nearly_equal(found_levels(cells))
     ]
     if alike:
-        yield f"These labels look alike: {'; '.join(alike)}. `recode` merges them."
+        text = f"These labels look alike: {'; '.join(alike)}. `recode` merges them."
+        yield note("labels-alike", text)
     own_recodes = [site for site, options in data.study.sites.items() if options.variables]
     if own_recodes and name_key(data.name) not in map(name_key, own_recodes):
-        yield Routine(
+        yield routine(
+            "read-as-site",
             f"The study has recodes for {listing(map(repr, own_recodes))}, and this file was read "
-            f"as the site {data.name!r}. To read it as another, pass --site."
+            f"as the site {data.name!r}. To read it as another, pass --site.",
         )

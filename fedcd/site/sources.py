@@ -14,6 +14,7 @@ from fedcd.data.reading import read_table
 from fedcd.data.reading.table import Column, PackedValues, Table
 from fedcd.study.errors import InputError
 from fedcd.study.file_options import FileOptions
+from fedcd.study.notices import Notice
 from fedcd.study.study_file import Study
 
 MANIFEST_VARIABLE = "FEDCD_SIMULATED_SITES"
@@ -64,7 +65,7 @@ class SnapshotSource(FileSource):
         columns = [
             (c.name, c.texts, dict(c.codes), c.dated, c.position, c.holds) for c in table.columns
         ]
-        described = json.dumps([table.origin, table.notices, columns])
+        described = json.dumps([table.origin, list(map(dict, table.notices)), columns])
         arrays = (array for c in table.columns for array in (c.index, c.numbers[len(c.texts) :]))
         with self.path.open("wb") as file:
             np.savez(file, np.frombuffer(described.encode(), np.uint8), table.lines, *arrays)
@@ -79,7 +80,7 @@ class SnapshotSource(FileSource):
                 described, arrays[::2], arrays[1::2], strict=True
             )
         )
-        return Table(origin, columns, lines, tuple(notices))
+        return Table(origin, columns, lines, tuple(map(Notice.model_validate, notices)))
 
 
 def write_manifest(folder: Path, sources: Mapping[str, Source], study: Study) -> Path:

@@ -3,6 +3,8 @@
 import codecs
 from typing import NamedTuple
 
+from fedcd.study.notices import Notice, note
+
 _ENCODINGS = ("utf-8", "windows-1252")
 """Tried in this order. A byte order mark comes first, which is how UTF-16 is known."""
 
@@ -16,11 +18,12 @@ class Decoded(NamedTuple):
     whole: bool
     """False if no encoding fits, so that some bytes were replaced."""
 
-    def notices(self, origin: str, remedy: str) -> tuple[str, ...]:
+    def notices(self, origin: str, remedy: str) -> tuple[Notice, ...]:
         if self.encoding == "utf-8":
             return ()
         name = "Windows-1252" if self.encoding == "cp1252" else self.encoding.upper()
-        return (f"{origin} is not UTF-8, and was read as {name}. If accents look wrong, {remedy}.",)
+        text = f"{origin} is not UTF-8, and was read as {name}. If accents look wrong, {remedy}."
+        return (note("not-utf-8", text),)
 
 
 def decode(raw: bytes, declared: str | None = None) -> Decoded:

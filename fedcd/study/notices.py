@@ -1,17 +1,12 @@
-"""Rank a run's notes, so that the few which need a decision are read.
+"""What a run tells its user beside the result, ranked so that what needs a decision is read."""
 
-A note is one paragraph of text. It is a warning if the result is likely wrong until the user acts,
-and routine if it only records what was done.
-"""
-
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from fedcd.study.text import at_sites, counted, listing
+from fedcd.study.text import at_sites, counted, name_key, quoted
 
 WARNING = "Warning: "
 """A site's notes travel as plain text, so a warning is known by this word."""
@@ -19,14 +14,7 @@ MOST_PRINTED = 8
 _MOST_OF_A_KIND = 3
 """When more sites have their own version of one note, the first version stands for the others."""
 
-_PARTICULARS = re.compile(r"'[^']*'|[\d,]*\d|\band\b|\bmore\b|s\b|\W")
-"""What differs between notes of one kind: names, numbers, lists and plurals."""
-_FILE_NAME = re.compile(rf"^({WARNING})?.*?(: | is not UTF-8)")
-_KEPT = (
-    ", often a code for missing. It was kept as a value. If it means missing, list it under "
-    "`missing` in the study file."
-)
-_LIKELY_MISSING = re.compile(f"(.+) holds (.+){re.escape(_KEPT)}", re.DOTALL)
+_LIKELY_MISSING = "likely-missing-code"
 
 
 class Notice(BaseModel):
@@ -40,6 +28,8 @@ class Notice(BaseModel):
     text: str
     variables: tuple[str, ...] = ()
     """The variables or columns that it is about."""
+    values: tuple[tuple[str, ...], ...] = ()
+    """For each of those, any codes that it quotes."""
 
     def __str__(self) -> str:
         return f"Warning: {self.text}" if self.severity == "warning" else self.text
@@ -89,44 +79,55 @@ def labelled(notice: Notice) -> str:
     return str(notice) if notice.severity == "warning" else f"Note: {notice}"
 
 
-def likely_missing_note(variable: str, codes: Iterable[str]) -> str:
-    return f"{variable!r} holds {listing(map(repr, codes))}{_KEPT}"
+def likely_missing(codes: Mapping[str, Iterable[str]]) -> Notice:
+    """Point out, for each of some variables, the values that look like codes for missing."""
+    held = ", and ".join(f"{name!r} holds {quoted(values)}" for name, values in codes.items())
+    return Notice(
+        code=_LIKELY_MISSING,
+        severity="note",
+        text=f"{held}, often a code for missing. It was kept as a value. If it means missing, list "
+        "it under `missing` in the study file.",
+        variables=tuple(codes),
+        values=tuple(map(tuple, codes.values())),
+    )
 
 
-def merged_likely_missing(notes: Iterable[str]) -> Iterator[str]:
-    """The notes, with all those on likely codes for missing made into one."""
+def merged_likely_missing(notices: Iterable[Notice]) -> Iterator[Notice]:
+    """The notices, with all those on likely codes for missing made into one."""
     codes: dict[str, dict[str, None]] = {}
-    for note in notes:
-        if found := _LIKELY_MISSING.fullmatch(note):
-            codes.setdefault(found[1], {}).update(dict.fromkeys(found[2].split(", ")))
-        else:
-            yield note
+    for notice in notices:
+        if notice.code != _LIKELY_MISSING:
+            yield notice
+            continue
+        for name, values in zip(notice.variables, notice.values, strict=False):
+            codes.setdefault(name, {}).update(dict.fromkeys(values))
     if codes:
-        held = ", and ".join(f"{name} holds {', '.join(own)}" for name, own in codes.items())
-        yield held + _KEPT
+        yield likely_missing(codes)
 
 
-def from_sites(by_site: Mapping[str, Sequence[str]], left_out: Iterable[str]) -> Iterator[str]:
-    """The sites' notes, with one for each kind. `left_out` names the unused columns."""
-    unused = {repr(name).casefold() for name in left_out}
-    on_codes: dict[str, list[str]] = {}
-    kinds: dict[str, dict[str, list[str]]] = {}
-    for site, notes in by_site.items():
-        for note in notes:
-            if not (found := _LIKELY_MISSING.fullmatch(note)):
-                kind = _PARTICULARS.sub("", _FILE_NAME.sub("", note))
-                kinds.setdefault(kind, {}).setdefault(note, []).append(site)
-            elif found[1].casefold() not in unused:
-                on_codes.setdefault(site, []).append(note)
-    for note in merged_likely_missing(chain(*on_codes.values())):
-        yield _at(list(on_codes), note)
-    for versions in kinds.values():
-        notes = [_at(sites, note) for note, sites in versions.items()]
-        if len(notes) > _MOST_OF_A_KIND:
-            others = [site for sites in list(versions.values())[1:] for site in sites]
-            notes = [f"{notes[0]} {at_sites(others)}: likewise, as `fedcd check` there shows."]
-        yield from notes
+def from_sites(
+    by_site: Mapping[str, Sequence[Notice]], left_out: Iterable[str]
+) -> Iterator[Notice]:
+    """The sites' notices, with few of each kind. `left_out` names the unused columns."""
+    unused = set(map(name_key, left_out))
+    on_codes: dict[str, list[Notice]] = {}
+    sites_by_kind: dict[str, dict[Notice, list[str]]] = {}
+    for site, notices in by_site.items():
+        for notice in notices:
+            if notice.code != _LIKELY_MISSING:
+                sites_by_kind.setdefault(notice.code, {}).setdefault(notice, []).append(site)
+            elif unused.isdisjoint(map(name_key, notice.variables)):
+                on_codes.setdefault(site, []).append(notice)
+    for notice in merged_likely_missing(chain(*on_codes.values())):
+        yield _said_by(list(on_codes), notice)
+    for versions in sites_by_kind.values():
+        (first, first_sites), *others = versions.items()
+        if len(versions) <= _MOST_OF_A_KIND:
+            yield from (_said_by(sites, notice) for notice, sites in versions.items())
+        else:
+            rest = at_sites([site for _, sites in others for site in sites])
+            yield _said_by(first_sites, first, f" {rest}: likewise, as `fedcd check` there shows.")
 
 
-def _at(sites: Sequence[str], note: str) -> str:
-    return f"{WARNING * note.startswith(WARNING)}{at_sites(sites)}: {note.removeprefix(WARNING)}"
+def _said_by(sites: Sequence[str], notice: Notice, ending: str = "") -> Notice:
+    return notice.model_copy(update={"text": f"{at_sites(sites)}: {notice.text}{ending}"})

@@ -19,6 +19,7 @@ from pydantic import (
 from fedcd.study.file_options import FileOptions
 from fedcd.study.knowledge import Knowledge, Rules
 from fedcd.study.limits import MAX_LEVELS
+from fedcd.study.notices import Notice
 from fedcd.study.text import as_number, label_key, name_key, number_text, suggestion, tidy
 from fedcd.study.toml_files import read_toml, validated
 
@@ -147,7 +148,7 @@ class Study(BaseModel):
     sites: dict[str, SiteOptions] = {}
     variables: dict[str, VariableSpec] = {}
     knowledge: Knowledge = Knowledge()
-    _notices: tuple[str, ...] = PrivateAttr(())
+    _notices: tuple[Notice, ...] = PrivateAttr(())
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -196,7 +197,7 @@ class Study(BaseModel):
                         )
 
     @property
-    def notices(self) -> tuple[str, ...]:
+    def notices(self) -> tuple[Notice, ...]:
         """What was assumed in reading the file. They are not sent to sites, nor stored with it."""
         return self._notices
 
@@ -238,7 +239,7 @@ def load_study(source: StudySource) -> Study:
         return Study()
     if isinstance(source, Mapping):
         return validated(Study, source, "The study", STUDY_FORMAT)
-    notices: list[str] = []
+    notices: list[Notice] = []
     study = validated(Study, read_toml(Path(source), notices.append), str(source), STUDY_FORMAT)
     study._notices = tuple(notices)
     return study

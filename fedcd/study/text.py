@@ -67,6 +67,11 @@ def listing(items: Iterable[object], most: int = 8) -> str:
     return ", ".join(texts[:most]) + tail
 
 
+def quoted(names: Iterable[str], most: int = 8) -> str:
+    """A `listing` of names, each in quotes."""
+    return listing(map(repr, names), most)
+
+
 def toml_string(text: str) -> str:
     """`text` in quotes, as a study file spells it."""
     return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from fedcd.study.notices import WARNING
+from fedcd.study.notices import Notice, warning
 from fedcd.study.study_file import Study
 from fedcd.study.text import name_key, toml_string
 
-TIME_ORDER = f"{WARNING}Directions need an order in time"
+TIME_ORDER = "Warning: Directions need an order in time"
 """How the note begins. The report knows it by these words."""
 _MOST_NAMES = 40
 """A longer list would push the other notes off the screen."""
@@ -28,13 +28,14 @@ def tier_lines(names: Sequence[str], study: Study) -> Iterator[str]:
 
 def time_order_notices(
     names: Sequence[str], edges: Sequence[tuple[str, str]], study: Study
-) -> list[str]:
+) -> list[Notice]:
     """The note, unless the study has tiers or its other knowledge directs every edge."""
     rules, place = study.rules(names, None), {name: v for v, name in enumerate(names)}
     if study.knowledge.tiers or all(rules.fixes(place[a], place[b]) for a, b in edges):
         return []
     advice = (
-        f"{TIME_ORDER}, and this run has none. The data alone direct few edges, and can direct one "
-        "backward. Say in a study file (--study) what comes before what:"
+        "Directions need an order in time, and this run has none. The data alone direct few edges, "
+        "and can direct one backward. Say in a study file (--study) what comes before "
+        "what:"
     )
-    return ["\n".join([advice, "[knowledge]", *tier_lines(names, study)])]
+    return [warning("no-time-order", "\n".join([advice, "[knowledge]", *tier_lines(names, study)]))]

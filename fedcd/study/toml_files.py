@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from fedcd.study.decoding import decode
 from fedcd.study.errors import InputError
+from fedcd.study.notices import Notice
 from fedcd.study.paths import user_path
 from fedcd.study.text import suggestion
 
@@ -73,7 +74,7 @@ def load_toml(model: type[M], path: Path, version: int) -> M:
     return validated(model, read_toml(path), str(path), version)
 
 
-def read_toml(path: Path, notify: Callable[[str], None] = _LOG.warning) -> dict[str, Any]:
+def read_toml(path: Path, notify: Callable[[Notice], None] = _LOG.warning) -> dict[str, Any]:
     """Parse a TOML file. `notify` is told if it is not UTF-8, as a Windows editor may save it."""
     try:
         decoded = decode(user_path(path).read_bytes())

@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedcd.study.arrays import Ints
+from fedcd.study.notices import Notice
 from fedcd.study.profile import ColumnProfile
 from fedcd.study.schema import Schema
 from fedcd.sums.masking import Holdings, Voucher
@@ -175,7 +176,7 @@ class SignedHoldings:
 class Notices:
     """Sentences about the file, of which some name a customary code for missing."""
 
-    texts: Callable[[int], Sequence[str]]
+    texts: Callable[[int], Sequence[Notice]]
     """The sentences, given the fewest rows that must hold a code for it to be named."""
 
 

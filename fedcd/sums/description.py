@@ -6,6 +6,7 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from fedcd.study.limits import MAX_COLUMNS, MAX_LEVELS, MAX_VARIABLES
+from fedcd.study.notices import Notice
 from fedcd.study.profile import ColumnProfile
 from fedcd.sums.request import Answer, Request
 
@@ -20,7 +21,7 @@ class Profile(Answer):
     columns: tuple[ColumnProfile, ...] = Field(max_length=MAX_COLUMNS)
     unused: tuple[str, ...] = ()
     """The names of the columns that the study leaves out."""
-    notices: tuple[str, ...] = ()
+    notices: tuple[Notice, ...] = ()
 
 
 class Describe(Request):

@@ -19,7 +19,9 @@ def reduced(frame, **options):
 
 
 def warned(frame):
-    return any("Warning" in note for note in one_row_each(read_table(frame), FileOptions()).notices)
+    return any(
+        n.severity == "warning" for n in one_row_each(read_table(frame), FileOptions()).notices
+    )
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -8,7 +8,7 @@ from support import clinic, learn
 from fedcd.data.cells import as_read
 from fedcd.data.reading import read_table
 from fedcd.data.screening import profile
-from fedcd.study.notices import MOST_PRINTED, Routine, printed, ranked
+from fedcd.study.notices import MOST_PRINTED, note, printed, ranked, routine, warning
 from fedcd.study.text import nearly_equal
 
 RNG = np.random.default_rng(0)
@@ -72,8 +72,9 @@ def test_no_note_says_that_a_value_of_a_column_that_was_left_out_was_kept():
 
 
 def test_warnings_come_first_and_the_rest_are_counted():
-    notes = ranked([Routine("binned"), *(f"decide {n}" for n in range(MOST_PRINTED)), "Warning: x"])
-    assert (notes[0], notes[1], notes[-1]) == ("Warning: x", "decide 0", "binned")
+    decisions = [note("decide", f"decide {n}") for n in range(MOST_PRINTED)]
+    notes = ranked([routine("binned", "binned"), *decisions, warning("x", "x")])
+    assert [str(notes[n]) for n in (0, 1, -1)] == ["Warning: x", "decide 0", "binned"]
     *shown, last = printed(notes)
     assert (len(shown), shown[1]) == (MOST_PRINTED, "Note: decide 0")
     assert "2 more notes" in last

@@ -85,7 +85,8 @@ def test_a_node_goes_out_through_the_hospitals_proxy(folder, monkeypatch):
 
 def test_a_node_needs_neither_ray_nor_the_modules_that_start_posix_processes(folder):
     program = (
-        "import sys; sys.modules.update(dict.fromkeys(['ray', 'pty', 'fedcd.deployment.engines.supervisor']));"
+        "import sys; sys.modules.update(dict.fromkeys(['ray', 'pty', "
+        "'fedcd.deployment.engines.supervisor']));"
         "from fedcd.cli.main import main; main()"
     )
     command = [sys.executable, "-c", program, "node", "--check"]

@@ -14,6 +14,7 @@ from fedcd.data.reading.table import Column, Table
 from fedcd.study import limits
 from fedcd.study.errors import InputError
 from fedcd.study.file_options import FileOptions
+from fedcd.study.notices import Notice
 from fedcd.study.text import listing, name_key
 
 _PLACEHOLDER = re.compile(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__")
@@ -60,17 +61,14 @@ def named_only(table: Table) -> Table:
             unnamed.append(position)
     if not named:
         raise InputError(f"{table.origin} has no column with a name.")
-    notices = table.notices
     if unnamed:
-        notices += (
-            f"{table.origin}: left out {places('column', unnamed)}, with data but no name, "
-            "as a row index has.",
-        )
-    return replace(table, columns=tuple(named), notices=notices)
+        text = f"left out {places('column', unnamed)}, with data but no name, as a row index has."
+        table = table.with_notice("unnamed-columns", text)
+    return replace(table, columns=tuple(named))
 
 
 def typed_table(
-    columns: Sequence[Column], options: FileOptions, origin: str, notices: Sequence[str] = ()
+    columns: Sequence[Column], options: FileOptions, origin: str, notices: Sequence[Notice] = ()
 ) -> Table:
     """The table of a source that stores its own names and types, and so has no layout to find."""
     rows = len(columns[0].index) if columns else 0

@@ -22,6 +22,7 @@ from fedcd.data.reading.table import Table
 from fedcd.study.decoding import decode
 from fedcd.study.errors import InputError
 from fedcd.study.file_options import FileOptions
+from fedcd.study.notices import Notice
 
 _SAMPLE_BYTES = 1 << 22
 _NO_DELIMITER = "\x1f"
@@ -70,7 +71,7 @@ def read_delimited(path: Path, options: FileOptions, origin: str) -> Table:
     return replace(table, notices=(*notices, *table.notices))
 
 
-def _as_utf8(path: Path, options: FileOptions, origin: str) -> tuple[bytes, tuple[str, ...]]:
+def _as_utf8(path: Path, options: FileOptions, origin: str) -> tuple[bytes, tuple[Notice, ...]]:
     """The text with a line feed after each line, and a notice if the file was not UTF-8."""
     declared = _declared_encoding(options, origin)
     data = unpacked(path, origin)

@@ -26,10 +26,11 @@ def read_frame(frame: "pandas.DataFrame", options: FileOptions, origin: str) -> 
     check_width(frame.shape[1], origin)
     names = [_name(label) for label in frame.columns]
     columns = [_column(name, frame.iloc[:, position]) for position, name in enumerate(names)]
-    notices = []
+    table = typed_table(columns, options, origin)
     if any(name is not None and name not in frame.columns for name in frame.index.names):
-        notices.append(f"{origin}: left out the index. Call reset_index() to make it a column.")
-    return typed_table(columns, options, origin, notices)
+        advice = "left out the index. Call reset_index() to make it a column."
+        return table.with_notice("index-left-out", advice)
+    return table
 
 
 def _name(label: object) -> str:

@@ -43,13 +43,13 @@ def assemble(header: Header, body: Body, origin: str, unit: str) -> Table:
     if empty.any() or (np.diff(body.lines) < 0).any():
         order = np.argsort(body.lines)
         table = table.take(order[~empty[order]])
-    for lines, why in (
-        (header.title_lines, "above the header"),
-        (blank, "with nothing in any cell"),
-        (remarks, "taken for a footer"),
+    for code, lines, why in (
+        ("titles-skipped", header.title_lines, "above the header"),
+        ("blank-lines-skipped", blank, "with nothing in any cell"),
+        ("footer-skipped", remarks, "taken for a footer"),
     ):
         if lines:
-            table = table.with_notice(f"skipped {places(unit, lines)}, {why}.")
+            table = table.with_notice(code, f"skipped {places(unit, lines)}, {why}.")
     return without_strays(named_only(table), unit, blank)
 
 

@@ -20,7 +20,7 @@ from fedcd.data.reading.evidence import (
 from fedcd.data.reading.messages import setting
 from fedcd.study.errors import InputError
 from fedcd.study.file_options import FileOptions
-from fedcd.study.notices import WARNING
+from fedcd.study.notices import Notice, warning
 from fedcd.study.text import name_key
 
 Record = tuple[int, list[str]]
@@ -50,7 +50,7 @@ class Header:
     blank_lines: list[int]
     commas_below: bool
     """Whether a cell of the first rows holds a comma."""
-    doubts: tuple[str, ...]
+    doubts: tuple[Notice, ...]
 
     @property
     def named(self) -> int:
@@ -87,7 +87,7 @@ def find_header(records: Iterable[Record], options: FileOptions, origin: str, un
             f"but that {unit} is blank or holds no header."
         )
     stated = None if options.header_row is None else lines.index(options.header_row)
-    doubts: tuple[str, ...] = ()
+    doubts: tuple[Notice, ...] = ()
     if options.columns is not None:
         names, at = _given(options.columns, rows, stated, origin)
     else:
@@ -141,7 +141,7 @@ def _usual_width(rows: Sequence[Row]) -> int:
 
 def _doubt_prose(
     evidence: Evidence, header: Record, below: list[Row], origin: str, unit: str
-) -> tuple[str, ...]:
+) -> tuple[Notice, ...]:
     """A doubt about a header that reads like a sentence. Unless it names every column, refuse."""
     line, fields = header
     if not is_sentence(fields):
@@ -153,7 +153,7 @@ def _doubt_prose(
     names = sum(map(bool, fields))
     if evidence.for_names <= evidence.for_data or any(sum(map(bool, r)) > names for r in below):
         raise InputError(doubt, private=f"It starts with {fields[:5]}.")
-    return (WARNING + doubt,)
+    return (warning("doubtful-header", doubt),)
 
 
 def _refuse_doubtful(

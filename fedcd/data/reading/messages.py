@@ -10,6 +10,11 @@ def places(unit: str, numbers: Sequence[object]) -> str:
     return f"{unit}{'s' if len(numbers) > 1 else ''} {listing(numbers)}"
 
 
+def named_columns(names: Sequence[str]) -> str:
+    """`column 'age'`, or `columns 'age', 'sex'`."""
+    return places("column", list(map(repr, names)))
+
+
 def setting(*choices: str) -> str:
     """The advice to give one of these settings, to be used inside a sentence."""
     quoted = " or ".join(f"`{choice}`" for choice in choices)

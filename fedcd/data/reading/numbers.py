@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from fedcd.data.reading.columns import respell
-from fedcd.data.reading.messages import places, setting
+from fedcd.data.reading.messages import named_columns, setting
 from fedcd.data.reading.noise import without_noise
 from fedcd.data.reading.table import PackedValues, Table
 from fedcd.study.errors import InputError
@@ -119,7 +119,7 @@ def plain_numbers(
         examined.append(_examine(() if skip else column.texts, known.stated, exact))
         if isinstance(column.values, PackedValues) and (mark := column.values.decimal_mark):
             examined[-1].marks.add(mark)
-            changed += [repr(column.name)] * (mark == ",")
+            changed += [column.name] * (mark == ",")
     file_marks = set().union(*(found.marks for found in examined))
     columns, unsettled, examples = [], [], []
     for column, found in zip(table.columns, examined, strict=True):
@@ -137,7 +137,7 @@ def plain_numbers(
             if (plain := _read(text, min(marks))) and plain != text:
                 spellings[position] = plain
         if spellings:
-            changed.append(repr(column.name))
+            changed.append(column.name)
             column = respell(column, [spellings.get(*item) for item in enumerate(column.texts)])
         columns.append(without_noise(column))
     if unsettled:
@@ -147,10 +147,7 @@ def plain_numbers(
             f"decimal mark or a thousands separator. To say which is the decimal mark, {remedy}.",
             private=f"The values are {listing(examples)}.",
         )
-    notices = table.notices
-    if changed:
-        notices += (
-            f"{table.origin}: read numbers with decimal commas or thousands separators in "
-            f"{places('column', list(dict.fromkeys(changed)))}.",
-        )
-    return replace(table, columns=tuple(columns), notices=notices)
+    if changed := list(dict.fromkeys(changed)):
+        text = "read numbers with decimal commas or thousands separators in "
+        table = table.with_notice("decimal-marks", f"{text}{named_columns(changed)}.", *changed)
+    return replace(table, columns=tuple(columns))

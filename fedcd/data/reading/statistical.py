@@ -12,9 +12,10 @@ from fedcd.data.reading.columns import from_numbers, from_texts
 from fedcd.data.reading.dates import format_name, with_dates
 from fedcd.data.reading.labels import is_measurement, labelled, labels_in_use
 from fedcd.data.reading.libraries import reading, require
-from fedcd.data.reading.messages import NAME_THE_ENCODING, places
+from fedcd.data.reading.messages import NAME_THE_ENCODING, named_columns
 from fedcd.data.reading.table import Table
 from fedcd.study.file_options import FileOptions
+from fedcd.study.notices import note
 
 _MAKERS = {"sav": "SPSS", "por": "SPSS", "dta": "Stata", "sas7bdat": "SAS", "xport": "SAS"}
 _REMEDY = f"Export it again or, if its text is in an unusual encoding, {NAME_THE_ENCODING}."
@@ -52,25 +53,27 @@ def read_statistical(path: Path, kind: str, options: FileOptions, origin: str) -
         with reading(f"The .sas7bcat file beside {origin}", "a SAS format catalog", _REMEDY):
             formats = pyreadstat.read_sas7bcat(str(catalog), output_format="dict", **encoding)[1]
         declared = _by_variable(formats.value_labels, meta.original_variable_types)
-        used = [repr(name) for name, labels in declared.items() if labels]
-        notices.append(
-            f"{origin}: took value labels for {places('column', used)} from {catalog.name}."
+        used = [name for name, labels in declared.items() if labels]
+        text = (
+            f"{origin}: took value labels for {named_columns(used)} from {catalog.name}."
             if used
             else f"{origin}: no column has a format of {catalog.name}, so it gave no labels."
         )
+        notices.append(note("format-catalog", text, *used))
     measurements = []
     for position, column in enumerate(columns):
         if not (labels := labels_in_use(column, declared.get(column.name, {}))):
             continue
         if is_measurement(column, labels):
-            measurements.append(repr(column.name))
+            measurements.append(column.name)
         else:
             columns[position] = labelled(column, labels)
     if measurements:
-        notices.append(
-            f"{origin}: kept the numbers in {places('column', measurements)}, where few values "
+        text = (
+            f"{origin}: kept the numbers in {named_columns(measurements)}, where few values "
             "have a label. If a labelled value means missing, declare it as a missing code."
         )
+        notices.append(note("labels-not-used", text, *measurements))
     return typed_table(columns, options, origin, notices)
 
 

@@ -42,27 +42,32 @@ def without_strays(table: Table, unit: str, blank: Sequence[int]) -> Table:
     """Skip, with a notice, what is clearly not data, and point out what may not be."""
     repeated = _repeated_headers(table)
     if len(repeated) and _names_are_levels(table, len(repeated)):
-        table = _note(table, "kept", repeated, unit, "where the cells equal the column names")
+        why = "where the cells equal the column names"
+        table = _note(table, "header-like-rows-kept", "kept", repeated, unit, why)
     else:
-        table = _skip(table, repeated, unit, "where the header is repeated")
+        table = _skip(
+            table, "repeated-headers-skipped", repeated, unit, "where the header is repeated"
+        )
     totals = np.union1d(_subtotals(table), _footers(table, blank))
-    table = _skip(table, totals, unit, "taken for a total or a footer")
+    table = _skip(table, "totals-skipped", totals, unit, "taken for a total or a footer")
     if table.rows > _ENOUGH_ROWS and _ends_in_sums(table):
         last = np.array([table.rows - 1])
-        table = _note(table, "kept", last, unit, "which may be a total. Remove it if it is")
+        why = "which may be a total. Remove it if it is"
+        table = _note(table, "possible-total-kept", "kept", last, unit, why)
     return table
 
 
-def _note(table: Table, verb: str, rows: NDArray[np.intp], unit: str, why: str) -> Table:
-    return table.with_notice(f"{verb} {places(unit, table.lines[rows].tolist())}, {why}.")
+def _note(table: Table, code: str, verb: str, rows: NDArray[np.intp], unit: str, why: str) -> Table:
+    return table.with_notice(code, f"{verb} {places(unit, table.lines[rows].tolist())}, {why}.")
 
 
-def _skip(table: Table, rows: NDArray[np.intp], unit: str, why: str) -> Table:
+def _skip(table: Table, code: str, rows: NDArray[np.intp], unit: str, why: str) -> Table:
     if not len(rows):
         return table
     if len(rows) == table.rows:
         raise InputError(f"{table.origin} has a header but no rows of data.")
-    return _note(table, "skipped", rows, unit, why).take(np.delete(np.arange(table.rows), rows))
+    noted = _note(table, code, "skipped", rows, unit, why)
+    return noted.take(np.delete(np.arange(table.rows), rows))
 
 
 def _holds_name(column: Column) -> NDArray[np.bool_]:

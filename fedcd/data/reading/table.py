@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedcd.study.arrays import Floats
+from fedcd.study.notices import Notice, note
 from fedcd.study.text import as_number, number_text
 
 Positions = NDArray[np.integer[Any]]
@@ -96,7 +97,7 @@ class Table:
     columns: tuple[Column, ...]
     lines: NDArray[np.int64]
     """Each row's number as its owner sees it: the line, sheet row or position, from 1."""
-    notices: tuple[str, ...] = ()
+    notices: tuple[Notice, ...] = ()
     """What the reader skipped or assumed. These leave the site, so they hold no cell value."""
     header: str = ""
     """Where the names were found, such as `line 3`. It is empty if there was nothing to find."""
@@ -109,5 +110,8 @@ class Table:
         columns = tuple(column.take(rows) for column in self.columns)
         return replace(self, columns=columns, lines=self.lines[rows])
 
-    def with_notice(self, notice: str) -> Self:
-        return replace(self, notices=(*self.notices, f"{self.origin}: {notice}"))
+    def with_notice(self, code: str, text: str, *columns: str) -> Self:
+        """`columns` must list every column that the text names, as a policy may bar some."""
+        return replace(
+            self, notices=(*self.notices, note(code, f"{self.origin}: {text}", *columns))
+        )

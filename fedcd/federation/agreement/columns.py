@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from fedcd.study.errors import InputError
 from fedcd.study.limits import MAX_VARIABLES
-from fedcd.study.notices import WARNING, Routine, from_sites
+from fedcd.study.notices import Notice, from_sites, note, routine, warning
 from fedcd.study.profile import ColumnProfile
 from fedcd.study.study_file import Study
 from fedcd.study.text import (
@@ -16,6 +16,7 @@ from fedcd.study.text import (
     listing,
     name_key,
     nearly_equal,
+    quoted,
     suggestion,
 )
 from fedcd.sums.description import Profile
@@ -74,7 +75,7 @@ class Columns:
     """Sorted by name."""
     left_out: dict[str, str] = field(default_factory=dict)
     """What each withheld column holds."""
-    notices: list[str] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
 
 
 def match_columns(profiles: Mapping[str, Profile], study: Study) -> Columns:
@@ -103,34 +104,39 @@ def match_columns(profiles: Mapping[str, Profile], study: Study) -> Columns:
     return columns
 
 
-def _site_notices(profiles: Mapping[str, Profile], study: Study) -> dict[str, list[str]]:
+def _site_notices(profiles: Mapping[str, Profile], study: Study) -> dict[str, list[Notice]]:
     excluded, notices = set(map(name_key, study.exclude)), {}
     for site, profile in profiles.items():
-        undeclared = [repr(name) for name in profile.unused if name_key(name) not in excluded]
-        own = [f"left out as not declared: {listing(undeclared, 50)}."] if undeclared else []
-        notices[site] = [*profile.notices, *own]
+        undeclared = [name for name in profile.unused if name_key(name) not in excluded]
+        notices[site] = list(profile.notices)
+        if undeclared:
+            text = f"left out as not declared: {quoted(undeclared, 50)}."
+            notices[site].append(note("not-declared", text, *undeclared))
     return notices
 
 
-def _left_out(kinds: Mapping[str, str]) -> Iterator[str]:
+def _left_out(kinds: Mapping[str, str]) -> Iterator[Notice]:
     if kinds:
         held = "; ".join(f"{name!r} seems to hold {kind}" for name, kind in kinds.items())
         units = " Export numbers without their units." * ("numbers with units" in kinds.values())
-        yield (
+        yield note(
+            "columns-withheld",
             f"{counted(len(kinds), 'column')} left out: {held}. To use one, declare its levels or "
             "bins in the study file. A deployed site must also list it under `unscreened` in its "
-            f"policy.{units}"
+            f"policy.{units}",
+            *kinds,
         )
 
 
-def _across_sites(usable: list[SharedColumn], sites: list[str]) -> Iterator[str]:
+def _across_sites(usable: list[SharedColumn], sites: list[str]) -> Iterator[Notice]:
     """Notices on the columns that the sites spell differently, or that some of them lack."""
     partial = {c.name: set(c.by_site) for c in usable if len(c.by_site) < len(sites)}
     alike = [f"{a!r} and {b!r}" for a, b in nearly_equal(partial) if not partial[a] & partial[b]]
     if alike:
-        yield (
+        yield note(
+            "columns-alike",
             f"The columns {listing(alike)} look alike, and were kept apart. If they are one "
-            "variable, list one name under the other's `aliases` in the study file."
+            "variable, list one name under the other's `aliases` in the study file.",
         )
     merged, lacking = [], defaultdict(list)
     for column in usable:
@@ -140,13 +146,14 @@ def _across_sites(usable: list[SharedColumn], sites: list[str]) -> Iterator[str]
         if without := tuple(site for site in sites if site not in holders):
             lacking[without].append(repr(column.name))
     if merged:
-        yield Routine(f"The columns {'; '.join(merged)}.")
+        yield routine("columns-merged", f"The columns {'; '.join(merged)}.")
     if lacking:
         gaps = (
             f"{at_sites(without)}: no usable value of {listing(names, 20)}."
             for without, names in lacking.items()
         )
-        yield Routine(f"{' '.join(gaps)} A site gives no evidence on a variable that it lacks.")
+        text = f"{' '.join(gaps)} A site gives no evidence on a variable that it lacks."
+        yield routine("site-lacks-variable", text)
 
 
 def _check(columns: Columns, profiles: Mapping[str, Profile], study: Study) -> None:
@@ -176,17 +183,15 @@ def _check(columns: Columns, profiles: Mapping[str, Profile], study: Study) -> N
     unused = {name_key(name) for profile in profiles.values() for name in profile.unused}
     for name in study.exclude:
         if name_key(name) not in unused:
-            columns.notices.append(
-                f"The study excludes {name!r}, which no site has.{suggestion(name, usable)}"
-            )
+            text = f"The study excludes {name!r}, which no site has.{suggestion(name, usable)}"
+            columns.notices.append(note("unknown-exclusion", text, name))
     for name in study.sites:
         if name_key(name) not in map(name_key, profiles):
-            columns.notices.append(
-                f"{WARNING * bool(study.sites[name].variables)}The study has options for the site "
-                f"{name!r}, which is not in this run." + suggestion(name, profiles)
-            )
+            text = f"The study has options for the site {name!r}, which is not in this run."
+            make = warning if study.sites[name].variables else note
+            columns.notices.append(make("unknown-site", text + suggestion(name, profiles)))
     if not usable:
-        found += [*columns.notices, "No column is left to learn from. Check the files."]
+        found += [*map(str, columns.notices), "No column is left to learn from. Check the files."]
     if len(usable) > MAX_VARIABLES:
         found.append(
             f"There are {len(usable):,} variables, and the limit is {MAX_VARIABLES:,}: it is "

@@ -10,7 +10,7 @@ from fedcd.federation.agreement.quantiles import DEFAULT_BINS, QuantileSearch
 from fedcd.federation.plan import Plan
 from fedcd.study.errors import InputError
 from fedcd.study.limits import MAX_LEVELS, MAX_NUMERIC_LEVELS
-from fedcd.study.notices import Routine
+from fedcd.study.notices import Notice, Routine
 from fedcd.study.schema import Variable
 from fedcd.study.study_file import Study
 from fedcd.study.text import as_number, label_key, listing, merge_labels, name_key, nearly_equal
@@ -35,7 +35,7 @@ class Agreement:
     """The number of rows at each site."""
     tiers: tuple[tuple[str, ...], ...]
     left_out: Mapping[str, str]
-    notices: tuple[str, ...]
+    notices: tuple[Notice | str, ...]
 
     @property
     def names(self) -> list[str]:

@@ -80,7 +80,5 @@ def _encoded(site: str, table: Table, policy: Policy, study: Study) -> Bytes2:
 
 def _one_row_a_patient(table: Table) -> Table:
     """The guarantee is for a patient, so one who still has several rows counts by the first."""
-    if not any('`one_row = "all"`' in notice for notice in table.notices):
-        return table
-    named = next(column.name for column in table.columns if column.holds == "identifiers")
-    return one_row_each(table, FileOptions(one_row="first", patient_id=named))
+    named = next((column.name for column in table.columns if column.holds == "identifiers"), None)
+    return one_row_each(table, FileOptions(one_row="first", patient_id=named)) if named else table

@@ -28,7 +28,7 @@ def read(tmp_path):
         path = tmp_path / name
         path.write_bytes(content.encode() if isinstance(content, str) else content)
         table = read_table(path, FileOptions(**options))
-        assert SECRET not in " ".join(table.notices)
+        assert SECRET not in " ".join(map(str, table.notices))
         return table
 
     return read
@@ -62,7 +62,9 @@ def test_dialects(read, encoding, end, delimiter):
     text = CLEAN.replace(",", delimiter).replace("\n", end)
     table = read(text.encode(encoding), "site.data")
     assert cells(table) == EXPECTED
-    assert any("site.data is not UTF-8" in n for n in table.notices) == (encoding != "utf-8-sig")
+    assert any("site.data is not UTF-8" in n.text for n in table.notices) == (
+        encoding != "utf-8-sig"
+    )
 
 
 @pytest.mark.parametrize(
@@ -86,7 +88,7 @@ def test_dialects(read, encoding, end, delimiter):
 def test_what_is_not_data_is_skipped_with_a_notice(read, text, notice):
     table = read(text)
     assert cells(table) == EXPECTED
-    assert notice in " ".join(table.notices)
+    assert notice in " ".join(map(str, table.notices))
 
 
 @pytest.mark.parametrize(
@@ -134,7 +136,7 @@ def test_small_tables(read, text, expected):
 
 def test_a_sum_without_a_label_is_pointed_out(read):
     table = read("a,b\n" + "".join(f"x,{n}\n" for n in range(1, 13)) + ",78\n")
-    assert "line 14, which may be a total" in table.notices[0]
+    assert "line 14, which may be a total" in table.notices[0].text
 
 
 @pytest.mark.parametrize(

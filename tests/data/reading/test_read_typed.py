@@ -113,7 +113,7 @@ def test_a_sheet_with_titles_and_margins(tmp_path):
     }
     assert table.lines.tolist() == [4, 6]
     assert [c.name for c in table.columns if c.dated] == ["day"]
-    assert "Ward" not in " ".join(table.notices)
+    assert "Ward" not in " ".join(map(str, table.notices))
 
 
 def test_a_sheet_without_a_header(tmp_path):
@@ -187,7 +187,7 @@ def test_labels_neither_hide_a_measurement_nor_merge_codes(tmp_path, pyreadstat)
     pyreadstat.write_sav(frame, tmp_path / "site.sav", variable_value_labels=labels)
     table = read_table(tmp_path / "site.sav")
     assert cells(table)["age"][-1] == "90"
-    assert "'age'" in table.notices[0]
+    assert "'age'" in table.notices[0].text
     assert cells(table)["kind"][:3] == ["other (1)", "Other (2)", "main"]
 
 
@@ -214,7 +214,7 @@ def test_sas_labels_come_from_the_catalog(real_data):
     table = read_table(real_data / "haven" / "hadley.sas7bdat")
     assert cells(table)["workshop"][:4] == ["R", "SAS", "R", "SAS"]
     assert cells(table)["gender"][:4] == ["Female", "Female", "Female", ""]
-    assert "labels for columns 'workshop', 'gender' from" in table.notices[0]
+    assert "labels for columns 'workshop', 'gender' from" in table.notices[0].text
 
 
 def test_a_catalog_is_credited_only_with_what_it_gave(tmp_path, pyreadstat, real_data):
@@ -223,7 +223,7 @@ def test_a_catalog_is_credited_only_with_what_it_gave(tmp_path, pyreadstat, real
     pyreadstat.write_xport(frame, tmp_path / "a.xpt", variable_format={"w": "WORKSHOP5."})
     assert cells(read_table(tmp_path / "a.xpt")) == {"w": ["R", "SAS"]}
     pyreadstat.write_xport(frame, tmp_path / "a.xpt")
-    assert "gave no labels" in read_table(tmp_path / "a.xpt").notices[0]
+    assert "gave no labels" in read_table(tmp_path / "a.xpt").notices[0].text
     catalog.write_bytes(b"damaged")
     with pytest.raises(InputError, match="catalog"):
         read_table(tmp_path / "a.xpt")
