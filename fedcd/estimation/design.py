@@ -19,7 +19,7 @@ from fedcd.sums.effects.requests import (
     TREATMENT,
     ArmSummary,
     Design,
-    Term,
+    PlacedTerm,
 )
 from fedcd.sums.exact_moments import DIGITS, mean_and_deviation
 from fedcd.sums.regression.linear import MAX_PARAMETERS
@@ -68,12 +68,12 @@ class Summary:
         treatment, asked = self.asked.variables[TREATMENT], self.asked.question
         return f"{treatment.name} = {treatment.levels[(asked.control, asked.treated)[arm]]}"
 
-    def term(self, place: int, knots: int = 0) -> Term | None:
+    def term(self, place: int, knots: int = 0) -> PlacedTerm | None:
         """How a variable enters the models, or None if it is constant."""
         figures = self._variables[place]
         if not self.asked.variables[place].continuous:
             levels = [k for k in np.flatnonzero(figures).tolist() if k != self.commonest(place)]
-            return Term(variable=place, levels=tuple(levels)) if levels else None
+            return PlacedTerm(variable=place, levels=tuple(levels)) if levels else None
         named = dict(zip(MEASUREMENT, figures.tolist(), strict=False))
         count = max(named["observed"], 1)
         mean = named["total"] / count
@@ -86,7 +86,9 @@ class Summary:
         places = bands[_KNOT_BANDS[knots]].round(6)
         places = places[np.diff(places, prepend=-np.inf) > _LEAST_KNOT_GAP]
         bends = tuple(places.tolist()) if len(places) > 2 else ()
-        return Term(variable=place, mean=mean, deviation=deviation, knots=bends)
+        return PlacedTerm(
+            basis="standardised", variable=place, mean=mean, deviation=deviation, knots=bends
+        )
 
     def check(self) -> list[str]:
         """Refuse a question that these patients cannot answer. Lesser faults are returned."""
@@ -185,7 +187,8 @@ class Summary:
         affordable = [n for n in (columns, straight, 0) if n * _LEAST_A_SLOPE <= censored]
         scaled = TIME if kind == "survival" else OUTCOME
         return Design(
-            outcome=(kind != "binary" and self.term(scaled)) or Term(variable=scaled),
+            outcome=(kind != "binary" and self.term(scaled))
+            or PlacedTerm(basis="standardised", variable=scaled),
             covariates=tuple(terms),
             interactions=kind != "survival"
             and 0 < columns + straight <= min(room, MAX_PARAMETERS - 1),

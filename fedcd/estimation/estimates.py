@@ -178,7 +178,7 @@ def _baseline(summary: Summary, fitted: Fitted) -> Iterator[Baseline]:
         variable = summary.asked.variables[term.variable]
         own = [next(columns) for _ in range(term.straight)]
         lines: dict[int | None, Floats2] = {None: own[0]}
-        if term.levels is not None:
+        if not term.numeric:
             by_level = dict(zip(term.levels, own, strict=True))
             by_level[summary.commonest(term.variable)] = 1 - np.sum(own, axis=0)
             # Of two levels, the second says it all.

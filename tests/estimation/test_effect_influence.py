@@ -10,7 +10,7 @@ from fedcd.sums.effects import cohort as cohorts
 from fedcd.sums.effects.cohort import Cohort
 from fedcd.sums.effects.estimators import Estimators
 from fedcd.sums.effects.missingness import CompleteCaseWeights, expit
-from fedcd.sums.effects.requests import Design, ModelSums, Question, Term
+from fedcd.sums.effects.requests import Design, ModelSums, PlacedTerm, Question
 from fedcd.sums.fields import square
 from fedcd.sums.regression.layout import GRADIENT
 from fedcd.sums.wire import from_fixed
@@ -49,8 +49,11 @@ def test_the_influence_on_every_total_is_its_derivative_along_a_weight(kind, mon
     ]
     survival = kind == "survival"
     design = Design(
-        outcome=Term(variable=1),
-        covariates=(Term(variable=len(names) - 2, knots=(-1, 0, 1)), Term(variable=len(names) - 1)),
+        outcome=PlacedTerm(basis="standardised", variable=1),
+        covariates=(
+            PlacedTerm(basis="standardised", variable=len(names) - 2, knots=(-1, 0, 1)),
+            PlacedTerm(basis="standardised", variable=len(names) - 1),
+        ),
         interactions=not survival,
         propensity_columns=3,
         censoring_columns=2 * survival,

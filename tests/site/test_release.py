@@ -12,11 +12,12 @@ from fedcd.site.policy import Policy
 from fedcd.study.schema import Variable
 from fedcd.study.study_file import Study
 from fedcd.sums.description import Survey
-from fedcd.sums.lim.requests import Coding, Derivatives, Products
+from fedcd.sums.lim.requests import Derivatives, Products
 from fedcd.sums.request import RULES, Refusal
 from fedcd.sums.tables.analysis import FamilyCounts
 from fedcd.sums.tables.batch import Batch, Group
 from fedcd.sums.tables.families import Correction, CountTables, ScoreGains
+from fedcd.sums.terms import Term
 from fedcd.sums.wire import encode, from_fixed, to_fixed
 
 NAMES = "abcd"
@@ -139,11 +140,11 @@ def test_a_sum_that_would_wrap_around_is_refused(kind):
 
     def answer(scale):
         if kind is Products:
-            request = Products(**fields, codings=[Coding(deviation=1 / scale)])
+            request = Products(**fields, terms=[Term(basis="standardised", deviation=1 / scale)])
         else:
             request = Derivatives(
                 **fields,
-                codings=[Coding(deviation=1)],
+                terms=[Term(basis="standardised", deviation=1)],
                 families=np.array([0, 0]),
                 members=np.array([0]),
                 parameters=to_fixed(np.array([0.0, scale**2])),

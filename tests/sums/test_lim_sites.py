@@ -14,9 +14,10 @@ from fedcd.site.sources import FileSource
 from fedcd.study.study_file import Study
 from fedcd.sums.lim.filling import borrow, fill
 from fedcd.sums.lim.propensity import inverse_propensities
-from fedcd.sums.lim.requests import Coding, Derivatives, Margins
+from fedcd.sums.lim.requests import Derivatives, Margins
 from fedcd.sums.regression.linear import Layout
 from fedcd.sums.request import Refusal
+from fedcd.sums.terms import Term
 from fedcd.sums.wire import encode
 from simulations.lim.generator import split
 from simulations.lim.trials import Setting, draw
@@ -89,10 +90,16 @@ def test_a_site_sends_zeros_for_too_few_rows():
         {"parameters": [0, 0]},
         {"parameters": [0, 0, 2**62]},
         {"shared": [1]},
-        {"codings": (Coding(deviation=1),) * 2},
-        {"codings": (Coding(deviation=1),) * 3},
-        {"codings": (Coding(deviation=1), Coding(), Coding())},
-        {"codings": (Coding(deviation=1), Coding(deviation=1), Coding(levels=(0, 2)))},
+        {"terms": (Term(basis="standardised", deviation=1),) * 2},
+        {"terms": (Term(basis="standardised", deviation=1),) * 3},
+        {"terms": (Term(basis="standardised", deviation=1), Term(), Term())},
+        {
+            "terms": (
+                Term(basis="standardised", deviation=1),
+                Term(basis="standardised", deviation=1),
+                Term(levels=(0, 2)),
+            )
+        },
     ],
 )
 def test_a_malformed_request_is_refused(change):

@@ -51,7 +51,7 @@ def test_a_spline_bends_only_between_its_outer_knots():
     ],
 )
 def test_a_term_that_contradicts_itself_is_refused(fields):
-    with pytest.raises(ValueError, match="knots|level|scores"):
+    with pytest.raises(ValueError, match=r"knots|level|scores"):
         Term(**fields)
 
 

@@ -9,7 +9,6 @@ from fedcd.discovery.additive.interactions import interaction_gain, link_and_sit
 from fedcd.discovery.additive.model import AdditiveModel
 from fedcd.discovery.additive.moments import Unavailable, gather_moments
 from fedcd.discovery.additive.posterior import Posterior, Sampler, sample_posterior
-from fedcd.discovery.additive.scales import measured
 from fedcd.discovery.additive.sparsity import chance_of_sparsity
 from fedcd.federation.plan import Plan
 from fedcd.model.edge import ARROW_CONFIDENCE, Sign
@@ -21,6 +20,7 @@ from fedcd.study.knowledge import Rules
 from fedcd.study.schema import Schema, Variable
 from fedcd.study.study_file import Study
 from fedcd.study.text import as_number
+from fedcd.sums.terms import is_measurement
 
 DENSE_DIRECTION, DENSE_HIDDEN = 0.2, 0.2
 """Where the graph is not sparse, only this share of the data's lead for a direction is believed,
@@ -147,7 +147,7 @@ class Findings:
 
 def _ordered(variable: Variable) -> bool:
     numbers = all(as_number(level) is not None for level in variable.levels)
-    return measured(variable) or numbers or len(variable.levels) == 2
+    return is_measurement(variable) or numbers or len(variable.levels) == 2
 
 
 def find(schema: Schema, study: Study) -> Plan[Findings | Unavailable]:

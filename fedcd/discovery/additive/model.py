@@ -36,14 +36,14 @@ class AdditiveModel:
     @classmethod
     def of(cls, moments: SecondMoments) -> Self:
         total, starts = moments.within + moments.between, moments.starts
-        blocks = [slice(starts[v], starts[v + 1]) for v in range(len(moments.scales))]
+        blocks = [slice(starts[v], starts[v + 1]) for v in range(len(moments.terms))]
         changes = [_orthonormal(total[own, own]) for own in blocks]
         within = _changed(moments.within, blocks, changes)
         ends = np.cumsum([0, *(change.shape[1] for change in changes)])
         skews, trends = np.zeros(len(blocks)), []
-        for v, (scale, own) in enumerate(zip(moments.scales, blocks, strict=True)):
-            rising = np.eye(scale.width, 1)[:, 0] if scale.knots else np.array(scale.levels, float)
-            if scale.levels:
+        for v, (term, own) in enumerate(zip(moments.terms, blocks, strict=True)):
+            rising = np.eye(term.width, 1)[:, 0] if term.numeric else np.array(term.levels, float)
+            if term.levels:
                 shares = np.append(moments.means[own], 1 - moments.means[own].sum())
                 rarest = shares[shares * moments.pairs[v, v] > 0.5].min(initial=0.5)
                 skews[v] = (1 - 2 * rarest) / math.sqrt(rarest * (1 - rarest))

@@ -10,7 +10,8 @@ from fedcd.study.arrays import Floats, Floats2, Ints, Ints2
 from fedcd.study.schema import Schema
 from fedcd.study.study_file import Study
 from fedcd.sums.fields import square
-from fedcd.sums.gaussian.requests import MAX_COLUMNS, Moments, Scale
+from fedcd.sums.gaussian.requests import MAX_COLUMNS, Moments
+from fedcd.sums.terms import Term, column_starts
 from fedcd.sums.wire import from_fixed, to_fixed
 
 MOST_ROWS = 20_000
@@ -38,7 +39,7 @@ class Unavailable(Exception):
 class SecondMoments:
     """All that the additive model knows of the data."""
 
-    scales: tuple[Scale, ...]
+    terms: tuple[Term, ...]
     means: Floats
     within: Floats2
     """The covariance of the columns around each site's own means."""
@@ -51,7 +52,7 @@ class SecondMoments:
 
     @property
     def starts(self) -> Ints:
-        return np.cumsum([0, *(scale.width for scale in self.scales)])
+        return column_starts(self.terms)
 
 
 def gather_moments(schema: Schema, study: Study, steps: int = MOST_STEPS) -> Plan[SecondMoments]:
@@ -60,8 +61,8 @@ def gather_moments(schema: Schema, study: Study, steps: int = MOST_STEPS) -> Pla
     Raises:
         Unavailable: A policy does not allow the moments, or there would be too many.
     """
-    scales = yield from agree_scales(schema, study)
-    widths = np.array([scale.width for scale in scales])
+    terms = yield from agree_scales(schema, study)
+    widths = np.array([term.width for term in terms])
     if not (size := int(widths.sum())):
         raise Unavailable("no variable varies, or a site's policy does not allow their ranks")
     if size > MAX_COLUMNS:
@@ -73,7 +74,7 @@ def gather_moments(schema: Schema, study: Study, steps: int = MOST_STEPS) -> Pla
         request = Moments(
             study=study,
             variables=schema,
-            scales=scales,
+            terms=terms,
             means=to_fixed(means),
             covariance=to_fixed(lower),
         )
@@ -91,7 +92,7 @@ def gather_moments(schema: Schema, study: Study, steps: int = MOST_STEPS) -> Pla
         known = np.outer(*[pairs.diagonal()[owners] > 0] * 2)
         products = from_fixed(within)[square(size)] * known
         found = SecondMoments(
-            scales=scales,
+            terms=terms,
             means=means + around[0, 1:],
             within=products / (held if covariance is None else rows),
             between=(around[1:, 1:] - np.outer(around[0, 1:], around[0, 1:])) * known,

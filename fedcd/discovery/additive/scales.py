@@ -12,9 +12,10 @@ import numpy as np
 
 from fedcd.federation.agreement.quantiles import QuantileSearch
 from fedcd.federation.plan import Plan
-from fedcd.study.schema import Schema, Variable
+from fedcd.study.schema import Schema
 from fedcd.study.study_file import Study
-from fedcd.sums.gaussian.requests import LARGEST_SCORE, Ranks, Scale
+from fedcd.sums.gaussian.requests import Ranks
+from fedcd.sums.terms import LARGEST_NORMAL_SCORE, Term, is_measurement
 
 MOST_DUMMIES = 39
 """Of a variable with more levels, the rarest share the reference."""
@@ -22,10 +23,12 @@ _STRETCHES = 20
 """A normal score is a broken line with about this many pieces."""
 
 
-def agree_scales(schema: Schema, study: Study) -> Plan[tuple[Scale, ...]]:
+def agree_scales(schema: Schema, study: Study) -> Plan[tuple[Term, ...]]:
     """Where a policy keeps a measurement's ranks back, its bins serve as levels, if it has any."""
-    scales = [Scale(levels=tuple(range(1, len(v.levels)))[:MOST_DUMMIES]) for v in schema]
-    searches = {v: QuantileSearch(_STRETCHES) for v in range(len(schema)) if measured(schema[v])}
+    scales = [Term(levels=tuple(range(1, len(v.levels)))[:MOST_DUMMIES]) for v in schema]
+    searches = {
+        v: QuantileSearch(_STRETCHES) for v in range(len(schema)) if is_measurement(schema[v])
+    }
     cuts = {
         place: tuple(map(float, range(len(variable.levels))))
         for place, variable in enumerate(schema)
@@ -41,24 +44,25 @@ def agree_scales(schema: Schema, study: Study) -> Plan[tuple[Scale, ...]]:
                 searches[place].learn(running)
             else:
                 commonest = np.argsort(-np.diff(running, prepend=0), kind="stable")
-                scales[place] = Scale(levels=tuple(commonest[:MOST_DUMMIES].tolist()))
+                scales[place] = Term(levels=tuple(commonest[:MOST_DUMMIES].tolist()))
         cuts = {}
     for place, search in searches.items():
         scales[place] = _normal_scores(search.shares())
     return tuple(scales)
 
 
-def measured(variable: Variable) -> bool:
-    return variable.continuous or variable.cuts is not None
-
-
-def _normal_scores(shares: dict[float, float]) -> Scale:
+def _normal_scores(shares: dict[float, float]) -> Term:
     """`shares` holds the share of the values that lie up to each of some rising cuts."""
     knots, scores = list(shares), [NormalDist().inv_cdf(share) for share in shares.values()]
     if len(knots) < 2:  # Nearly all values are the same. A step tells the others from them.
         above = [math.nextafter(knot, math.inf) for knot in knots]
-        return Scale(knots=(*knots, *above), scores=(-1.0, 1.0) * len(knots))
-    scores = np.clip(scores, 0.1 - LARGEST_SCORE, LARGEST_SCORE - 0.1).tolist()
+        return Term(
+            basis="normal scores",
+            bends=True,
+            knots=(*knots, *above),
+            scores=(-1.0, 1.0) * len(knots),
+        )
+    scores = np.clip(scores, 0.1 - LARGEST_NORMAL_SCORE, LARGEST_NORMAL_SCORE - 0.1).tolist()
 
     def carried_on(end: int, inner: int, score: float) -> float:
         """Where the line through two knots reaches `score`."""
@@ -66,6 +70,13 @@ def _normal_scores(shares: dict[float, float]) -> Scale:
         return float(knots[end] + (score - scores[end]) * abs(slope))
 
     reach = min(2, len(knots) - 1)
-    low, high = carried_on(0, reach, -LARGEST_SCORE), carried_on(-1, -1 - reach, LARGEST_SCORE)
-    line = dict(zip((low, *knots, high), (-LARGEST_SCORE, *scores, LARGEST_SCORE), strict=True))
-    return Scale(knots=tuple(line), scores=tuple(line.values()))
+    low, high = (
+        carried_on(0, reach, -LARGEST_NORMAL_SCORE),
+        carried_on(-1, -1 - reach, LARGEST_NORMAL_SCORE),
+    )
+    line = dict(
+        zip(
+            (low, *knots, high), (-LARGEST_NORMAL_SCORE, *scores, LARGEST_NORMAL_SCORE), strict=True
+        )
+    )
+    return Term(basis="normal scores", bends=True, knots=tuple(line), scores=tuple(line.values()))

@@ -21,7 +21,6 @@ from fedcd.study.text import listing
 from fedcd.sums.exact_moments import DIGITS, mean_and_deviation
 from fedcd.sums.lim.requests import (
     MAX_DESIGN_COLUMNS,
-    Coding,
     Derivatives,
     Margins,
     Products,
@@ -30,6 +29,7 @@ from fedcd.sums.lim.requests import (
     layout_of,
 )
 from fedcd.sums.regression.linear import MAX_PARAMETERS, Layout
+from fedcd.sums.terms import Term
 from fedcd.sums.wire import from_fixed, to_fixed
 
 _BORROWING_ROUNDS = 3
@@ -47,7 +47,9 @@ class Design:
     agreement: Agreement
     study: Study
     settings: Settings
-    codings: tuple[Coding, ...]
+    terms: tuple[Term, ...]
+    references: Mapping[int, int]
+    """For each categorical variable, the level that has no dummy."""
     pairs: Ints2
     """The rows that hold each pair of variables."""
     entropies: Mapping[int, float]
@@ -63,7 +65,7 @@ class Design:
 
     @cached_property
     def layout(self) -> Layout:
-        return layout_of(self.agreement.schema, self.codings)
+        return layout_of(self.agreement.schema, self.terms)
 
     def rules(self, max_parents: int | None) -> Rules:
         """The knowledge, which also allows only edges that some rows can speak for."""
@@ -84,7 +86,7 @@ class Design:
         return {
             "study": self.study,
             "variables": self.agreement.schema,
-            "codings": self.codings,
+            "terms": self.terms,
             "rows": rows,
             "seed": self.settings.seed,
             "shared": self.shared if rows == "filled" else self.shared[:0],
@@ -161,8 +163,8 @@ def agree_design(
     request = Margins(study=study, variables=schema, complete_rows=complete_rows, heaps=heaps)
     sums = (yield request).sums
     start = len(schema) ** 2
-    pairs, codings = sums[:start].reshape(len(schema), -1), []
-    entropies, heaped = {}, 0
+    pairs, terms = sums[:start].reshape(len(schema), -1), []
+    references, entropies, heaped = {}, {}, 0
     for place, variable in enumerate(schema):
         count = int(pairs[place, place])
         own = sums[start : start + (DIGITS if variable.continuous else len(variable.levels))]
@@ -173,12 +175,15 @@ def agree_design(
                 start += 1
             mean, deviation = mean_and_deviation(own, count)
             varies = deviation > _ROUNDING * abs(mean)
-            codings.append(Coding(mean=mean, deviation=deviation * varies))
+            terms.append(
+                Term(basis="standardised", mean=mean, deviation=deviation) if varies else Term()
+            )
         else:
-            codings.append(Coding(levels=tuple(np.flatnonzero(own).tolist())))
+            references[place], *others = np.flatnonzero(own).tolist() or [0]
+            terms.append(Term(levels=tuple(others)))
             shares = own[own > 0] / count
             entropies[place] = float(-shares @ np.log(shares))
-    design = Design(agreement, study, settings, tuple(codings), pairs, entropies, heaped)
+    design = Design(agreement, study, settings, tuple(terms), references, pairs, entropies, heaped)
     if (columns := design.layout.starts[-1]) > MAX_DESIGN_COLUMNS:
         raise InputError(
             f"The variables and their levels make {columns:,} columns, and the limit of "

@@ -39,18 +39,18 @@ def graph(
 
 
 def _equation(design: Design, child: int, fit: Fit | None) -> dict[str, Any]:
-    variable, coding = design.agreement.schema[child], design.codings[child]
+    variable, term = design.agreement.schema[child], design.terms[child]
     if fit is None:
         return {"kind": "constant"}
     if fit.rows < len(fit.theta):
         return {"kind": "unknown"}
     parents, theta = members(fit.family.parents), fit.estimate
     if variable.continuous:
-        unit = coding.deviation / theta[-1]
-        line = _line(design, parents, theta[:-1] * unit, coding.mean)
-        scale = fit.absolute * coding.deviation / fit.theta[-1]
+        unit = term.deviation / theta[-1]
+        line = _line(design, parents, theta[:-1] * unit, term.mean)
+        scale = fit.absolute * term.deviation / fit.theta[-1]
         return {"kind": "linear", **line, "scale": float(scale)}
-    reference, *levels = (variable.levels[level] for level in coding.levels)
+    reference, *levels = _levels(design, child)
     lines = [_line(design, parents, row, 0.0) for row in theta.reshape(len(levels), -1)]
     if len(levels) == 1:
         return {"kind": "logistic", "reference": reference, "level": levels[0], **lines[0]}
@@ -58,19 +58,25 @@ def _equation(design: Design, child: int, fit: Fit | None) -> dict[str, Any]:
     return {"kind": "multinomial", "reference": reference, "logits": logits}
 
 
+def _levels(design: Design, variable: int) -> list[str]:
+    """The levels that occur, with the reference first."""
+    places = design.references[variable], *design.terms[variable].levels
+    return [design.agreement.schema[variable].levels[place] for place in places]
+
+
 def _line(design: Design, parents: list[int], row: Floats, offset: float) -> dict[str, Any]:
     intercept, *slopes = row.tolist()
     coefficients: dict[str, Any] = {}
     for parent in parents:
-        variable, coding = design.agreement.schema[parent], design.codings[parent]
-        own, slopes = slopes[: coding.width], slopes[coding.width :]
+        variable, term = design.agreement.schema[parent], design.terms[parent]
+        own, slopes = slopes[: term.width], slopes[term.width :]
         if not own:
             continue
         if variable.continuous:
-            coefficients[variable.name] = own[0] / coding.deviation
-            intercept -= own[0] / coding.deviation * coding.mean
+            coefficients[variable.name] = own[0] / term.deviation
+            intercept -= own[0] / term.deviation * term.mean
         else:
-            levels = (variable.levels[level] for level in coding.levels)
+            levels = _levels(design, parent)
             coefficients[variable.name] = dict(zip(levels, [0.0, *own], strict=True))
     return {"intercept": intercept + offset, "coefficients": coefficients}
 

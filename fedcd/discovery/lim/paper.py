@@ -79,7 +79,7 @@ def _rows_left_out(design: Design) -> list[str]:
         f"The strategy lim uses only the rows without a missing value, which are {complete:,} of "
         f"{rows:,}. The strategy fed-lim uses all rows, and corrects for the missing values."
     )
-    if complete < len(design.codings) + 2:
+    if complete < len(design.terms) + 2:
         raise InputError(f"{text} Use that, or exclude the variables with the most holes.")
     return [text]
 

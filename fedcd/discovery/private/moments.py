@@ -10,7 +10,7 @@ from fedcd.discovery.private.scores import has_trend, normal_scores
 from fedcd.model.privacy import Release
 from fedcd.study.arrays import Floats, Floats2, Ints
 from fedcd.study.schema import Schema
-from fedcd.sums.gaussian.requests import Scale
+from fedcd.sums.terms import Term
 
 MOST_ROWS = 8_000
 """Bins, and holes that are not corrected for, leave errors that no number of rows removes. So rows
@@ -131,13 +131,13 @@ class NoisyCovariances:
         within = self._repaired(within) if site_effects else total
         judged = self._rows(self._errors + (NOISE_IN_FAMILIES - 1) * self._covariances[2] ** 2)
 
-        scales, means, blocks = zip(*map(self._columns, range(len(self.schema))), strict=True)
-        columns = np.repeat(np.arange(len(scales)), [scale.width for scale in scales])
+        terms, means, blocks = zip(*map(self._columns, range(len(self.schema))), strict=True)
+        columns = np.repeat(np.arange(len(terms)), [term.width for term in terms])
         slopes = np.zeros((len(columns), len(self.owners)))
         for v, block in enumerate(blocks):
             slopes[np.ix_(columns == v, self.owners == v)] = block
         return SecondMoments(
-            scales=scales,
+            terms=terms,
             means=np.concatenate(means),
             within=slopes @ within @ slopes.T,
             between=slopes @ (total - within) @ slopes.T,
@@ -145,10 +145,10 @@ class NoisyCovariances:
             sites=len(self.release.sites) if site_effects else 1,
         )
 
-    def _columns(self, v: int) -> tuple[Scale, Floats, Floats2]:
+    def _columns(self, v: int) -> tuple[Term, Floats, Floats2]:
         """A variable's columns in the model, their means, and their slopes on its scores."""
         scores, shares = self.scores[v], self.shares[v]
         if has_trend(self.schema[v]):  # The model takes it as a measurement, with its trend first.
-            scale = Scale(knots=(-1, 0, 1), scores=(-1, 0, 1))
-            return scale, np.zeros(scale.width), np.eye(scale.width, len(scores))
-        return Scale(levels=tuple(range(1, len(shares)))), shares[1:], (scores * shares).T[1:]
+            term = Term(basis="normal scores", bends=True, knots=(-1, 0, 1), scores=(-1, 0, 1))
+            return term, np.zeros(term.width), np.eye(term.width, len(scores))
+        return Term(levels=tuple(range(1, len(shares)))), shares[1:], (scores * shares).T[1:]

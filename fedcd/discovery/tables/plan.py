@@ -11,7 +11,6 @@ from fedcd.discovery.additive.best_graph import best_graph
 from fedcd.discovery.additive.findings import Findings, assessed, find
 from fedcd.discovery.additive.interactions import link_and_site_gains
 from fedcd.discovery.additive.moments import Unavailable
-from fedcd.discovery.additive.scales import measured
 from fedcd.discovery.discrete import discrete_rules, unadjusted_notice
 from fedcd.discovery.method import MISSINGNESS_SETTINGS, Method
 from fedcd.discovery.orders import order_kernel
@@ -26,6 +25,7 @@ from fedcd.study.settings import Settings
 from fedcd.study.study_file import Study
 from fedcd.sums.tables.em import CompletedTables
 from fedcd.sums.tables.families import CountTables
+from fedcd.sums.terms import is_measurement
 
 _LOST_TO_BINS = 0.05
 """About the least share of the likelihood's gain that tables lose by binning measurements."""
@@ -64,7 +64,7 @@ def _suits(found: Findings, agreement: Agreement, study: Study, settings: Settin
     """Whether site effects and unbinned measurements gain more than interactions would."""
     links, sites = link_and_site_gains(found.model, found.posterior)
     additive = sites - _APPARENT_SHIFT * links
-    if settings.score == SCORES[0] and any(map(measured, agreement.schema)):
+    if settings.score == SCORES[0] and any(map(is_measurement, agreement.schema)):
         additive += 1 + _LOST_TO_BINS * links
     return additive > (yield from found.look_for_interactions(study))
 

@@ -135,7 +135,7 @@ def _level_counts(cohort: Cohort, design: effects.Design) -> Floats:
     """The patients of each arm at each level of each categorical covariate."""
     counts, start = [cohort.arms.sum(axis=1)], 0
     for term in design.covariates:
-        if term.levels is not None:
+        if not term.numeric:
             own = cohort.covariates[start : start + term.straight] @ cohort.arms.T
             counts += [*own, counts[0] - own.sum(axis=0)]
         start += term.straight

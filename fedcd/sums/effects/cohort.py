@@ -5,12 +5,10 @@ import numpy as np
 from fedcd.study.arrays import Floats, Floats2
 from fedcd.study.errors import InputError
 from fedcd.sums.effects.missingness import CompleteCaseWeights, Flags
-from fedcd.sums.effects.requests import OUTCOME, TIME, TREATMENT, AboutEffect, Modelled, Term
-from fedcd.sums.lim.design import values
+from fedcd.sums.effects.requests import OUTCOME, TIME, TREATMENT, AboutEffect, Modelled
+from fedcd.sums.terms import Term, values
 from fedcd.sums.view import View
 
-_LARGEST_SCORE = 1e4
-"""No value lies this many standard deviations from the mean of the rows that it is one of."""
 _HOLES_A_COLUMN = 10
 """With fewer holes than this for each column, their chance is modelled by straight lines."""
 
@@ -37,21 +35,11 @@ def in_either_arm(view: View, request: AboutEffect) -> Floats2:
 
 
 def _straight(term: Term, row: Floats) -> Floats2:
-    if term.levels is None:
-        return np.clip((row - term.mean) / term.deviation, -_LARGEST_SCORE, _LARGEST_SCORE)[None]
-    return np.asarray(row == np.array(term.levels)[:, None], float)
+    return term.columns(row)[: term.straight]
 
 
 def _bent(term: Term, row: Floats) -> Floats2:
-    """A restricted cubic spline, which is straight beyond its outer knots (Harrell 2015, 2.4.5)."""
-    if not term.knots:
-        return np.zeros((0, len(row)))
-    knots = np.array(term.knots)[:, None]
-    beyond = np.maximum(_straight(term, row) - knots, 0)
-    cubes = beyond * beyond * beyond
-    share = (knots[-1] - knots[:-2]) / (knots[-1] - knots[-2])
-    spline = cubes[:-2] - share * cubes[-2] + (share - 1) * cubes[-1]
-    return np.asarray(spline / (knots[-1] - knots[0]) ** 2)
+    return term.columns(row)[term.straight :]
 
 
 class Cohort:

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedcd.study.arrays import Floats, Floats2
+from fedcd.sums.regression.logistic import LogisticFit, expit, fit_logistic
 from fedcd.sums.wire import Packet
 
 Flags = NDArray[np.bool_]
@@ -19,27 +20,11 @@ _SLOPE_PRECISION = 0.04
 """A normal prior with a deviation of 5 keeps each log odds ratio finite where holes are few.
 A stronger one leaves a part of the bias in place: at 1, intervals covered only 90 to 92%."""
 _INTERCEPT_PRECISION = 1e-6
-_MOST_STEPS, _LONGEST_STEP, _CONVERGED = 40, 3.0, 1e-10
 
 
-def expit(log_odds: Floats) -> Floats:
-    return np.asarray((1 + np.tanh(log_odds / 2)) / 2)
-
-
-def _fit(inputs: Floats2, observed: Flags) -> tuple[Floats, Floats2]:
-    """The coefficients of one logistic regression, and the inverse of its Hessian."""
-    prior = np.diag([_INTERCEPT_PRECISION, *[_SLOPE_PRECISION] * (len(inputs) - 1)])
-    fitted = np.zeros(len(inputs))
-    fitted[0] = np.log((observed.sum() + 0.5) / ((~observed).sum() + 0.5))
-    for _ in range(_MOST_STEPS):
-        chances = expit(fitted @ inputs)
-        gradient = inputs @ (observed - chances) - prior @ fitted
-        inverse = np.linalg.inv((inputs * (chances * (1 - chances))) @ inputs.T + prior)
-        step = inverse @ gradient
-        fitted += step / max(np.abs(step).max() / _LONGEST_STEP, 1)
-        if step @ gradient < _CONVERGED:
-            break
-    return fitted, inverse.astype(float)
+def _fit(inputs: Floats2, observed: Flags) -> LogisticFit:
+    ridge = np.array([_INTERCEPT_PRECISION, *[_SLOPE_PRECISION] * (len(inputs) - 1)])
+    return fit_logistic(inputs, observed, ridge=ridge)
 
 
 class CompleteCaseWeights:
@@ -73,7 +58,7 @@ class CompleteCaseWeights:
             for k, variable in enumerate(partial):
                 own, rows = usable[variable], fitted_on[k]
                 found = _fit(self._columns[np.ix_(own, rows)], ~holes[variable, rows])
-                slopes[k, own], inverses[k][np.ix_(own, own)] = found
+                slopes[k, own], inverses[k][np.ix_(own, own)] = found[:2]
             return [slopes, inverses]
 
         slopes, self._inverses = recall(fit)

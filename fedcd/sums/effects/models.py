@@ -11,12 +11,12 @@ import numpy as np
 
 from fedcd.study.arrays import Floats, Floats2, Ints
 from fedcd.sums.effects.cohort import Cohort
-from fedcd.sums.effects.missingness import expit
 from fedcd.sums.fields import square
 from fedcd.sums.regression.cox import CoxStratum
 from fedcd.sums.regression.intercepts import fit_offsets
 from fedcd.sums.regression.kernel import LINEAR, LOGISTIC
 from fedcd.sums.regression.layout import GRADIENT, ROWS, answer_size
+from fedcd.sums.regression.logistic import expit
 from fedcd.sums.regression.sums import FREE, regression_sums
 from fedcd.sums.wire import from_fixed
 

@@ -4,19 +4,19 @@ Each lists its variables by role: the treatment, the outcome, any follow-up time
 covariates. Arm 0 is the control and arm 1 the treated. docs/effects.md has the method.
 """
 
-from itertools import pairwise
 from typing import Literal, Self
 
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat, model_validator
 
 from fedcd.study.arrays import Floats, Floats2, Ints
-from fedcd.study.limits import MAX_LEVELS, MAX_VARIABLES
+from fedcd.study.limits import MAX_VARIABLES
 from fedcd.study.schema import Schema
 from fedcd.sums.exact_moments import DIGITS
 from fedcd.sums.regression.layout import LARGEST_PARAMETER, answer_size
 from fedcd.sums.regression.linear import MAX_PARAMETERS
 from fedcd.sums.request import Answer, Request
+from fedcd.sums.terms import Term
 from fedcd.sums.wire import Record, Vector
 
 TREATMENT, OUTCOME, TIME = range(3)
@@ -75,40 +75,17 @@ class Question(Record):
         return np.linspace(0, self.horizon, GRID_POINTS + 1)[1:]
 
 
-class Term(Record):
-    """How a variable becomes columns: standardised and perhaps bent, or as dummies."""
-
+class PlacedTerm(Term):
     variable: NonNegativeInt
-    mean: float = 0.0
-    deviation: PositiveFloat = 1.0
-    knots: tuple[float, ...] = Field(default=(), max_length=BANDS)
-    """Of a restricted cubic spline, in standard deviations."""
-    levels: tuple[NonNegativeInt, ...] | None = Field(default=None, max_length=MAX_LEVELS)
-    """The levels that get a dummy. The commonest gets none."""
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if len(self.knots) in (1, 2) or any(a >= b for a, b in pairwise(self.knots)):
-            raise ValueError("a spline has three knots or more, which increase")
-        if self.knots and self.levels is not None:
-            raise ValueError("dummies do not bend")
-        return self
-
-    @property
-    def straight(self) -> int:
-        return 1 if self.levels is None else len(self.levels)
-
-    @property
-    def bent(self) -> int:
-        return max(len(self.knots) - 2, 0)
+    """The variable's place in the request."""
 
 
 class Design(Record):
     """The columns of the models. The covariates' straight ones come first, then the bent ones."""
 
-    outcome: Term
+    outcome: PlacedTerm
     """The scale of a continuous outcome, or of the follow-up time."""
-    covariates: tuple[Term, ...] = Field(max_length=MAX_VARIABLES)
+    covariates: tuple[PlacedTerm, ...] = Field(max_length=MAX_VARIABLES)
     interactions: bool
     """Whether the outcome model has the treatment times each straight column."""
     propensity_columns: NonNegativeInt

@@ -19,10 +19,11 @@ from fedcd.sums.blocks import (
     smallest_counts,
 )
 from fedcd.sums.fields import square, triangle
-from fedcd.sums.gaussian.columns import Columns, numbers
+from fedcd.sums.gaussian.columns import Columns
 from fedcd.sums.gaussian.expectation import Expectation
 from fedcd.sums.gaussian.requests import FamilyTables, Moments, Ranks
 from fedcd.sums.tables.families_answers import count_tables
+from fedcd.sums.terms import values_of
 from fedcd.sums.view import View
 from fedcd.sums.wire import from_fixed, to_fixed
 
@@ -30,7 +31,7 @@ from fedcd.sums.wire import from_fixed, to_fixed
 def ranks(view: View, request: Ranks) -> list[Block]:
     answer: list[Block] = []
     for place, cuts in request.cuts.items():
-        values = np.sort(numbers(view, request.variables, place))  # Missing values sort last.
+        values = np.sort(values_of(view, request.variables, place))  # Missing values sort last.
         counts, rows = np.searchsorted(values, cuts, "right"), np.count_nonzero(~np.isnan(values))
         smallest = partial(smallest_counts, np.diff(counts, prepend=0, append=rows))
         members = partial(Members.of, request.variables, [[place]])
@@ -40,7 +41,7 @@ def ranks(view: View, request: Ranks) -> list[Block]:
 
 
 def moments(view: View, request: Moments) -> list[Block]:
-    key = view.sample, request.variables, request.scales
+    key = view.sample, request.variables, request.terms
     columns = view.data.keep("columns", key, lambda: Columns.of(view, request))
     shared, pairs, owners = from_fixed(request.means), columns.pairs, columns.owners
     held = pairs.diagonal()[owners]
@@ -53,7 +54,7 @@ def moments(view: View, request: Moments) -> list[Block]:
         within = columns.products_around(means)
     shift, behind = np.append(1, means - shared), np.append(columns.rows, held)
 
-    counted = [place for place, scale in enumerate(request.scales) if scale.levels]
+    counted = [place for place, term in enumerate(request.terms) if term.levels]
     smallest = cache(lambda: _smallest_cell(view.codes(request.variables)[counted]))
 
     def basis(rows: Ints, *needed: Ints) -> Basis:

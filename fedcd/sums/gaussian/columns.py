@@ -7,23 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedcd.study.arrays import Floats, Floats2, Ints
-from fedcd.study.schema import MISSING, Schema
-from fedcd.sums.gaussian.requests import BENDS, Moments
+from fedcd.study.schema import MISSING
+from fedcd.sums.gaussian.requests import Moments
+from fedcd.sums.terms import column_owners, values_of
 from fedcd.sums.view import View
 
-_SQUASH = 1.15
-"""The bends are polynomials in tanh(_SQUASH * score), so they level off in both tails."""
 _CELLS_AT_A_TIME = 2**21
-
-
-def numbers(view: View, variables: Schema, place: int) -> Floats:
-    """A measurement's values, or a categorical variable's level codes. NaN stands for missing."""
-    variable = variables[place]
-    measured = variable.continuous or variable.cuts is not None
-    if measured and (cells := view.data.cells(variable.name)):
-        return view.take(cells.numbers()[cells.column.index])
-    codes = view.take(view.data.codes(variables)[place])
-    return np.where(codes == MISSING, np.nan, codes)
 
 
 @dataclass(frozen=True)
@@ -37,25 +26,20 @@ class Columns:
 
     @classmethod
     def of(cls, view: View, request: Moments) -> "Columns":
-        codes, starts = view.codes(request.variables), request.starts
-        values = np.zeros((starts[-1], codes.shape[1]), np.float32)
-        observed = codes != MISSING
-        for place, scale in enumerate(request.scales):
-            own = values[starts[place] : starts[place + 1]]
-            if not scale.knots:
-                own[:] = (codes[place] == np.array(scale.levels, np.uint8)[:, None]) & observed[
-                    place
-                ]
-                continue
-            measured = numbers(view, request.variables, place)
-            observed[place] = ~np.isnan(measured)
-            own[0] = np.nan_to_num(np.interp(measured, scale.knots, scale.scores))
-            before, now = np.ones_like(own[0]), np.tanh(_SQUASH * own[0])
-            twice = 2 * now
-            for bend in range(1, 1 + BENDS):  # The Chebyshev polynomials from the second on.
-                before, now = now, twice * now - before
-                own[bend] = now * observed[place]
-        return cls(values, observed, np.repeat(np.arange(len(codes)), np.diff(starts)))
+        terms, starts = request.terms, request.starts
+        observed = view.codes(request.variables) != MISSING
+        values = np.zeros((starts[-1], observed.shape[1]), np.float32)
+        for place, term in enumerate(terms):
+            numbers = (
+                values_of(view, request.variables, place)
+                if term.numeric
+                else view.take(view.data.codes(request.variables)[place])
+            )
+            if term.numeric:
+                observed[place] = ~np.isnan(numbers)
+            columns = term.columns(numbers, np.float32)
+            values[starts[place] : starts[place + 1]] = np.where(observed[place], columns, 0)
+        return cls(values, observed, column_owners(terms))
 
     @property
     def rows(self) -> int:

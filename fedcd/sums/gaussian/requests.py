@@ -3,23 +3,18 @@
 from itertools import pairwise
 from typing import Annotated, Self
 
-import numpy as np
 from pydantic import Field, NonNegativeInt, model_validator
 
 from fedcd.study.arrays import Ints
-from fedcd.study.limits import MAX_LEVELS
 from fedcd.study.schema import Schema
 from fedcd.sums.description import MAX_CUTS
 from fedcd.sums.fields import triangle
 from fedcd.sums.request import Request
 from fedcd.sums.tables.families import Correction, CountTables
-from fedcd.sums.wire import Record, Vector
+from fedcd.sums.terms import Term, column_starts
+from fedcd.sums.wire import Vector
 
 MAX_COLUMNS = 2_000
-BENDS = 3
-"""Beside its normal score, a measurement has this many columns with which an effect can bend."""
-LARGEST_SCORE = 3.2
-"""Normal scores end here, so that no outlier has much weight."""
 
 
 def _increase(numbers: tuple[float, ...]) -> bool:
@@ -62,26 +57,6 @@ class FamilyTables(CountTables):
         return "sites count the tables in which interactions would show"
 
 
-class Scale(Record):
-    """How a variable becomes columns: by `levels`, or for a measurement by `knots` and `scores`."""
-
-    levels: tuple[NonNegativeInt, ...] = Field(default=(), max_length=MAX_LEVELS)
-    """Each of these levels has a dummy. All others together are the reference."""
-    knots: tuple[float, ...] = Field(default=(), max_length=MAX_LEVELS)
-    scores: tuple[Annotated[float, Field(ge=-LARGEST_SCORE, le=LARGEST_SCORE)], ...] = ()
-    """The normal score at each knot. Between knots it follows a straight line."""
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if len(self.knots) != len(self.scores) or not _increase(self.knots):
-            raise ValueError("the knots do not increase, or lack their scores")
-        return self
-
-    @property
-    def width(self) -> int:
-        return 1 + BENDS if self.knots else len(self.levels)
-
-
 class Moments(Request):
     """The second moments of the columns, within and between the sites.
 
@@ -94,7 +69,7 @@ class Moments(Request):
     optional = True
 
     variables: Schema
-    scales: tuple[Scale, ...]
+    terms: tuple[Term, ...]
     means: Vector
     """The columns' means over all sites so far, in fixed point. Site means are taken from these."""
     covariance: Vector
@@ -104,12 +79,12 @@ class Moments(Request):
     @property
     def starts(self) -> Ints:
         """Where each variable's columns begin, and where the last one's end."""
-        return np.cumsum([0, *(scale.width for scale in self.scales)])
+        return column_starts(self.terms)
 
     @model_validator(mode="after")
     def _check_columns(self) -> Self:
         columns = int(self.starts[-1])
-        if len(self.scales) != len(self.variables) or not 0 < columns <= MAX_COLUMNS:
+        if len(self.terms) != len(self.variables) or not 0 < columns <= MAX_COLUMNS:
             raise ValueError("wrong number of columns")
         if len(self.means) != columns or len(self.covariance) not in (0, triangle(columns)):
             raise ValueError("wrong number of moments")

@@ -25,6 +25,7 @@ from fedcd.sums.lim.residuals import check_sums, shape_sums
 from fedcd.sums.regression.kernel import LINEAR, LOGISTIC, MEDIAN
 from fedcd.sums.regression.layout import ROWS
 from fedcd.sums.regression.sums import WeightedRows, family_sums, product_sums
+from fedcd.sums.terms import values
 from fedcd.sums.view import View
 from fedcd.sums.wire import from_fixed, to_fixed
 
@@ -64,7 +65,7 @@ def _members(schema: Schema, rows: Rows, each: Iterable[Sequence[int]]) -> Calla
 
 
 def margins(view: View, request: Margins) -> list[Block]:
-    found = design.values(view, request.variables)
+    found = values(view, request.variables)
     if request.complete_rows:
         found = design.complete(found)
     pairs = _rows_of_pairs(found).ravel()

@@ -3,44 +3,16 @@
 import numpy as np
 
 from fedcd.study.arrays import Floats, Floats2, Ints
-from fedcd.study.errors import InputError
-from fedcd.study.schema import MISSING, Schema
-from fedcd.sums.exact_moments import LARGEST_VALUE
 from fedcd.sums.lim.filling import borrow, fill
 from fedcd.sums.lim.requests import DesignRequest, EquationsRequest
-from fedcd.sums.view import Key, SiteRows, View
+from fedcd.sums.terms import LARGEST_STANDARD_SCORE, design_matrix, values
+from fedcd.sums.view import Key, View
 from fedcd.sums.wire import Packet, from_fixed
 
-_LARGEST_SCORE = 1e5
-"""No value lies this many standard deviations from the mean of the rows that it is one of."""
 _HEAP_RATIO, _HEAP_MARGIN = 2, 4
 """A heap holds this many times the rows of the next value on either side, and this many more."""
 _HEAPED_SHARE = 0.02
 """A smaller share of rows in heaps hardly changes the shape of a distribution."""
-
-
-def values(view: View, variables: Schema) -> Floats2:
-    """A row for each variable, with its numbers or its level codes. NaN stands for missing."""
-    (found,) = view.data.recall("values", variables, lambda: [_read(view.data, variables)])
-    return view.take(found)
-
-
-def _read(data: SiteRows, variables: Schema) -> Floats2:
-    codes = data.codes(variables)
-    found = np.where(codes == MISSING, np.nan, codes)
-    for place, variable in enumerate(variables):
-        if variable.continuous and (cells := data.cells(variable.name)):
-            found[place] = cells.numbers()[cells.column.index]
-            # A refusal must not turn on a rare value, so such a one is read as missing.
-            beyond = np.abs(found[place]) > LARGEST_VALUE
-            found[place, beyond] = np.nan
-            if (cells.counts[cells.column.index[beyond]] >= data.policy.min_count).any():
-                raise InputError(
-                    f"{data.table.origin}, column {cells.column.name!r}: a value is beyond "
-                    f"{LARGEST_VALUE:g}. Use a larger unit, or list the value under `missing` in "
-                    "the study file."
-                )
-    return found
 
 
 def complete(found: Floats2) -> Floats2:
@@ -56,16 +28,7 @@ def heaped(seen: Floats) -> bool:
 
 
 def _coded(found: Floats2, request: DesignRequest) -> Floats2:
-    layout = request.layout
-    columns = np.ones((layout.starts[-1], found.shape[1]))
-    for own, row, coding in zip(layout.own, found, request.codings, strict=True):
-        if coding.deviation:
-            scores = (row - coding.mean) / coding.deviation
-            columns[own] = np.clip(scores, -_LARGEST_SCORE, _LARGEST_SCORE)
-        elif own:
-            dummies = row == np.array(coding.levels)[:, None]
-            columns[own] = np.where(dummies.any(axis=0), dummies[1:], np.nan)
-    return columns
+    return np.vstack((np.ones(found.shape[1]), design_matrix(request.terms, found)))
 
 
 def columns(view: View, request: DesignRequest) -> Floats2:
@@ -77,14 +40,14 @@ def columns(view: View, request: DesignRequest) -> Floats2:
     # In a fixed order of rows, the draws do not depend on the order in the file.
     coded = np.ascontiguousarray(coded[:, np.lexsort(coded)])
     holes, layout, seed = np.isnan(coded), request.layout, request.seed
-    key: Key = [*request.variables, *request.codings, seed]
+    key: Key = [*request.variables, *request.terms, seed]
     (coded[holes],) = view.recall(
         "filled", key, lambda: [fill(coded, layout, view.rng("fill", seed))[holes]]
     )
     if len(request.shared):
         shared = from_fixed(request.shared).reshape(len(coded), -1)
         coded = borrow(coded, layout, shared, view.rng("borrow", seed))
-    return np.clip(coded, -_LARGEST_SCORE, _LARGEST_SCORE)
+    return np.clip(coded, -LARGEST_STANDARD_SCORE, LARGEST_STANDARD_SCORE)
 
 
 def weights(view: View, request: EquationsRequest, coded: Floats2) -> tuple[Ints, Floats2]:
@@ -100,7 +63,7 @@ def weights(view: View, request: EquationsRequest, coded: Floats2) -> tuple[Ints
 
     if request.rows == "observed" and partial:
         tests = request.alpha, request.max_conditioning
-        (factors,) = view.recall("weights", [*request.variables, *request.codings, *tests], learn)
+        (factors,) = view.recall("weights", [*request.variables, *request.terms, *tests], learn)
     else:
         factors = 1.0 - np.isnan(coded[layout.starts[partial]])
     return np.array(partial, np.int64), factors

@@ -12,6 +12,7 @@ from scipy.special import chdtrc, expit
 
 from fedcd.study.arrays import Floats, Floats2
 from fedcd.sums.regression.linear import Layout
+from fedcd.sums.regression.logistic import fit_logistic
 
 LEAST_PROPENSITY = 0.05
 """So no row counts for more than 20, for any one of its variables."""
@@ -19,8 +20,6 @@ _KNOTS = np.linspace(0, 1, 5)
 """The broken line bends at the quartiles."""
 _RIDGE = 0.05
 """A weak prior keeps the logits finite where a cause predicts the holes perfectly."""
-_MOST_STEPS, _LONGEST_STEP, _LEAST_GAIN = 30, 3, 1e-6
-"""Newton's method moves no logit further than this in a step, and stops when it gains less."""
 
 
 def inverse_propensities(
@@ -96,14 +95,7 @@ class _Model:
         return x @ (y - chances) - _RIDGE * beta, curvature
 
     def _fit(self, x: Floats2, y: NDArray[np.bool_]) -> Floats:
-        beta = np.zeros(len(x))
-        for _ in range(_MOST_STEPS):
-            gradient, curvature = self._derivatives(x, y, beta)
-            step = np.linalg.solve(curvature, gradient)
-            beta += step / max(1, np.abs(step).max() / _LONGEST_STEP)
-            if gradient @ step < _LEAST_GAIN:
-                break
-        return beta
+        return fit_logistic(x, y, ridge=_RIDGE).coefficients
 
     def _test(self, candidate: int, causes: list[int], start: Floats) -> tuple[float, float]:
         """The score test's p-value and its statistic a row, on the rows that have the variables."""

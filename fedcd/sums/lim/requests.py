@@ -7,14 +7,15 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from fedcd.study.arrays import Ints
-from fedcd.study.limits import MAX_BATCH_CELLS, MAX_LEVELS
+from fedcd.study.limits import MAX_BATCH_CELLS
 from fedcd.study.schema import Schema
 from fedcd.sums.exact_moments import DIGITS
 from fedcd.sums.lim.noise_grid import KNOTS
 from fedcd.sums.regression.layout import LARGEST_PARAMETER, Families
 from fedcd.sums.regression.linear import Layout
 from fedcd.sums.request import Request
-from fedcd.sums.wire import Record, Vector, from_fixed
+from fedcd.sums.terms import Term
+from fedcd.sums.wire import Vector, from_fixed
 
 MAX_DESIGN_COLUMNS = 2_500
 SHAPE_SIZE = 2 + KNOTS
@@ -45,26 +46,13 @@ class Margins(Request):
         return "sites sum their columns"
 
 
-class Coding(Record):
-    """How a variable becomes columns. One that does not vary has none."""
-
-    mean: float = 0.0
-    deviation: float = Field(default=0.0, ge=0)
-    levels: tuple[int, ...] = Field(default=(), max_length=MAX_LEVELS)
-    """The levels that occur. Each but the first has a dummy."""
-
-    @property
-    def width(self) -> int:
-        return max(len(self.levels) - 1, int(self.deviation > 0))
-
-
-def layout_of(variables: Schema, codings: tuple[Coding, ...]) -> Layout:
-    return Layout([coding.width for coding in codings], [v.continuous for v in variables])
+def layout_of(variables: Schema, terms: tuple[Term, ...]) -> Layout:
+    return Layout([term.width for term in terms], [v.continuous for v in variables])
 
 
 class DesignRequest(Request):
     variables: Schema
-    codings: tuple[Coding, ...]
+    terms: tuple[Term, ...]
     rows: Rows
     seed: int = Field(ge=0, lt=2**63)
     shared: Vector
@@ -73,16 +61,15 @@ class DesignRequest(Request):
 
     @cached_property
     def layout(self) -> Layout:
-        return layout_of(self.variables, self.codings)
+        return layout_of(self.variables, self.terms)
 
     @model_validator(mode="after")
     def _check_design(self) -> Self:
-        for variable, coding in zip(self.variables, self.codings, strict=True):
-            known = set(coding.levels) & set(range(len(variable.levels)))
-            if len(known) < len(coding.levels) or (variable.continuous and coding.levels):
-                raise ValueError("unknown or repeated level")
-            if coding.deviation and not variable.continuous:
-                raise ValueError("a categorical variable has no deviation")
+        for variable, term in zip(self.variables, self.terms, strict=True):
+            if (term.numeric != variable.continuous and term.width) or term.bent:
+                raise ValueError("a term does not fit its variable")
+            if any(level >= len(variable.levels) for level in term.levels):
+                raise ValueError("unknown level")
         columns = int(self.layout.starts[-1])
         if columns > MAX_DESIGN_COLUMNS or len(self.shared) not in (0, columns**2):
             raise ValueError("wrong number of columns")

@@ -141,8 +141,8 @@ def test_weights_undo_holes_that_follow_a_continuous_cause():
     hidden = rng.random(len(table)) < 0.85 / (1 + np.exp(-table.b))
     bench = Bench(table.assign(a=table.a.mask(hidden)), "observed")
     (fit,) = bench.converge([Regression(0, 0)])
-    coding = bench.design.codings[0]
-    centre = coding.mean + coding.deviation * fit.theta[0] / fit.theta[1]
+    term = bench.design.terms[0]
+    centre = term.mean + term.deviation * fit.theta[0] / fit.theta[1]
     assert table.a[~hidden].median() < 4.6
     assert centre == pytest.approx(5, abs=0.07)
     assert fit.rows < 0.8 * (~hidden).sum()  # Uneven weights are worth fewer rows.
