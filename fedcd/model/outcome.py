@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from fedcd.model.edge import Edge
 from fedcd.model.privacy import Privacy
@@ -33,6 +33,8 @@ class Graph:
     """The probability that the pairs without an edge are truly independent."""
     assessed: bool = False
     """Whether the search has already seen to the edges' confidence."""
+    model: Literal["tables", "additive", "linear"] = "tables"
+    """The kind of model by which the search compared graphs."""
 
 
 @dataclass(frozen=True)

@@ -47,4 +47,5 @@ def best_graph(findings: Findings, max_parents: int) -> Graph:
         edges=tuple(sorted(Edge(names[a], names[b], (a, b) in settled) for a, b in arcs(dag))),
         notices=(notice,) if trimmed else (),
         site_effects=tuple(names[v] for v in posterior.shifted),
+        model="additive",
     )

@@ -35,7 +35,8 @@ def graph(
         for child in sorted(oversized)
     ]
     equations = {name: _equation(design, v, fits.get(v)) for v, name in enumerate(names)}
-    return Graph(tuple(sorted(edges)), (*notices, *_warnings(design, fits)), equations)
+    remarks = (*notices, *_warnings(design, fits))
+    return Graph(tuple(sorted(edges)), remarks, equations, model="linear")
 
 
 def _equation(design: Design, child: int, fit: Fit | None) -> dict[str, Any]:
