@@ -2,9 +2,6 @@
 
 import logging
 from collections.abc import Iterator, Mapping
-from functools import partial
-
-import numpy as np
 
 from fedcd.data.cells import Cells
 from fedcd.data.remarks import never_together, value_notices
@@ -16,15 +13,11 @@ from fedcd.study.limits import MAX_LEVELS
 from fedcd.study.notices import Notice, note
 from fedcd.study.text import label_key, name_key, quoted, toml_key
 from fedcd.sums.blocks import (
-    Basis,
     Block,
-    CountTable,
     Fact,
     Labels,
-    Members,
     Notices,
     Profiles,
-    smallest_counts,
 )
 from fedcd.sums.description import MAX_SPELLINGS, Survey
 
@@ -99,20 +92,6 @@ def _spellings(data: SiteData, cells: Cells) -> dict[str, int]:
     return cells.frequencies
 
 
-def _counts_up_to(name: str, cells: Cells | None, cuts: tuple[float, ...]) -> CountTable:
-    """The number of values up to each cut. Its cells are the gaps between cuts, and both tails."""
-    counts, rows = np.zeros(len(cuts), np.int64), 0
-    if cells is not None:
-        cells.numbers()  # A word among the numbers is refused.
-        counts = np.searchsorted(cells.row_numbers, cuts, cells.spec.closed)
-        rows = len(cells.row_numbers)
-    smallest = partial(smallest_counts, np.diff(counts, prepend=0, append=rows))
-    members = partial(Members, [name], np.array([0]), np.array([0]))
-    basis = Basis(np.array([rows]), variables=1, smallest=smallest, members=members)
-    return CountTable(basis, counts, len(cuts))
-
-
 def survey(data: SiteData, request: Survey) -> dict[str, Block]:
     listed = {name: data.common[name_key(name)] for name in request.levels_of if data.cells(name)}
-    counts = {f"up to {n}": _counts_up_to(n, data.cells(n), c) for n, c in request.cuts.items()}
-    return {"levels": Labels({n: _spellings(data, cells) for n, cells in listed.items()}), **counts}
+    return {"levels": Labels({n: _spellings(data, cells) for n, cells in listed.items()})}

@@ -1,9 +1,8 @@
-"""The set-up rounds, in which the sites agree on variables, levels and bins."""
+"""The set-up rounds, in which the sites agree on the variables and their levels."""
 
-from itertools import pairwise
-from typing import Annotated, Self
+from typing import Annotated
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from fedcd.study.limits import MAX_COLUMNS, MAX_LEVELS, MAX_VARIABLES
 from fedcd.study.notices import Notice
@@ -12,8 +11,6 @@ from fedcd.sums.request import Answer, Request
 
 MAX_SPELLINGS = 4 * MAX_LEVELS
 """A level can be spelled in several ways, such as "Male", "male" and "MALE"."""
-MAX_CUTS = 100 * MAX_LEVELS
-"""The search for quantiles tries up to 100 round numbers near each cut."""
 
 
 class Profile(Answer):
@@ -39,30 +36,14 @@ class Levels(Answer):
 
 
 class Survey(Request):
-    """List the levels of some variables, and for others count the values up to each cut.
-
-    For each variable in `cuts`, in order, `sums` holds one count a cut.
-    """
+    """List the levels of some variables."""
 
     answer_type = Levels
-    fewer_counts = "give cut points in the study file"
 
     levels_of: tuple[str, ...] = Field(max_length=MAX_VARIABLES)
-    cuts: dict[str, Annotated[tuple[float, ...], Field(max_length=MAX_CUTS)]] = Field(
-        max_length=MAX_VARIABLES
-    )
-
-    @model_validator(mode="after")
-    def _check_cuts(self) -> Self:
-        if any(low >= high for own in self.cuts.values() for low, high in pairwise(own)):
-            raise ValueError("the cuts do not increase")
-        return self
 
     def names(self) -> list[str]:
-        return [*self.levels_of, *self.cuts]
-
-    def sums_size(self) -> int:
-        return sum(map(len, self.cuts.values()))
+        return list(self.levels_of)
 
     def summary(self) -> str:
-        return "sites agree on levels and bins" if self.cuts else "sites agree on levels"
+        return "sites agree on levels"

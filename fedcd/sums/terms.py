@@ -159,10 +159,11 @@ def values_of(view: View, variables: Schema, place: int) -> Floats:
 
 def _read(data: SiteRows, variables: Schema, place: int) -> Floats:
     variable = variables[place]
-    cells = data.cells(variable.name) if is_measurement(variable) else None
-    if not cells:
+    if not is_measurement(variable):
         codes = data.codes(variables)[place]
         return np.where(codes == MISSING, np.nan, codes)
+    if not (cells := data.cells(variable.name)):
+        return np.full(data.table.rows, np.nan)
     numbers = np.asarray(cells.numbers()[cells.column.index])
     if variable.continuous:
         # A refusal must not turn on a rare value, so such a one is read as missing.

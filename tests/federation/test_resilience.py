@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from quantile_support import counts_up_to
 from support import clinics, run_at, site_of, write_csvs
 
 from fedcd import FedcdError, InputError
@@ -11,7 +12,6 @@ from fedcd.site.gate import Site
 from fedcd.site.sources import FileSource
 from fedcd.study.errors import RoundFailed
 from fedcd.study.study_file import Study
-from fedcd.sums.description import Survey
 from fedcd.sums.hello import Hello
 from fedcd.sums.masking import Masking
 from fedcd.sums.request import Request
@@ -32,7 +32,7 @@ def test_masking_costs_one_round_and_changes_nothing(mixture):
 
 def test_masked_sums_look_random_cancel_exactly_and_never_repeat():
     sites = sites_of(clinics())
-    survey = Survey(study=Study(), levels_of=(), cuts={"stage": tuple(np.linspace(0, 4, 2_000))})
+    survey = counts_up_to(Study(), "stage", tuple(np.linspace(0, 4, 2_000)))
     plain = np.array([ask(site, encode(survey))[0].sums for site in sites])
     seen = set()
     for _run in range(2):

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from quantile_support import counts_up_to
 from support import CLINIC_EDGES, cli, clinic, clinics, pairs, run_at, site_of, write_csvs
 
 from fedcd import FedcdError, InputError
@@ -137,7 +138,7 @@ def test_a_column_that_is_not_allowed_is_neither_named_nor_counted():
     described = site.handle(encode(Describe(study=Study())))[0].tobytes().decode()
     assert ("outcome" in described, "holds back 3 columns" in described) == (False, True)
     assert not ask(site, encode(COUNT))[0].sums.any()
-    assert ask(site, encode(Survey(study=Study(), levels_of=("outcome",), cuts={})))[0].levels == {}
+    assert ask(site, encode(Survey(study=Study(), levels_of=("outcome",))))[0].levels == {}
 
 
 def test_a_site_abstains_below_its_least_rows():
@@ -243,7 +244,7 @@ def test_the_sites_own_file_options_win(tmp_path):
 
 def test_a_site_with_a_policy_does_not_say_which_rows_hold_another_value():
     study = Study(variables={"sex": {"levels": ["male"]}})
-    for request in (Describe(study=study), Survey(study=study, levels_of=(), cuts={"sex": (1.0,)})):
+    for request in (Describe(study=study), counts_up_to(study, "sex", (1.0,))):
         reply, _ = ask(site_of("a", clinic(0), policy=Policy(release=["tables"])), encode(request))
         assert "column 'sex': a value is not" in reply.reason
         assert not any(map(str.isdigit, reply.reason))

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec
+from quantile_support import counts_up_to
 from support import CLINIC_EDGES, clinics, pairs, run_at, site_of
 
 from fedcd.deployment.engines.local import ask
@@ -13,7 +14,6 @@ from fedcd.site.peers import Peers, key_fingerprint, parse_public_key
 from fedcd.site.policy import Policy
 from fedcd.study.schema import Variable
 from fedcd.study.study_file import Study
-from fedcd.sums.description import Survey
 from fedcd.sums.hello import Hello
 from fedcd.sums.masking import Masking
 from fedcd.sums.request import Answer
@@ -21,7 +21,7 @@ from fedcd.sums.tables.batch import Batch, Group
 from fedcd.sums.tables.families import Correction, CountTables
 from fedcd.sums.wire import encode
 
-SURVEY = Survey(study=Study(), levels_of=(), cuts={"stage": (1.0, 2.0)})
+SURVEY = counts_up_to(Study(), "stage", (1.0, 2.0))
 KEYS = {name: ec.generate_private_key(ec.SECP384R1()) for name in clinics(4)}
 PINS = {name: key_fingerprint(key.public_key()) for name, key in KEYS.items()}
 
@@ -109,7 +109,7 @@ def test_a_variable_that_one_site_alone_holds_is_left_out_with_a_notice():
     result = run_at(sites, masked=True)
     assert result.levels["own_stage"] == () and "own_stage" not in itertools.chain(*pairs(result))
     assert any("Site site1: no other site holds 'own_stage'" in text for text in result.notices)
-    lone = Survey(study=Study(), levels_of=(), cuts={"own_stage": (1.0, 2.0)})
+    lone = counts_up_to(Study(), "own_stage", (1.0, 2.0))
     met = meet(sites)
     assert not sum(masked(site, lone, **met).sums for site in sites).any()
 

@@ -5,13 +5,13 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from quantile_support import counts_up_to
 from support import site_of
 
 from fedcd.deployment.engines.local import ask
 from fedcd.site.policy import Policy
 from fedcd.study.schema import Variable
 from fedcd.study.study_file import Study
-from fedcd.sums.description import Survey
 from fedcd.sums.lim.requests import Derivatives, Products
 from fedcd.sums.request import RULES, Refusal
 from fedcd.sums.tables.analysis import FamilyCounts
@@ -100,7 +100,7 @@ def test_no_answer_in_clear_breaks_a_rule(seed, policy, order, parents, also, ki
 @given(st.lists(st.floats(-1, 10), min_size=1, max_size=3), st.integers(1, 10))
 def test_no_gap_between_cuts_and_no_tail_shows_a_small_count(cuts, least):
     frame, policy = rows_of(0), Policy(min_count=least, release=["tables"])
-    request = Survey.model_construct(study=Study(), levels_of=(), cuts={"x": tuple(cuts)})
+    request = counts_up_to(Study(), "x", tuple(cuts))
     answer = reply(frame, policy, request)
     if sorted(set(cuts)) != cuts:
         assert "malformed" in answer.reason
@@ -109,7 +109,7 @@ def test_no_gap_between_cuts_and_no_tail_shows_a_small_count(cuts, least):
     if any(0 < gap < least for gap in np.diff([0, *counts, len(frame)])):
         assert f"min_count = {least}" in answer.reason
     else:
-        assert answer.sums.tolist() == counts
+        assert answer.sums.tolist() == [*counts, 0]  # The last says that nothing is declined.
 
 
 @pytest.mark.parametrize("share", ["whole", "kept rows"])

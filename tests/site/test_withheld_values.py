@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from quantile_support import counts_up_to
 from support import cli, clinic, clinics, run_at, site_of
 
 from fedcd import InputError
@@ -34,8 +35,8 @@ def all_that_it_says(frame, policy, study, column):
     measured = [Variable(name=column, levels=(), continuous=True)]
     requests = (
         Describe(study=study),
-        Survey(study=study, levels_of=(column,), cuts={}),
-        Survey(study=study, levels_of=(), cuts={column: (1.0,)}),
+        Survey(study=study, levels_of=(column,)),
+        counts_up_to(study, column, (1.0,)),
         Margins(study=study, variables=measured),
     )
     said = [[array.tobytes() for array in site.handle(encode(each))] for each in requests]
@@ -80,10 +81,13 @@ def test_nor_does_a_refusal_to_derive_an_event(to):
 
 def test_only_the_site_brings_a_withheld_column_back():
     study = Study(variables={"mrn": {"bins": [10_000_029]}})
-    survey = encode(Survey(study=study, levels_of=(), cuts={"mrn": (10_000_029.0,)}))
+    survey = encode(counts_up_to(study, "mrn", (10_000_029.0,)))
     for unscreened, count in (((), 0), (("MRN",), 30)):
         policy = Policy(release=["tables"], unscreened=unscreened)
-        assert ask(site_of("a", patients(True), policy=policy), survey)[0].sums.tolist() == [count]
+        assert ask(site_of("a", patients(True), policy=policy), survey)[0].sums.tolist() == [
+            count,
+            0,
+        ]
 
 
 @pytest.mark.parametrize("where", [{"file": {}}, {"sites": {"a": {}}}])
@@ -94,7 +98,7 @@ def test_a_study_cannot_name_the_columns_of_a_file_with_no_header(tmp_path, wher
     )
     names = {"columns": ["ward", "x"]}
     study = Study(file=names) if "file" in where else Study(sites={"a": names})
-    survey = encode(Survey(study=study, levels_of=("ward", "surname"), cuts={}))
+    survey = encode(Survey(study=study, levels_of=("ward", "surname")))
 
     own = SiteConfig(name="a", data=file)
     assert "only the site may" in ask(Site("a", own, {}, own.policy), survey)[0].reason

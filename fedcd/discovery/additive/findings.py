@@ -1,5 +1,6 @@
 """What the additive model says of a graph: each edge's confidence, sign and size."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -10,6 +11,8 @@ from fedcd.discovery.additive.model import AdditiveModel
 from fedcd.discovery.additive.moments import Unavailable, gather_moments
 from fedcd.discovery.additive.posterior import Posterior, Sampler, sample_posterior
 from fedcd.discovery.additive.sparsity import chance_of_sparsity
+from fedcd.federation.agreement.quantiles import Distribution
+from fedcd.federation.agreement.terms import agree_terms
 from fedcd.federation.plan import Plan
 from fedcd.model.edge import ARROW_CONFIDENCE, Sign
 from fedcd.model.outcome import Graph
@@ -17,10 +20,13 @@ from fedcd.model.sections import HiddenCause
 from fedcd.study.arrays import Floats2
 from fedcd.study.graph import from_arcs, members
 from fedcd.study.knowledge import Rules
+from fedcd.study.notices import Notice, note
 from fedcd.study.schema import Schema, Variable
 from fedcd.study.study_file import Study
 from fedcd.study.text import as_number
 from fedcd.sums.terms import is_measurement
+
+MAX_COLUMNS = 2_000
 
 DENSE_DIRECTION, DENSE_HIDDEN = 0.2, 0.2
 """Where the graph is not sparse, only this share of the data's lead for a direction is believed,
@@ -31,6 +37,13 @@ _FEW_INTERACTIONS = 0.02
 _MONOTONE = 0.6
 """An edge has a sign if a straight trend gives at least this share of its squared size."""
 
+_PAIRWISE = note(
+    "too-many-holes-for-em",
+    "The rows have too many holes for EM, so each pair of variables was judged on the rows that "
+    "hold both. Holes that depend on other values can then give a false edge a high confidence. "
+    "Fewer variables would allow EM.",
+)
+
 
 @dataclass
 class Findings:
@@ -38,7 +51,7 @@ class Findings:
     rules: Rules
     """With no cap on parents, as a cap would hide the graphs that fit nearly as well."""
     model: AdditiveModel
-    notices: tuple[str, ...] = ()
+    notices: tuple[Notice, ...] = ()
     leanings: Floats2 | None = None
     """Log-odds for each arc, from evidence that the moments do not hold."""
     interactions: float | None = None
@@ -150,24 +163,41 @@ def _ordered(variable: Variable) -> bool:
     return is_measurement(variable) or numbers or len(variable.levels) == 2
 
 
-def find(schema: Schema, study: Study) -> Plan[Findings | Unavailable]:
-    """Ask the sites for the moments. If they cannot be had, the reason is returned."""
+def find(
+    schema: Schema, study: Study, distributions: Mapping[str, Distribution | None] | None = None
+) -> Plan[Findings | Unavailable]:
+    """Ask the sites for the moments. If they cannot be had, the reason is returned.
+
+    `distributions` are the agreement's. With them, no quantile is searched for a second time.
+    """
     rules = study.rules([variable.name for variable in schema], None)
+    terms = yield from agree_terms(schema, study, distributions)
+    if not (width := sum(term.width for term in terms)):
+        return Unavailable("no variable varies, or a site's policy does not allow their ranks")
+    if width > MAX_COLUMNS:
+        return Unavailable(
+            f"the variables make {width:,} columns, and the limit is {MAX_COLUMNS:,}"
+        )
     try:
-        moments = yield from gather_moments(schema, study)
+        moments = yield from gather_moments(schema, terms, study)
         if study.site_variable:  # The site is a variable like any other then.
-            total = moments.within + moments.between
-            moments = replace(moments, within=total, between=0 * total, sites=1)
-        findings = Findings(schema, rules, AdditiveModel.of(moments), moments.notices)
+            moments = replace(moments, within=moments.total, between=0 * moments.between, sites=1)
+        notices = (_PAIRWISE,) if moments.pairwise else ()
+        findings = Findings(schema, rules, AdditiveModel.of(moments), notices)
         Sampler.check(findings.model, rules)
     except Unavailable as reason:
         return reason
     return findings
 
 
-def assess(graph: Graph, schema: Schema, study: Study) -> Plan[Graph]:
+def assess(
+    graph: Graph,
+    schema: Schema,
+    study: Study,
+    distributions: Mapping[str, Distribution | None] | None = None,
+) -> Plan[Graph]:
     """Give a confidence to each edge of a graph that was found without the additive model."""
-    found = yield from find(schema, study)
+    found = yield from find(schema, study, distributions)
     if isinstance(found, Findings) and found.confounded:
         yield from found.look_for_interactions(study)
     return assessed(graph, found, schema, study)

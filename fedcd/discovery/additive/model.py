@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from fedcd.discovery.additive.moments import SecondMoments, worth
+from fedcd.discovery.additive.moments import SecondMoments, effective_rows
 from fedcd.study.arrays import Floats, Floats2, Ints
 
 _COLLINEAR = 1e-5
@@ -69,7 +69,9 @@ class AdditiveModel:
     def rows(self) -> float:
         """What the rows behind a typical pair of variables count for."""
         held = self.pairs[np.triu(self.pairs, 1) > 0]
-        return float(worth(np.array(np.median(held if len(held) else self.pairs.max(initial=1)))))
+        return float(
+            effective_rows(np.array(np.median(held if len(held) else self.pairs.max(initial=1))))
+        )
 
     @cached_property
     def prices(self) -> Floats2:
@@ -81,7 +83,7 @@ class AdditiveModel:
         rows = np.maximum(self.pairs, 1)
         rare = 4 / 3 * np.outer(self.skews, self.skews) / np.sqrt(rows)
         np.fill_diagonal(rare, 0)
-        return np.asarray(self.rows / worth(rows) * (1 + rare))
+        return np.asarray(self.rows / effective_rows(rows) * (1 + rare))
 
     def columns(self, variables: Iterable[int]) -> list[int]:
         return [c for v in variables for c in range(self.starts[v], self.starts[v + 1])]

@@ -1,33 +1,32 @@
-"""Gather the second moments of all sites, and correct them for missing values by EM."""
+"""The Gaussian model of all sites: second moments, corrected for missing values by EM."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fedcd.discovery.additive.scales import agree_scales
 from fedcd.federation.plan import Plan
-from fedcd.study.arrays import Floats, Floats2, Ints, Ints2
+from fedcd.study.arrays import Floats, Floats2, Ints
 from fedcd.study.schema import Schema
 from fedcd.study.study_file import Study
-from fedcd.sums.fields import square
-from fedcd.sums.gaussian.requests import MAX_COLUMNS, Moments
-from fedcd.sums.terms import Term, column_starts
-from fedcd.sums.wire import from_fixed, to_fixed
+from fedcd.sums.fields import lower_half
+from fedcd.sums.gaussian.moments import Moments
+from fedcd.sums.terms import Term, column_owners, column_starts
+from fedcd.sums.wire import to_fixed
 
 MOST_ROWS = 20_000
 """No number of rows counts for more than this. The model is only ever nearly right, and with more
 rows its misfit would show as edges (the coarsened posterior of Miller and Dunson 2019)."""
 
 MOST_STEPS = 5
-_SETTLED = 0.5
+_TOLERANCE = 0.5
 """EM stops when no correlation moves by more than this many standard errors."""
 _MOST_WORK = 2e9
 """Rows times the cube of their missing columns. Beyond it, EM would take minutes."""
 _LEAST_EIGENVALUE = 0.02
 
 
-def worth(rows: Floats2) -> Floats2:
-    """The number of rows that some rows count for."""
+def effective_rows(rows: Floats2) -> Floats2:
+    """The sample size that the posterior assumes. It levels off at `MOST_ROWS`."""
     return rows / (1 + rows / MOST_ROWS)
 
 
@@ -37,7 +36,7 @@ class Unavailable(Exception):
 
 @dataclass(frozen=True)
 class SecondMoments:
-    """All that the additive model knows of the data."""
+    """The means and covariances of the columns that `terms` make."""
 
     terms: tuple[Term, ...]
     means: Floats
@@ -47,80 +46,78 @@ class SecondMoments:
     """The covariance of those means, each weighted by its site's rows."""
     pairs: Floats2
     """The rows that hold each pair of variables."""
+    rows: float
     sites: int
-    notices: tuple[str, ...] = ()
+    pairwise: bool = False
+    """Whether the holes were too many for EM, so that each entry rests on different rows."""
 
     @property
     def starts(self) -> Ints:
         return column_starts(self.terms)
 
+    @property
+    def total(self) -> Floats2:
+        return self.within + self.between
 
-def gather_moments(schema: Schema, study: Study, steps: int = MOST_STEPS) -> Plan[SecondMoments]:
-    """One round on complete data, a few more with holes, and up to five to scale measurements.
+
+def gather_moments(
+    schema: Schema,
+    terms: tuple[Term, ...],
+    study: Study,
+    steps: int = MOST_STEPS,
+    request: type[Moments] = Moments,
+    complete_rows: bool = False,
+) -> Plan[SecondMoments]:
+    """One round on complete data, and up to `steps` more with missing values.
 
     Raises:
-        Unavailable: A policy does not allow the moments, or there would be too many.
+        Unavailable: A site declines the request.
     """
-    terms = yield from agree_scales(schema, study)
-    widths = np.array([term.width for term in terms])
-    if not (size := int(widths.sum())):
-        raise Unavailable("no variable varies, or a site's policy does not allow their ranks")
-    if size > MAX_COLUMNS:
-        raise Unavailable(f"the variables make {size:,} columns, and the limit is {MAX_COLUMNS:,}")
-    owners = np.repeat(np.arange(len(schema)), widths)
+    owners = column_owners(terms)
 
-    def ask(means: Floats, covariance: Floats2 | None) -> Plan[tuple[SecondMoments, Floats, float]]:
-        lower = np.zeros(0) if covariance is None else covariance[np.tri(size, dtype=bool)]
-        request = Moments(
+    def ask(means: Floats, covariance: Floats2 | None) -> Plan[tuple[SecondMoments, Floats]]:
+        """The moments, and the mean of each column's observed values."""
+        answers = yield request(
             study=study,
             variables=schema,
             terms=terms,
             means=to_fixed(means),
-            covariance=to_fixed(lower),
+            covariance=to_fixed(np.zeros(0) if covariance is None else lower_half(covariance)),
+            complete_rows=complete_rows,
         )
-        answers = yield request
-        sites, declined, pairs, totals, within, between = np.split(
-            answers.sums, np.cumsum(request.lengths)[:-1]
-        )
-        if declined.any():
+        if answers["declined"] and request.optional:
             raise Unavailable("a site's policy does not allow sums of products in this run")
-        pairs = pairs[square(len(schema))]
-        held: Ints2 = np.maximum(pairs[np.ix_(owners, owners)], 1)
-        rows = max(float(from_fixed(between)[0]), 1)
-        around = from_fixed(between)[square(size + 1)] / rows
+        pairs, rows = answers["pairs"], max(float(answers["between"][0, 0]), 1)
+        observed = np.maximum(pairs[np.ix_(owners, owners)], 1)
+        shift, products = answers["between"][0, 1:] / rows, answers["between"][1:, 1:] / rows
         # A site keeps back what no other site can add to, and that leaves nothing to go by.
         known = np.outer(*[pairs.diagonal()[owners] > 0] * 2)
-        products = from_fixed(within)[square(size)] * known
-        found = SecondMoments(
+        moments = SecondMoments(
             terms=terms,
-            means=means + around[0, 1:],
-            within=products / (held if covariance is None else rows),
-            between=(around[1:, 1:] - np.outer(around[0, 1:], around[0, 1:])) * known,
+            means=means + shift,
+            within=answers["within"] * known / (observed if covariance is None else rows),
+            between=(products - np.outer(shift, shift)) * known,
             pairs=pairs.astype(float),
-            sites=int(sites[0]),
+            rows=rows,
+            sites=int(answers["sites"]),
         )
-        return found, from_fixed(totals) / held.diagonal(), rows
+        return moments, answers["totals"] / observed.diagonal()
 
-    moments, means, rows = yield from ask(np.zeros(size), None)
-    holes = float(widths @ (1 - moments.pairs.diagonal() / rows))
-    if holes < 0.5 / rows:
+    moments, means = yield from ask(np.zeros(len(owners)), None)
+    holes_a_row = float((1 - moments.pairs.diagonal()[owners] / moments.rows).sum())
+    if holes_a_row < 0.5 / moments.rows:
         return moments
-    if not steps or rows * holes**3 > _MOST_WORK:
-        moments, *_ = yield from ask(means, None)
-        notice = (
-            "The rows have too many holes for EM, so each pair of variables was judged on the rows "
-            "that hold both. Holes that depend on other values can then give a false edge a high "
-            "confidence. Fewer variables would allow EM."
-        )
-        return replace(moments, within=positive_definite(moments.within), notices=(notice,))
+    if not steps or moments.rows * holes_a_row**3 > _MOST_WORK:
+        moments, _ = yield from ask(means, None)
+        return replace(moments, within=positive_definite(moments.within), pairwise=True)
 
     covariance = positive_definite(moments.within)
     for _ in range(steps):
-        moments, *_ = yield from ask(means, covariance)
+        moments, _ = yield from ask(means, covariance)
         deviations = _deviations(moments.within)
         moved = (moments.within - covariance) / np.outer(deviations, deviations)
         means, covariance = moments.means, moments.within
-        if np.abs(moved).max() < _SETTLED / np.sqrt(worth(np.array(rows))):
+        if np.abs(moved).max() < _TOLERANCE / np.sqrt(effective_rows(np.array(moments.rows))):
             break
     return moments
 
@@ -130,9 +127,15 @@ def _deviations(covariance: Floats2) -> Floats:
 
 
 def positive_definite(covariance: Floats2) -> Floats2:
-    """Where each pair had its own rows, the entries need not be the covariance of any table."""
+    """Repair a covariance whose entries rest on different rows, and so need not fit together."""
     units = np.outer(*[_deviations(covariance)] * 2)
-    values, vectors = np.linalg.eigh(covariance / units)
+    correlations = covariance / units
     # An eigenvalue is lifted only as far as the most negative one shows the entries to be off.
-    least = np.clip(-values[0], 0, _LEAST_EIGENVALUE)
-    return np.asarray((vectors * np.maximum(values, least)) @ vectors.T * units)
+    least = np.clip(-np.linalg.eigvalsh(correlations)[0], 0, _LEAST_EIGENVALUE)
+    return floor_eigenvalues(correlations, least) * units
+
+
+def floor_eigenvalues(matrix: Floats2, least: float) -> Floats2:
+    """The nearest symmetric matrix with no eigenvalue below `least`."""
+    values, vectors = np.linalg.eigh(matrix)
+    return np.asarray((vectors * np.maximum(values, least)) @ vectors.T)

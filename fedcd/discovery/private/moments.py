@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fedcd.discovery.additive.moments import SecondMoments
+from fedcd.discovery.additive.moments import SecondMoments, floor_eigenvalues
 from fedcd.discovery.private.scores import has_trend, normal_scores
 from fedcd.model.privacy import Release
 from fedcd.study.arrays import Floats, Floats2, Ints
@@ -108,8 +108,7 @@ class NoisyCovariances:
         noise = self._covariances[2][self._held > 0]
         spread = float(np.median(noise)) * len(correlations) ** 0.5 if len(noise) else 0
         least = np.clip(LEAST_EIGENVALUE * spread, *_EIGENVALUE_FLOORS)
-        values, vectors = np.linalg.eigh(correlations)
-        return np.asarray(vectors * np.maximum(values, least) @ vectors.T)
+        return floor_eigenvalues(correlations, least)
 
     def _evened(self, within: Floats2) -> Floats2:
         """The model takes all correlations of a pair to be equally sure. So the noisier ones are
@@ -142,6 +141,7 @@ class NoisyCovariances:
             within=slopes @ within @ slopes.T,
             between=slopes @ (total - within) @ slopes.T,
             pairs=judged / (1 + judged / MOST_ROWS),
+            rows=sum(self.release.sites.values()),
             sites=len(self.release.sites) if site_effects else 1,
         )
 

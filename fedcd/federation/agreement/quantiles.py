@@ -1,11 +1,24 @@
-"""Find shared quantile bins from counts alone, by narrowing in on round numbers."""
+"""Find the quantiles of all sites from counts alone, by narrowing in on round numbers.
+
+They give the bins of a measurement and its normal scores, and both are found in the same rounds.
+"""
 
 import math
 from bisect import bisect_left
+from collections.abc import Mapping, Sequence
 
+from fedcd.federation.plan import Plan
+from fedcd.study.schema import Schema
+from fedcd.study.study_file import Study
 from fedcd.study.text import number_text
+from fedcd.sums.quantiles import Quantiles
 
 DEFAULT_BINS = 3
+NORMAL_SCORE_BINS = 20
+"""A normal score is a broken line with about this many pieces."""
+
+Distribution = Mapping[float, float]
+"""For some rising cuts, the share of a measurement's values that lie up to each."""
 
 _MOST_ROUNDS = 5
 _FINE_ROUNDS = 3
@@ -26,12 +39,19 @@ class QuantileSearch:
     That gives finer questions around each quantile. The search ends when none is left.
     """
 
-    def __init__(self, bins: int) -> None:
-        self._bins = bins
+    def __init__(self, bins: int, closed: str = "right") -> None:
+        self._bins, self._closed = bins, closed
         self._observed = 0
         self._counts: dict[float, int] = {}
         self._rounds = 0
         self.questions: tuple[float, ...] = _FIRST_CUTS
+
+    @property
+    def thresholds(self) -> Sequence[float]:
+        """The largest value that counts for each question. A left-closed bin lacks its top."""
+        if self._closed == "right":
+            return self.questions
+        return [math.nextafter(cut, -math.inf) for cut in self.questions]
 
     @property
     def _targets(self) -> list[float]:
@@ -70,9 +90,37 @@ class QuantileSearch:
             chosen.setdefault(inner[cut], cut)
         return tuple(sorted(chosen.values()))
 
-    def shares(self) -> dict[float, float]:
-        """The share of the values that lie up to each of `cuts`."""
+    def distribution(self) -> Distribution:
         return {cut: self._counts[cut] / self._observed for cut in self.cuts()}
+
+
+def search_quantiles(
+    study: Study,
+    variables: Schema,
+    searches: Mapping[int, Sequence[QuantileSearch]],
+    request: type[Quantiles] = Quantiles,
+) -> Plan[set[int]]:
+    """Run some searches for each variable, which is given by its place, in at most five rounds.
+
+    Returns:
+        The variables whose counts a site declined. Their searches are left unfinished.
+    """
+    declined: set[int] = set()
+    while cuts := {
+        place: tuple(sorted({cut for search in running for cut in search.thresholds}))
+        for place in searches
+        if place not in declined and (running := [s for s in searches[place] if s.questions])
+    }:
+        answers = yield request(study=study, variables=variables, cuts=cuts)
+        for place, asked in cuts.items():
+            if answers[f"declined {place}"] and request.optional:
+                declined.add(place)
+                continue
+            counts = dict(zip(asked, answers[f"counts {place}"].tolist(), strict=True))
+            for search in searches[place]:
+                if search.questions:
+                    search.learn([counts[cut] for cut in search.thresholds])
+    return declined
 
 
 def _digits(number: float) -> int:

@@ -1,15 +1,16 @@
-"""A site's rows as the columns of the additive model."""
+"""A site's rows as a design matrix with holes, and the sums of products of its columns."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fedcd.study.arrays import Floats, Floats2, Ints
-from fedcd.study.schema import MISSING
-from fedcd.sums.gaussian.requests import Moments
-from fedcd.sums.terms import column_owners, values_of
+from fedcd.study.schema import MISSING, Schema
+from fedcd.sums.terms import Term, column_owners, column_starts, values_of
 from fedcd.sums.view import View
 
 _CELLS_AT_A_TIME = 2**21
@@ -23,23 +24,24 @@ class Columns:
     """A row for each variable."""
     owners: Ints
     """The variable of each column."""
+    kept: NDArray[np.bool_] | slice = field(default_factory=lambda: slice(None))
+    """Which rows of the site's sample these are."""
 
     @classmethod
-    def of(cls, view: View, request: Moments) -> "Columns":
-        terms, starts = request.terms, request.starts
-        observed = view.codes(request.variables) != MISSING
-        values = np.zeros((starts[-1], observed.shape[1]), np.float32)
+    def of(
+        cls, view: View, variables: Schema, terms: Sequence[Term], complete_rows: bool = False
+    ) -> Self:
+        codes, starts = view.codes(variables), column_starts(terms)
+        values, observed = np.zeros((starts[-1], codes.shape[1]), np.float32), codes != MISSING
         for place, term in enumerate(terms):
-            numbers = (
-                values_of(view, request.variables, place)
-                if term.numeric
-                else view.take(view.data.codes(request.variables)[place])
-            )
-            if term.numeric:
+            numbers = codes[place]  # A term of dummies takes a measurement's bins as its levels.
+            if term.numeric or variables[place].continuous:
+                numbers = values_of(view, variables, place)
                 observed[place] = ~np.isnan(numbers)
             columns = term.columns(numbers, np.float32)
             values[starts[place] : starts[place + 1]] = np.where(observed[place], columns, 0)
-        return cls(values, observed, column_owners(terms))
+        kept = observed.all(axis=0) if complete_rows else slice(None)
+        return cls(values[:, kept], observed[:, kept], column_owners(terms), kept)
 
     @property
     def rows(self) -> int:
@@ -47,19 +49,20 @@ class Columns:
 
     @cached_property
     def _products(self) -> Floats2:
-        """Of the columns, and then of each variable's marks of being observed."""
+        """The sums of products of the columns, followed by an indicator of being observed for each
+        variable."""
         partial = ~self.observed.all(axis=1)
         size = len(self.values) + int(partial.sum()) + 1
         products, step = np.zeros((size, size)), max(_CELLS_AT_A_TIME // size, 1)
         for start in range(0, self.rows, step):
             part = self.values[:, start : start + step]
-            marks = self.observed[partial, start : start + step]
-            stacked = np.vstack((part, marks, np.ones(part.shape[1])), dtype=np.float64)
+            indicators = self.observed[partial, start : start + step]
+            stacked = np.vstack((part, indicators, np.ones(part.shape[1])), dtype=np.float64)
             products += stacked @ stacked.T
-        # Every variable without a hole has the marks in the last row.
+        # Every variable without a hole has the constant, in the last row, as its indicator.
         places = np.where(partial, len(self.values) + np.cumsum(partial) - 1, size - 1)
-        kept = np.concatenate((np.arange(len(self.values)), places))
-        return products[np.ix_(kept, kept)]
+        order = np.concatenate((np.arange(len(self.values)), places))
+        return products[np.ix_(order, order)]
 
     @property
     def pairs(self) -> Ints:

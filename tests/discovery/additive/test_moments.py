@@ -9,6 +9,7 @@ from support import site_of
 from fedcd.deployment.engines.local import run_plan
 from fedcd.discovery.additive.interactions import interactions
 from fedcd.discovery.additive.moments import gather_moments
+from fedcd.federation.agreement.terms import agree_terms
 from fedcd.federation.agreement.variables import agree
 from fedcd.federation.cost import Cost
 from fedcd.study.study_file import Study
@@ -21,7 +22,8 @@ def moments_of(frames, **options):
 
     def plan():
         agreement = yield from agree(Study())
-        return (yield from gather_moments(agreement.schema, Study(), **options))
+        terms = yield from agree_terms(agreement.schema, Study(), agreement.distributions)
+        return (yield from gather_moments(agreement.schema, terms, Study(), **options))
 
     return run_plan(plan(), sites, Cost(), lambda line: None)
 

@@ -9,7 +9,7 @@ import pytest
 
 from fedcd.discovery.additive import posterior
 from fedcd.discovery.additive.model import AdditiveModel
-from fedcd.discovery.additive.moments import worth
+from fedcd.discovery.additive.moments import effective_rows
 from fedcd.study.graph import arcs
 from fedcd.study.knowledge import Knowledge, Rules
 
@@ -22,7 +22,7 @@ def model_of(covariance, rows):
 
 
 def log_posterior(graph, model, rows):
-    total, counted = 0.0, worth(rows)
+    total, counted = 0.0, effective_rows(rows)
     price = math.log1p(counted * posterior.LINK_VARIANCE) / 2 + math.log(20 / 2)
     for child in graph:
         family = [*graph.predecessors(child), child]
