@@ -43,7 +43,7 @@ class FedHcAipw(LearningStrategy):
         Under GS, GW and LW a site answers each query with its own gain in score. Under LS it
         answers with its weighted table of counts.
         """
-        return MIXTURES[self.config.settings.mixture].request(queries)
+        return MIXTURES[queries.mixture].request(queries)
 
     def aggregate(self, queries: Queries, sums: Ints) -> Floats:
         """Turn the answers, added over all sites, into one gain in score for each query.
@@ -51,4 +51,4 @@ class FedHcAipw(LearningStrategy):
         GS adds the sites' gains as they are. GW weights each by the site's share of all rows, and
         LW by its share of the rows kept for that query. LS scores the sum of the tables.
         """
-        return MIXTURES[self.config.settings.mixture].aggregate(queries, sums)
+        return MIXTURES[queries.mixture].aggregate(queries, sums)

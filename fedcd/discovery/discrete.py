@@ -9,6 +9,7 @@ from fedcd.study.errors import InputError
 from fedcd.study.graph import Dag, arcs, members, settled_arcs
 from fedcd.study.knowledge import Rules
 from fedcd.study.limits import MAX_TABLE_CELLS
+from fedcd.study.notices import Notice, note
 from fedcd.study.schema import cardinalities
 from fedcd.study.settings import Settings
 from fedcd.study.study_file import Study
@@ -36,10 +37,10 @@ def discrete_rules(agreement: Agreement, study: Study, settings: Settings) -> Ru
     return rules
 
 
-def unadjusted_notice(reason: Unavailable, agreement: Agreement) -> tuple[str, ...]:
+def unadjusted_notice(reason: Unavailable, agreement: Agreement) -> tuple[Notice, ...]:
     """Where site effects were asked for and could not be had."""
     text = (
         f"The graph was learned without site effects, because {reason}. A difference between the "
         "sites can then show as an edge."
     )
-    return (text,) if len(agreement.sites) > 1 else ()
+    return (note("no-site-effects", text),) if len(agreement.sites) > 1 else ()

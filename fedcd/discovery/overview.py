@@ -1,6 +1,6 @@
 """The round that ends every run: the tables, the missing values, and the sites' case mix."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,124 +17,143 @@ from fedcd.discovery.parameters import (
 from fedcd.discovery.registry import method
 from fedcd.discovery.shifts import shift, shift_notice
 from fedcd.federation.agreement.variables import Agreement
-from fedcd.federation.plan import Plan
+from fedcd.federation.plan import Answers, Plan
 from fedcd.model.outcome import Graph
 from fedcd.model.sections import ConditionalTable, Missingness, Shift
-from fedcd.study.arrays import Ints
 from fedcd.study.errors import ProtocolError
 from fedcd.study.limits import MAX_TABLE_CELLS
-from fedcd.study.schema import Schema, cardinalities
+from fedcd.study.notices import Notice, note, routine
+from fedcd.study.schema import cardinalities
 from fedcd.study.settings import Settings
 from fedcd.study.study_file import Study
 from fedcd.study.text import at_sites, listing, name_key
-from fedcd.sums.exact_moments import DIGITS, mean_and_deviation
-from fedcd.sums.tables.analysis import MOMENTS, SPREAD, Overview, SiteFacts
-
-Spread = list[dict[str, float]]
-"""For each variable, the sums over sites that compare them, by the names in SPREAD and MOMENTS."""
+from fedcd.sums.summary import VariableSummary
+from fedcd.sums.tables.batch import Family
+from fedcd.sums.tables.overview import Overview, SiteFacts
 
 
 @dataclass(frozen=True)
-class Findings:
+class Description:
+    """Three sections of result.json, and what the sites said of themselves."""
+
     tables: dict[str, ConditionalTable] | None
     missingness: Missingness
     shifts: tuple[Shift, ...] | None
     facts: Mapping[str, SiteFacts]
-    notices: tuple[str, ...]
+    notices: tuple[Notice, ...]
 
 
 def overview(
     agreement: Agreement, study: Study, settings: Settings, graph: Graph
-) -> Plan[Findings]:
+) -> Plan[Description]:
     schema, discrete = agreement.schema, method(settings.strategy).discrete
     families = families_of(schema, graph.edges) if discrete else None
-    alone = [(v,) for v in range(len(schema))]
-    request = Overview(
-        study=study,
-        variables=schema,
-        correction=correction(settings),
-        families=tuple(dict.fromkeys([*alone, *(families or ())])),
+    # A request cannot be empty, and the summary holds a variable's own table anyway.
+    request = Overview.of_families(
+        schema, families or [(0,)], study=study, correction=correction(settings)
     )
     answers = yield request
     facts: Mapping[str, SiteFacts] = answers.by_site
     _check(agreement, facts)
     counts = Counts.of(request, answers.sums)
-    spread = _spread(schema, answers.sums[request.counts_size() :])
+    summaries = request.variable_summary.read(answers.fields)
 
-    tables, notices = None, censoring_notices(schema)
+    notices = censoring_notices(schema)
+    tables = _tables(agreement, families, counts, notices) if discrete else None
+    missingness = _missingness(agreement, summaries, facts, notices)
+    shifts = _shifts(agreement, study, graph, answers, summaries, notices)
+    notices += _abstention_notices(facts)
+    return Description(tables, missingness, shifts, facts, tuple(notices))
+
+
+def _tables(
+    agreement: Agreement, families: Sequence[Family] | None, counts: Counts, notices: list[Notice]
+) -> dict[str, ConditionalTable] | None:
     if families and counts.holds(families):
         tables = stored_tables(agreement.names, families, counts)
-        if empty := [repr(name) for name, table in tables.items() if not table.rows]:
-            notices.append(
-                f"No site has enough rows that hold {listing(empty)} with all parents, so the "
-                "table gives every level the same probability."
+        if empty := [name for name, table in tables.items() if not table.rows]:
+            text = (
+                f"No site has enough rows that hold {listing(map(repr, empty))} with all parents, "
+                "so the table gives every level the same probability."
             )
-    elif families:
-        notices.append(
-            f"The conditional tables were left out: a site's policy ({name_rules(counts.rules)}) "
-            "does not allow them. Queries, predictions and the BIF, NET and XDSL files need them."
+            notices.append(note("empty-table", text, *empty))
+        return tables
+    if families:
+        reason = (
+            f"a site's policy ({name_rules(counts.rules)}) does not allow them. Queries, "
+            "predictions and the BIF, NET and XDSL files need them."
         )
-    elif discrete:
-        notices.append(
-            f"The conditional tables were left out: they pass the limit of {MAX_TABLE_CELLS:,} "
-            f"cells each or {MAX_NETWORK_CELLS:,} in all. Set max-parents, or merge levels."
+    else:
+        reason = (
+            f"they pass the limit of {MAX_TABLE_CELLS:,} cells each or {MAX_NETWORK_CELLS:,} in "
+            "all. Set max-parents, or merge levels."
         )
-    missingness = _missingness(agreement, spread, facts, notices)
-    shifts = _shifts(agreement, study, graph, counts, spread, facts, notices)
-    return Findings(tables, missingness, shifts, facts, tuple(notices))
+    notices.append(note("no-tables", f"The conditional tables were left out: {reason}"))
+    return None
 
 
-def _spread(schema: Schema, sums: Ints) -> Spread:
-    whole, digits = np.split(sums, [len(SPREAD) * len(schema)])
-    spread: Spread = [
-        dict(zip(SPREAD, row, strict=True)) for row in whole.reshape(len(schema), -1).tolist()
+def _abstention_notices(facts: Mapping[str, SiteFacts]) -> list[Notice]:
+    """A masked sum does not show who added to it, so only the possibility can be told."""
+    guarded = [
+        name
+        for name, site in facts.items()
+        if site.min_rows > 1 or site.min_count > 1 or "tables" not in site.release
     ]
-    totals = (mean_and_deviation(own, 1)[0] for own in digits.reshape(-1, DIGITS))
-    for variable, own in zip(schema, spread, strict=True):
-        if variable.continuous:
-            own.update(zip(MOMENTS, totals, strict=False))
-    return spread
+    if not guarded:
+        return []
+    text = (
+        f"{at_sites(guarded)}: the policy may have kept the site out of parts of the search, "
+        "chiefly where very few of its rows hold the variables together. An edge is easier to "
+        "miss there."
+    )
+    return [routine("may-have-abstained", text)]
 
 
 def _check(agreement: Agreement, facts: Mapping[str, SiteFacts]) -> None:
     size, levels = len(agreement.schema), cardinalities(agreement.schema).tolist()
-    for site, own in facts.items():
-        named = [v for child, causes in (own.causes or {}).items() for v in (child, *causes)]
+    for name, site in facts.items():
+        named = [v for child, causes in (site.causes or {}).items() for v in (child, *causes)]
         if (
-            not size == len(own.missing) == len(own.counts)
-            or any(len(c) not in (0, n) for c, n in zip(own.counts, levels, strict=True))
+            not size == len(site.missing) == len(site.counts)
+            or any(len(c) not in (0, n) for c, n in zip(site.counts, levels, strict=True))
             or max(named, default=0) >= size
         ):
-            raise ProtocolError(f"The answer of site {site} does not fit the request.")
+            raise ProtocolError(f"The answer of site {name} does not fit the request.")
 
 
 def _missingness(
-    agreement: Agreement, spread: Spread, facts: Mapping[str, SiteFacts], notices: list[str]
+    agreement: Agreement,
+    summaries: Sequence[VariableSummary],
+    facts: Mapping[str, SiteFacts],
+    notices: list[Notice],
 ) -> Missingness:
     """The `missingness` of result.json. None stands for what a policy withholds."""
     names, rows = agreement.names, sum(agreement.sites.values())
-    closed = [site for site, own in facts.items() if "tables" not in own.release]
-    shown = {site: own for site, own in facts.items() if site not in closed}
-    if closed:
-        notices.append(
+    shown = {name: site for name, site in facts.items() if "tables" in site.release}
+    if closed := [name for name in facts if name not in shown]:
+        text = (
             f"{at_sites(closed)}: the policy (release) keeps the site's own numbers of missing "
             "values, and their causes, out of the report."
         )
-    if small := [site for site, own in shown.items() if None in own.missing]:
-        notices.append(
+        notices.append(note("missingness-withheld", text))
+    if small := [name for name, site in shown.items() if None in site.missing]:
+        text = (
             f"{at_sites(small)}: the policy (min_count) keeps some numbers of missing values out "
             "of the report."
         )
+        notices.append(note("missingness-withheld", text))
     return Missingness(
         overall={
-            name: None if own["declined"] else rows - round(own["observed"])
-            for name, own in zip(names, spread, strict=True)
+            name: None if summary.declined else rows - summary.observed
+            for name, summary in zip(names, summaries, strict=True)
         },
-        sites={site: dict(zip(names, own.missing, strict=True)) for site, own in shown.items()},
+        sites={name: dict(zip(names, site.missing, strict=True)) for name, site in shown.items()},
         causes={
-            site: {names[v]: [names[c] for c in found] for v, found in sorted(own.causes.items())}
-            for site, own in shown.items()
-            if own.causes is not None
+            name: {
+                names[v]: [names[cause] for cause in site.causes[v]] for v in sorted(site.causes)
+            }
+            for name, site in shown.items()
+            if site.causes is not None
         },
     )
 
@@ -143,32 +162,33 @@ def _shifts(
     agreement: Agreement,
     study: Study,
     graph: Graph,
-    counts: Counts,
-    spread: Spread,
-    facts: Mapping[str, SiteFacts],
-    notices: list[str],
+    answers: Answers,
+    summaries: Sequence[VariableSummary],
+    notices: list[Notice],
 ) -> tuple[Shift, ...] | None:
     """The variables that differ sharply, strongest first. None if none could be compared."""
-    if len(facts) < 2:
+    if len(answers.by_site) < 2:
         return ()
-    schema = agreement.schema
-    found, compared, declined = [], 0, []
-    for v, variable in enumerate(schema):
+    shifts, compared, declined = [], 0, []
+    for place, (variable, summary) in enumerate(zip(agreement.schema, summaries, strict=True)):
         if name_key(variable.name) == name_key(study.site_variable or ""):
             continue
-        if spread[v]["declined"]:
-            declined.append(repr(variable.name))
+        if summary.declined:
+            declined.append(variable.name)
             continue
         compared += 1
-        by_site = {site: np.array(own.counts[v]) for site, own in facts.items()}
-        if entry := shift(variable, counts.tables[v,], spread[v], by_site, len(schema)):
-            found.append(entry)
-    found.sort(key=lambda entry: -entry.effect)
-    if found:
-        notices.append(shift_notice(found, study.site_variable, graph.site_effects))
+        by_site = {name: np.array(site.counts[place]) for name, site in answers.by_site.items()}
+        log_likelihood = answers["log_likelihood"][place]
+        if entry := shift(variable, summary, log_likelihood, by_site, len(summaries)):
+            shifts.append(entry)
+    shifts.sort(key=lambda entry: -entry.effect)
+    if shifts:
+        notices.append(shift_notice(shifts, study.site_variable, graph.site_effects))
     if declined:
-        notices.append(
-            f"The sites were not compared on {listing(declined) if compared else 'any variable'}: "
-            f"a site's policy ({name_rules(counts.rules - {'max_family'})}) does not allow it."
+        names = listing(map(repr, declined)) if compared else "any variable"
+        text = (
+            f"The sites were not compared on {names}: a site's policy "
+            f"({name_rules(answers['rules'] - {'max_family'})}) does not allow it."
         )
-    return tuple(found) if compared else None
+        notices.append(note("sites-not-compared", text, *declined))
+    return tuple(shifts) if compared else None

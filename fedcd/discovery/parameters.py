@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Self
 
 from fedcd.discovery.registry import method
@@ -12,42 +13,34 @@ from fedcd.study.arrays import Floats, Ints
 from fedcd.study.limits import MAX_LEVELS, MAX_TABLE_CELLS, MAX_VARIABLES
 from fedcd.study.schema import Schema, cardinalities
 from fedcd.study.settings import Settings
+from fedcd.sums.fields import split_sums
 from fedcd.sums.request import RULES, Rule
-from fedcd.sums.tables.analysis import MAX_FAMILY_CELLS, FamilyCounts, TableAxes
-from fedcd.sums.tables.families import Correction
+from fedcd.sums.tables.batch import Family
+from fedcd.sums.tables.families import MAX_FAMILY_CELLS, CountTables
 from fedcd.sums.tables.smoothing import probabilities
-from fedcd.sums.wire import from_fixed
+from fedcd.sums.tables.weighting import Correction
 
 MAX_NETWORK_CELLS = MAX_FAMILY_CELLS - MAX_VARIABLES * MAX_LEVELS
-"""Leaves room for each variable's own table in the same request."""
+"""Leaves room for each variable's level counts in the same round."""
 
 
 def correction(settings: Settings) -> Correction:
     """Tables are fitted with inverse probability weights, if the method has learned any."""
     chosen = method(settings.strategy)
     weighted = chosen.learns_missingness and chosen.discrete
-    return Correction(
-        weighting="ipw" if weighted else "pairwise",
-        alpha=settings.alpha,
-        max_conditioning=settings.max_conditioning,
-    )
+    return Correction.of("ipw" if weighted else "pairwise", settings)
 
 
-def families_of(schema: Schema, edges: Iterable[Edge]) -> tuple[TableAxes, ...] | None:
+def families_of(schema: Schema, edges: Iterable[Edge]) -> tuple[Family, ...] | None:
     """Each variable's family, or None if the tables would pass the limits."""
     place = {variable.name: number for number, variable in enumerate(schema)}
     parents: list[list[int]] = [[] for _ in schema]
     for edge in edges:
         parents[place[edge.target]].append(place[edge.source])
-    families = tuple((*sorted(own), child) for child, own in enumerate(parents))
+    families = tuple((*sorted(parents[child]), child) for child in range(len(schema)))
     levels = cardinalities(schema).tolist()
     cells = [math.prod(levels[v] for v in family) for family in families]
     return families if max(cells) <= MAX_TABLE_CELLS and sum(cells) <= MAX_NETWORK_CELLS else None
-
-
-def applied_rules(sums: Ints) -> set[Rule]:
-    """The rules under which some site declined a part of a request."""
-    return {rule for rule, sites in zip(RULES, sums, strict=False) if sites}
 
 
 def name_rules(rules: Iterable[Rule]) -> str:
@@ -58,24 +51,21 @@ def name_rules(rules: Iterable[Rule]) -> str:
 class Counts:
     """The summed tables of the families that no site declined."""
 
-    tables: dict[TableAxes, Floats] = field(default_factory=dict)
+    tables: dict[Family, Floats] = field(default_factory=dict)
     rules: set[Rule] = field(default_factory=set)
 
     @classmethod
-    def of(cls, request: FamilyCounts, sums: Ints) -> Self:
-        start = len(RULES) + len(request.families)
-        tables = request.tables(from_fixed(sums[start : request.counts_size()]))
-        answered = zip(request.families, tables, sums[len(RULES) : start], strict=True)
-        return cls(
-            {f: table for f, table, declined in answered if not declined}, applied_rules(sums)
-        )
+    def of(cls, request: CountTables, sums: Ints) -> Self:
+        totals = split_sums(request.fields(), sums)
+        tables = zip(request.families, request.tables(totals["tables"]), strict=True)
+        return cls(dict(compress(tables, totals["declined_tables"] == 0)), totals["rules"])
 
-    def holds(self, families: Iterable[TableAxes]) -> bool:
+    def holds(self, families: Iterable[Family]) -> bool:
         return all(family in self.tables for family in families)
 
 
 def stored_tables(
-    names: Sequence[str], families: Iterable[TableAxes], counts: Counts
+    names: Sequence[str], families: Iterable[Family], counts: Counts
 ) -> dict[str, ConditionalTable]:
     """The `tables` of result.json."""
     return {

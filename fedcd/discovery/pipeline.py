@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from fedcd.discovery.abstentions import abstention_notices
 from fedcd.discovery.additive.findings import assess
 from fedcd.discovery.method import Search
 from fedcd.discovery.overview import overview
@@ -57,9 +56,8 @@ def pipeline(
     notices += ignored_setting_notices(settings, strategies)
     notices += [*agreement.notices, *graph.notices, *site_variable_notices(study, cells)]
     notices += found.notices
-    notices += yield from abstention_notices(agreement, study, settings, graph, found.facts)
     if settings.validation:
-        validation = Validation(agreement, study, settings, found.facts)
+        validation = Validation(agreement, study, settings, found.facts, search)
         validated = yield from validation.run(graph)
         notices += validation.notices
     return Outcome(

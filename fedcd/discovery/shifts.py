@@ -8,8 +8,10 @@ from scipy.special import chdtrc, gammaln, xlogy
 
 from fedcd.model.sections import Outlier, Shift
 from fedcd.study.arrays import Floats
+from fedcd.study.notices import Notice, note
 from fedcd.study.schema import Variable
 from fedcd.study.text import listing
+from fedcd.sums.summary import VariableSummary
 
 SHARP_EFFECT = 0.2
 """The least Cohen's w, over all sites, that counts as sharp."""
@@ -19,8 +21,6 @@ FALSE_ALARMS = 0.001
 """The level of the tests, which is shared out over the variables and sites."""
 _LARGE_COUNT = 30
 """From this expected count on, a cell adds its limit of one half to the mean of G² / 2."""
-_ROUNDING = 1e-14
-"""A sum of squares between sites that is this small a part of its terms is rounding error."""
 _LEAST_WITHIN = 1e-6
 """Keeps the test finite for a measurement that is constant within each site."""
 
@@ -47,37 +47,36 @@ def _chance_g2(pooled: Floats, sites: int) -> float:
 
 def shift(
     variable: Variable,
-    pooled: Floats,
-    spread: Mapping[str, float],
+    summary: VariableSummary,
+    site_log_likelihood: float,
     by_site: Mapping[str, Floats],
     tests: int,
 ) -> Shift | None:
     """An entry for the `shifts` of result.json, if the variable differs sharply.
 
-    The G² test of homogeneity needs only sums over sites. Where the sites also show their own
-    counts, in `by_site`, the one that stands out most is named.
+    The G² test of homogeneity needs only sums over sites: the summary, and the log-likelihood of
+    each site's counts under its own shares. Where the sites also show their counts, in `by_site`,
+    the one that stands out most is named.
     """
-    sites = round(spread["sites"])
+    sites, pooled = summary.sites, summary.level_counts
     if sites < 2:
         return None
-    if variable.continuous:
-        rows, freedom = spread["observed"], sites - 1
-        between = spread["between"] - spread["total"] ** 2 / rows
-        if between <= _ROUNDING * spread["between"]:
+    if summary.variation is not None:
+        rows, degrees = float(summary.observed), sites - 1
+        within, between = summary.variation.within, summary.variation.between
+        if not between:
             return None
-        statistic = (rows - sites) * math.log1p(
-            between / max(spread["within"], _LEAST_WITHIN * between)
-        )
+        statistic = (rows - sites) * math.log1p(between / max(within, _LEAST_WITHIN * between))
     else:
-        rows, freedom = pooled.sum(), (sites - 1) * (int(np.count_nonzero(pooled)) - 1)
-        statistic = 2 * (spread["fit"] - float(_log_likelihood(pooled)))
+        rows, degrees = pooled.sum(), (sites - 1) * (int(np.count_nonzero(pooled)) - 1)
+        statistic = 2 * (site_log_likelihood - float(_log_likelihood(pooled)))
         # On many small sites, G² runs above its degrees of freedom by chance alone.
-        if freedom > 0:
-            statistic /= max(_chance_g2(pooled[pooled > 0], sites) / freedom, 1)
-    if freedom < 1:
+        if degrees > 0:
+            statistic /= max(_chance_g2(pooled[pooled > 0], sites) / degrees, 1)
+    if degrees < 1:
         return None
-    effect = math.sqrt(max(statistic - freedom, 0) / rows)
-    sharp = effect >= SHARP_EFFECT and chdtrc(freedom, statistic) < FALSE_ALARMS / tests
+    effect = math.sqrt(max(statistic - degrees, 0) / rows)
+    sharp = effect >= SHARP_EFFECT and chdtrc(degrees, statistic) < FALSE_ALARMS / tests
     outlier = _outlier(variable, pooled, by_site, tests)
     if not sharp and not (outlier and abs(outlier.share - outlier.elsewhere) >= SHARP_GAP):
         return None
@@ -91,36 +90,38 @@ def _outlier(
     names = [site for site, counts in by_site.items() if counts.any()]
     if len(names) < 2:
         return None
-    own = np.array([by_site[site] for site in names])
-    rest = np.maximum(pooled - own, 0)
+    here = np.array([by_site[site] for site in names])
+    rest = np.maximum(pooled - here, 0)
     statistics = np.maximum(
-        2 * (_log_likelihood(own) + _log_likelihood(rest) - _log_likelihood(pooled)), 0
+        2 * (_log_likelihood(here) + _log_likelihood(rest) - _log_likelihood(pooled)), 0
     )
     p_values = chdtrc(np.count_nonzero(pooled) - 1, statistics)
     certain = p_values < FALSE_ALARMS / tests / len(names)
     if not certain.any():
         return None
-    own, rest = (counts / counts.sum(axis=1, keepdims=True) for counts in (own, rest))
-    gaps = np.abs(own - rest).round(9) * certain[:, None]
+    here, rest = (counts / counts.sum(axis=1, keepdims=True) for counts in (here, rest))
+    gaps = np.abs(here - rest).round(9) * certain[:, None]
     site, level = np.unravel_index(gaps.argmax(), gaps.shape)
     return Outlier(
         site=names[site],
         level=variable.levels[level],
-        share=round(float(own[site, level]), 3),
+        share=round(float(here[site, level]), 3),
         elsewhere=round(float(rest[site, level]), 3),
     )
 
 
 def shift_notice(
     shifts: Sequence[Shift], site_variable: str | None, site_effects: Sequence[str]
-) -> str:
-    names = listing(repr(each.variable) for each in shifts)
-    text = f"The distribution of {names} differs sharply between sites."
+) -> Notice:
+    names = [entry.variable for entry in shifts]
     if site_variable:
-        return f"{text} The variable {site_variable!r} is there to account for that."
-    if site_effects:
-        return f"{text} The search gave {listing(map(repr, site_effects))} a level for each site."
-    return (
-        f"{text} Adding up the sites can turn such differences in case mix into false edges, and "
-        "this graph is not adjusted for them. Use --site-effects on, or --strategy fed-em."
-    )
+        advice = f"The variable {site_variable!r} is there to account for that."
+    elif site_effects:
+        advice = f"The search gave {listing(map(repr, site_effects))} a level for each site."
+    else:
+        advice = (
+            "Adding up the sites can turn such differences in case mix into false edges, and this "
+            "graph is not adjusted for them. Use --site-effects on, or --strategy fed-em."
+        )
+    text = f"The distribution of {listing(map(repr, names))} differs sharply between sites."
+    return note("case-mix", f"{text} {advice}", *names)

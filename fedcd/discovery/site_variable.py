@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from fedcd.discovery.hc.mixtures import MIXTURES
 from fedcd.discovery.registry import method
+from fedcd.study.notices import Notice, note
 from fedcd.study.settings import Settings
 from fedcd.study.study_file import Study
 from fedcd.study.text import listing, name_key
@@ -14,7 +15,9 @@ def declare_site_variable(study: Study) -> Study:
     name = study.site_variable
     if not name:
         return study
-    name = next((own for own in study.variables if name_key(own) == name_key(name)), name)
+    name = next(
+        (written for written in study.variables if name_key(written) == name_key(name)), name
+    )
     spec = study.spec(name)
     if spec.levels is not None or spec.type or spec.continuous:
         return study
@@ -22,12 +25,13 @@ def declare_site_variable(study: Study) -> Study:
     return study.model_copy(update={"variables": {**study.variables, name: declared}})
 
 
-def site_variable_notices(study: Study, cells: Iterable[Settings]) -> list[str]:
+def site_variable_notices(study: Study, cells: Iterable[Settings]) -> list[Notice]:
     mixtures = dict.fromkeys(cell.mixture for cell in cells if method(cell.strategy).mixes)
     scored = [name for name in mixtures if not MIXTURES[name].needs_tables]
     if not study.site_variable or not scored:
         return []
-    return [
+    text = (
         f"With {listing(scored)}, each site scores its own rows, in which {study.site_variable!r} "
         "is constant, so the data give it no edge. The mixture LS can link it."
-    ]
+    )
+    return [note("site-variable-unlinked", text, study.site_variable)]

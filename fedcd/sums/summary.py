@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -96,7 +97,7 @@ class Summary(Request):
     ) -> dict[str, Block]:
         """The blocks of the fields above. `basis` has an item for each variable."""
         measured = np.array([variable.continuous for variable in self.variables])
-        digits = [to_variance_digits(values[place]) for place in np.flatnonzero(measured)]
+        digits = list(map(to_variance_digits, compress(values, measured)))
         counted = partial(CountTable, basis)
         return {
             "declined": DeclinedItems(counted(basis.rows)),

@@ -18,11 +18,10 @@ def policy(tmp_path):
 def test_a_policy_that_changes_nothing_says_so(policy):
     result = learn(clinics(), policy=policy())
     assert pairs(result) == CLINIC_EDGES
-    assert result.notices[-2:] == (
-        "No site abstained on an edge of the graph, or on any pair of variables.",
-        "The policy changes no edge of the graph.",
-    )
-    assert not any("abstain" in notice for notice in learn(clinics()).notices)
+    notices = "\n".join(map(str, result.notices))
+    assert "The policy changes no edge of the graph." in notices
+    assert "Sites site0, site1, site2: the policy may have kept the site out" in notices
+    assert not any("policy" in str(notice) for notice in learn(clinics()).notices)
 
 
 def test_the_command_names_the_edges_that_a_policy_costs(policy, tmp_path):
@@ -33,16 +32,6 @@ def test_the_command_names_the_edges_that_a_policy_costs(policy, tmp_path):
     assert done.returncode == 0
     assert "leaves out the variables 'outcome'" in done.stderr
     assert "The policy removes outcome -- stage." in done.stderr
-
-
-@pytest.mark.parametrize(("sites", "mixture"), [(3, "LS"), (2, "GW")])
-def test_a_run_says_on_which_edges_and_pairs_a_site_abstained(policy, sites, mixture):
-    frames = clinics(sites, holes=0)
-    frames["site1"].loc[:199, "outcome"] = None
-    frames["site1"].loc[202:, ["stage", "sex"]] = None
-    notices = "\n".join(learn(frames, policy=policy(), mixture=mixture).notices)
-    assert "their policy: stage -> outcome (1 site)." in notices
-    assert "abstained on 1 pair with no edge" in notices and ": outcome and sex." in notices
 
 
 def test_a_refusal_and_a_file_with_no_policy_are_reported(policy, tmp_path):

@@ -7,10 +7,13 @@ from fedcd.site.gate import Site
 from fedcd.site.policy import Policy
 from fedcd.study.schema import Variable
 from fedcd.study.study_file import Study
+from fedcd.sums.fields import split_sums
 from fedcd.sums.request import Refusal, Reply
 from fedcd.sums.sample import Sample
-from fedcd.sums.tables.analysis import RULES, FamilyCounts, Overview, RiskCounts
-from fedcd.sums.tables.families import Correction
+from fedcd.sums.tables.batch import Batch
+from fedcd.sums.tables.families import CountTables
+from fedcd.sums.tables.overview import Overview
+from fedcd.sums.tables.risk_counts import RiskCounts
 from fedcd.sums.wire import decode, encode
 
 CLEAR = Policy(release=("scores", "tables"))
@@ -82,8 +85,8 @@ def test_no_small_count_goes_in_clear():
     assert result.missingness["overall"]["a"] is None
     assert noted(result, "not compared on 'a', 'e'") and noted(result, "mixture LS", "min_count")
     for request, reply in overviews(heard):
-        start = len(RULES) + len(request.families)
-        cells = reply.sums[start : request.counts_size()] / 2**30
+        totals = split_sums(request.fields(), reply.sums)
+        cells = np.concatenate((totals["tables"], totals["level_counts"]))
         assert cells.any() and not ((cells > 0) & (cells < 2.5)).any()
         assert not {1, 2} & {*reply.missing, *(count for own in reply.counts for count in own)}
 
@@ -135,14 +138,17 @@ def test_the_audit_log_says_what_the_overview_released(policy, masked, released,
 
 SCHEMA = tuple(Variable(name=name, levels=("l0", "l1")) for name in "ad")
 COMMON = {"study": Study(), "variables": SCHEMA}
-PLAIN = Correction(weighting="pairwise", alpha=0.01, max_conditioning=3)
-RISKS = RiskCounts(
+RISKS = RiskCounts.of_families(
     **COMMON,
     sample=Sample(kind="train", folds=2),
     families=((0,), (0, 1)),
     target=1,
     probabilities=np.full(6, 0.5).view(np.int64),
 )
+
+
+def graph(*families):
+    return Batch.of_families(np.full(2, 2), families).arrays()
 
 
 def ask(request, policy, rows=100):
@@ -167,11 +173,13 @@ def test_predicted_risks_are_counts_like_any_other(policy, rows, rules, counted)
 @pytest.mark.parametrize(
     "change",
     [
-        {"families": ((0,), (2, 1))},
-        {"families": ((0,), (1, 1))},
-        {"families": ((0,), (-1, 1))},
-        {"families": ((1, 0), (0, 1)), "probabilities": np.full(8, 0.5).view(np.int64)},
-        {"families": ((0,), ())},
+        graph((0,), (1, 1, 1)),
+        graph((0,), (2, 1)),
+        graph((0,), (-1, 1)),
+        {**graph((1, 0), (0, 1)), "probabilities": np.full(8, 0.5).view(np.int64)},
+        graph((0,)),
+        {"groups": np.array([0, 0, 1, 0, 0, 0, 2, 0]), "members": np.array([0, 0, 1, 0, 1])},
+        {"whole_families": False},
         {"target": 2},
         {"sample": Sample()},
         {"probabilities": np.full(6, np.nan).view(np.int64)},
@@ -187,4 +195,4 @@ def test_a_malformed_request_is_refused(change):
 def test_oversized_tables_are_refused():
     wide = tuple(Variable(name=name, levels=tuple(map(str, range(200)))) for name in "abc")
     with pytest.raises(ValueError, match="too large"):
-        FamilyCounts(study=Study(), variables=wide, families=((0, 1, 2),), correction=PLAIN)
+        CountTables.of_families(wide, [(0, 1, 2)], study=Study())

@@ -11,9 +11,7 @@ from fedcd.federation.plan import Plan
 from fedcd.study.graph import members
 from fedcd.study.schema import Schema, cardinalities
 from fedcd.study.study_file import Study
-from fedcd.sums.gaussian.requests import FamilyTables
-from fedcd.sums.tables.batch import Batch, Group
-from fedcd.sums.wire import from_fixed
+from fedcd.sums.tables.families import CountTables
 
 _MOST_PARENTS, _MOST_CELLS = 3, 2_000
 """Interactions are looked for among this many of a variable's strongest parents."""
@@ -39,28 +37,19 @@ def interaction_gain(
     model: AdditiveModel, posterior: Posterior, schema: Schema, study: Study
 ) -> Plan[float]:
     """What free tables gain over logits in which the parents' effects add, by Akaike's measure."""
-    levels, groups, shared = cardinalities(schema), [], model.sum_by_pair(model.within**2)
+    levels, families, shared = cardinalities(schema), [], model.sum_by_pair(model.within**2)
     for child, parents in enumerate(map(members, posterior.best)):
         parents.sort(key=lambda parent: -round(shared[parent, child], 6))
         del parents[_MOST_PARENTS:]
         while parents and levels[[child, *parents]].prod() > _MOST_CELLS:
             parents.pop()
         if len(parents) > 1:
-            groups.append(Group(child, parents[1:], parents[:1]))
-    if not groups or any(variable.continuous for variable in schema):
+            families.append((parents[0], *parents[:0:-1], child))
+    if not families or any(variable.continuous for variable in schema):
         return 0.0
-    batch = Batch.of(levels, groups)
-    answers = yield FamilyTables(
-        study=study,
-        variables=schema,
-        groups=batch.groups.ravel(),
-        members=batch.variables,
-    )
-    tables = np.split(from_fixed(answers.sums[len(batch) :]), np.cumsum(batch.cells)[:-1])
-    shapes = (
-        levels[[*group.candidates, *reversed(group.parents), group.child]] for group in groups
-    )
-    return sum(map(interactions, map(np.reshape, tables, shapes)))
+    request = CountTables.of_families(schema, families, study=study)
+    # A table that a site declines still holds the counts of the other sites.
+    return sum(map(interactions, request.tables((yield request)["tables"])))
 
 
 def interactions(table: NDArray[np.float64]) -> float:

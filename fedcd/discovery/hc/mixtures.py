@@ -9,10 +9,11 @@ from fedcd.study.arrays import Floats, Ints
 from fedcd.study.schema import Schema
 from fedcd.study.study_file import Study
 from fedcd.sums.criteria import CRITERIA
+from fedcd.sums.fields import split_sums
 from fedcd.sums.tables.batch import Batch
-from fedcd.sums.tables.families import Correction, CountTables, FamilyRequest, ScoreGains, Share
+from fedcd.sums.tables.families import CountTables, FamilyRequest, ScoreGains, Share
 from fedcd.sums.tables.likelihood import gains_over_expected, likelihood_gains
-from fedcd.sums.wire import from_fixed
+from fedcd.sums.tables.weighting import Correction
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,8 @@ class Queries:
     variables: Schema
     correction: Correction
     criterion: str
+    mixture: str
+    """In a validation, the score and the mixture differ from one search to the next."""
     total_rows: int
     """The rows of all sites together."""
     shifted: tuple[int, ...] = ()
@@ -35,8 +38,7 @@ class Queries:
             "study": self.study,
             "variables": self.variables,
             "correction": self.correction,
-            "groups": self.batch.groups.ravel(),
-            "members": self.batch.variables,
+            **self.batch.arrays(),
         }
 
 
@@ -77,8 +79,8 @@ class MixedScores:
         )
 
     def aggregate(self, queries: Queries, sums: Ints) -> Floats:
-        count = len(queries.batch)
-        rows, gains = sums[:count], from_fixed(sums[count:])
+        totals = split_sums(ScoreGains.query_fields(queries.batch), sums)
+        rows, gains = totals["rows"], totals["gains"]
         if self.share == "kept rows":
             # No site knows how many rows were kept in all, so each took its share of all rows.
             gains *= queries.total_rows / np.maximum(rows, 1)
@@ -96,12 +98,12 @@ class SummedTables:
 
     def aggregate(self, queries: Queries, sums: Ints) -> Floats:
         batch = queries.batch
-        rows, tables = sums[: len(batch)], from_fixed(sums[len(batch) :])
-        tables, expected = np.split(tables, [batch.cells.sum()])
+        totals = split_sums(CountTables.query_fields(batch, bool(queries.shifted)), sums)
+        rows, tables = totals["rows"], totals["tables"]
         gains, _ = likelihood_gains(tables, batch.shapes)
         if queries.shifted:
             children = np.repeat(batch.variables[batch.starts[:-1]], batch.groups[:, 2])
-            within_sites = gains_over_expected(tables, expected, batch.cells)
+            within_sites = gains_over_expected(tables, totals["expected"], batch.cells)
             gains = np.where(np.isin(children, queries.shifted), within_sites, gains)
         return batch.scored(gains, rows, CRITERIA[queries.criterion])
 

@@ -26,12 +26,14 @@ from fedcd.federation.plan import Plan, relay
 from fedcd.model.outcome import Graph
 from fedcd.study.arrays import Floats
 from fedcd.study.limits import MAX_TABLE_CELLS
+from fedcd.study.notices import note
 from fedcd.study.schema import cardinalities
 from fedcd.study.settings import Settings
 from fedcd.study.study_file import Study
 from fedcd.sums.criteria import CRITERIA
 from fedcd.sums.tables.batch import Batch, Group
-from fedcd.sums.tables.families import Correction, CountTables, ScoreGains, Weighting
+from fedcd.sums.tables.families import CountTables, ScoreGains
+from fedcd.sums.tables.weighting import Correction, Weighting
 
 
 def fed_hc(
@@ -45,9 +47,7 @@ def fed_hc(
     mixture = mixture or MIXTURES[settings.mixture]
     levels, rows = cardinalities(agreement.schema), sum(agreement.sites.values())
     rules = discrete_rules(agreement, study, settings)
-    correction = Correction(
-        weighting=weighting, alpha=settings.alpha, max_conditioning=settings.max_conditioning
-    )
+    correction = Correction.of(weighting, settings)
     found, shifted = None, []
     if settings.site_effects == "on":
         found = yield from find(agreement.schema, study)
@@ -60,7 +60,14 @@ def fed_hc(
         gains = []
         for batch in Batch.of(levels, groups).pieces():
             queries = Queries(
-                batch, study, agreement.schema, correction, settings.score, rows, tuple(shifted)
+                batch,
+                study,
+                agreement.schema,
+                correction,
+                settings.score,
+                settings.mixture,
+                rows,
+                tuple(shifted),
             )
             answers = yield mixture.request(queries)
             gains.append(mixture.aggregate(queries, answers.sums))
@@ -70,9 +77,13 @@ def fed_hc(
     dag = yield from relay(hill_climb(cache, rules, rows), evaluate)
 
     notices = [
-        f"Some parents of {agreement.names[child]!r} were not tried, as its table would pass the "
-        f"limit of {MAX_TABLE_CELLS:,} cells."
-        for child in sorted(cache.oversized)
+        note(
+            "parents-not-tried",
+            f"Some parents of {name!r} were not tried, as its table would pass the limit of "
+            f"{MAX_TABLE_CELLS:,} cells.",
+            name,
+        )
+        for name in (agreement.names[child] for child in sorted(cache.oversized))
     ]
     graph = Graph(equivalence_edges(dag, agreement.names, rules), tuple(notices))
     if found is None:

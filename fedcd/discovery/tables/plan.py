@@ -20,7 +20,7 @@ from fedcd.discovery.tables.tables import search_tables
 from fedcd.federation.agreement.variables import Agreement
 from fedcd.federation.plan import Plan
 from fedcd.model.outcome import Graph
-from fedcd.study.notices import Routine
+from fedcd.study.notices import note, routine
 from fedcd.study.settings import Settings
 from fedcd.study.study_file import Study
 from fedcd.sums.tables.em import CompletedTables
@@ -42,16 +42,18 @@ def fed_em(agreement: Agreement, study: Study, settings: Settings) -> Plan[Graph
         graph = best_graph(found, rules.max_parents)
         notices = []
         if settings.score != SCORES[0]:
-            notices.append(
+            text = (
                 f"The score {settings.score} was not used, as it scores tables and the sites "
                 "differ. With site-effects off it would be."
             )
+            notices.append(note("score-not-used", text))
     else:
         graph = yield from search_tables(agreement, study, settings)
         notices = [
-            Routine(
+            routine(
+                "tables-chosen",
                 "fed-em scored tables, which suit these data better than its additive model. So no "
-                "variable has site effects."
+                "variable has site effects.",
             )
         ]
         if isinstance(found, Unavailable):

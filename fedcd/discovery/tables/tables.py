@@ -24,13 +24,14 @@ from fedcd.model.outcome import Graph
 from fedcd.study.arrays import Floats, Ints, Ints2
 from fedcd.study.errors import ProtocolError
 from fedcd.study.knowledge import Rules
+from fedcd.study.notices import Notice, note
 from fedcd.study.schema import cardinalities
 from fedcd.study.settings import Settings
 from fedcd.study.study_file import Study
 from fedcd.study.text import listing
 from fedcd.sums.tables.batch import Batch
 from fedcd.sums.tables.em import CompletedTables, column_levels
-from fedcd.sums.tables.families import Correction
+from fedcd.sums.tables.weighting import Correction
 from fedcd.sums.wire import to_fixed
 
 Search = Callable[[Ints2, Floats, Ints, np.random.Generator, float], Found]
@@ -94,11 +95,15 @@ def search_tables(
 
 def _untried(
     space: FamilySpace, dag: list[int], names: list[str], settings: Settings
-) -> tuple[str, ...]:
+) -> tuple[Notice, ...]:
     """Notices of where a limit, and not the data, kept an arc out."""
     notices = [
-        f"{name!r} has {parents.bit_count()} parents, and no more were tried. Set max-parents to "
-        "allow more."
+        note(
+            "parents-not-tried",
+            f"{name!r} has {parents.bit_count()} parents, and no more were tried. Set max-parents "
+            "to allow more.",
+            name,
+        )
         for name, parents in zip(names, dag, strict=True)
         if settings.max_parents is None and parents.bit_count() >= MOST_PARENTS
     ]
@@ -106,10 +111,11 @@ def _untried(
     large = (np.outer(levels, levels) > space.most_cells) & space.allowed & ~space.required[:, :-1]
     if pairs := np.argwhere(np.triu(large | large.T)).tolist():
         named = listing(f"{names[a]!r} and {names[b]!r}" for a, b in pairs)
-        notices.append(
+        text = (
             f"No edge was tried between {named}, as the table would have more than "
             f"{space.most_cells:,} cells. Merge levels with `recode` in the study file."
         )
+        notices.append(note("edges-not-tried", text, *(names[v] for v in np.unique(pairs))))
     return tuple(notices)
 
 
@@ -201,11 +207,9 @@ class _Chain:
         """The tables of `families` on all rows, and of `probes` on the rows that hold both their
         child and their last parent. A batch beyond the limits takes several rounds.
         """
-        settings, size, parents = self._settings, self.space.size, self._network[:, 1:]
-        correction = Correction(
-            weighting="aipw" if self._options.missingness_model else "pairwise",
-            alpha=settings.alpha,
-            max_conditioning=settings.max_conditioning,
+        size, parents = self.space.size, self._network[:, 1:]
+        correction = Correction.of(
+            "aipw" if self._options.missingness_model else "pairwise", self._settings
         )
         seed, sums = int(self.rng.integers(2**63)), []
         for batch in _batch(self.space, families, probes).pieces():
@@ -217,12 +221,11 @@ class _Chain:
                 parent_counts=self.space.counts(self._network),
                 parents=parents[parents < size],
                 weights=np.maximum(to_fixed(self._weights), 1),
-                groups=batch.groups.ravel(),
-                members=batch.variables,
+                **batch.arrays(),
             )
-            if not 0 <= answers.sums.min() <= answers.sums.max() <= self._rows:
+            if not 0 <= answers["tables"].min() <= answers["tables"].max() <= self._rows:
                 raise ProtocolError("The sites' tables hold counts that their rows cannot give.")
-            sums.append(answers.sums)
+            sums.append(answers["tables"])
         completed, observed = np.split(np.concatenate(sums), [self.space.cells(families).sum()])
         return completed, observed
 

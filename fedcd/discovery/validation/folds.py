@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from itertools import islice
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
-from fedcd.discovery.parameters import Counts, applied_rules
+from fedcd.discovery.parameters import Counts
 from fedcd.discovery.validation import measures
 from fedcd.federation.plan import Plan
 from fedcd.federation.sharing import together
@@ -17,26 +17,20 @@ from fedcd.study.limits import MAX_BATCH_QUERIES
 from fedcd.study.schema import Schema, cardinalities
 from fedcd.study.study_file import Study
 from fedcd.sums.batching import batches
-from fedcd.sums.request import RULES, Rule
+from fedcd.sums.request import Rule
 from fedcd.sums.sample import Sample
-from fedcd.sums.tables.analysis import (
-    MAX_FAMILY_CELLS,
-    RISK_BINS,
-    EdgeTests,
-    FamilyCounts,
-    RiskCounts,
-    TableAxes,
-)
-from fedcd.sums.tables.families import Correction
-from fedcd.sums.tables.independence import edge_statistics
+from fedcd.sums.tables.batch import Family
+from fedcd.sums.tables.edge_tests import EdgeTests, edge_statistics
+from fedcd.sums.tables.families import MAX_FAMILY_CELLS, CountTables
 from fedcd.sums.tables.prediction import auc
+from fedcd.sums.tables.risk_counts import RiskCounts
 from fedcd.sums.tables.smoothing import probabilities
-from fedcd.sums.wire import from_fixed
+from fedcd.sums.tables.weighting import Correction
 
 SIDES = {"in": "train", "out": "test"}
 """In sample and out of sample, and the kind of rows behind each."""
 
-Model = tuple[tuple[TableAxes, ...], Correction]
+Fitting = tuple[tuple[Family, ...], Correction]
 """A graph, and how its tables are fitted. Many combinations of the grid arrive at the same."""
 
 
@@ -54,12 +48,12 @@ class Assessment:
     def common(self, sample: Sample) -> dict[str, Any]:
         return {"study": self.study, "variables": self.schema, "sample": sample}
 
-    def batches(self, families: Sequence[TableAxes]) -> Iterator[tuple[TableAxes, ...]]:
+    def batches(self, families: Sequence[Family]) -> Iterator[tuple[Family, ...]]:
         """The families, each once, in batches that one request can hold."""
         levels = cardinalities(self.schema)
         distinct = dict.fromkeys(families)
 
-        def cells(family: TableAxes) -> int:
+        def cells(family: Family) -> int:
             return int(levels[list(family)].prod())
 
         return map(tuple, batches(distinct, cells, MAX_FAMILY_CELLS, MAX_BATCH_QUERIES))
@@ -77,19 +71,22 @@ class Performance:
     """Counts by scored level, outcome and bin of risk."""
 
     def summary(self) -> dict[str, float | None]:
+        """The three measures, by their names in result.json."""
         return {
             "nal": measures.mean(self.likelihoods),
-            "confidence": measures.mean(1 - p for p in self.p_values.values()),
+            "confidence": measures.edge_significance(self.p_values.values()),
             "auc": None if self.risks is None else measures.mean(map(auc, self.risks)),
         }
 
 
 def count(
-    assessment: Assessment, sample: Sample, correction: Correction, families: Sequence[TableAxes]
+    assessment: Assessment, sample: Sample, correction: Correction, families: Sequence[Family]
 ) -> Plan[Counts]:
     counts = Counts()
     for batch in assessment.batches(families):
-        request = FamilyCounts(**assessment.common(sample), correction=correction, families=batch)
+        request = CountTables.of_families(
+            **assessment.common(sample), correction=correction, families=batch
+        )
         answered = Counts.of(request, (yield request).sums)
         counts.tables |= answered.tables
         assessment.rules.update(answered.rules)
@@ -97,24 +94,22 @@ def count(
 
 
 def tests_at_sites(
-    assessment: Assessment, sample: Sample, correction: Correction, families: Sequence[TableAxes]
-) -> Plan[dict[TableAxes, Floats]]:
+    assessment: Assessment, sample: Sample, correction: Correction, families: Sequence[Family]
+) -> Plan[dict[Family, Floats]]:
     """The p-values of each family's edges, from the sum of the sites' own statistics."""
-    found = {}
+    tests: dict[Family, Floats] = {}
     for batch in assessment.batches([family for family in families if len(family) > 1]):
-        request = EdgeTests(**assessment.common(sample), correction=correction, families=batch)
-        sums = (yield request).sums
-        assessment.rules.update(applied_rules(sums))
-        start = len(RULES) + len(batch)
-        p_values = iter(measures.p_values(from_fixed(sums[start:]).reshape(-1, 2)))
-        for family, declined in zip(batch, sums[len(RULES) : start], strict=True):
-            own = np.array(list(islice(p_values, len(family) - 1)))
-            if not declined:
-                found[family] = own
-    return found
+        answers = yield EdgeTests.of_families(
+            **assessment.common(sample), correction=correction, families=batch
+        )
+        assessment.rules.update(answers["rules"])
+        ends = np.cumsum([len(family) - 1 for family in batch])
+        p_values = np.split(measures.p_values(answers["statistics"]), ends[:-1])
+        tests.update(compress(zip(batch, p_values, strict=True), answers["declined"] == 0))
+    return tests
 
 
-def tests_of(counts: Counts) -> dict[TableAxes, Floats]:
+def tests_of(counts: Counts) -> dict[Family, Floats]:
     return {
         family: measures.p_values(edge_statistics(table))
         for family, table in counts.tables.items()
@@ -123,7 +118,7 @@ def tests_of(counts: Counts) -> dict[TableAxes, Floats]:
 
 
 def by_edge(
-    families: Sequence[TableAxes], tests: Mapping[TableAxes, Floats]
+    families: Sequence[Family], tests: Mapping[Family, Floats]
 ) -> dict[tuple[int, int], float]:
     """The p-value of every edge of a graph, or of none if a site declined one."""
     tested = [family for family in families if len(family) > 1]
@@ -137,49 +132,49 @@ def by_edge(
 
 
 def assess(
-    assessment: Assessment, train: Sample, models: Sequence[Model]
-) -> Plan[dict[Model, dict[str, Performance]]]:
+    assessment: Assessment, train: Sample, models: Sequence[Fitting]
+) -> Plan[dict[Fitting, dict[str, Performance]]]:
     """How each model does in and out of sample. One round counts, and a second predicts."""
     performance = {model: {side: Performance() for side in SIDES} for model in models}
-    wanted: dict[tuple[str, Correction], list[TableAxes]] = {}
+    wanted: dict[tuple[str, Correction], list[Family]] = {}
     for side in SIDES:
         for families, correction in performance:
             wanted.setdefault((side, correction), []).extend(families)
             if assessment.tables:
-                wanted.setdefault((side, _plain(correction)), []).extend(families)
+                wanted.setdefault((side, _unweighted(correction)), []).extend(families)
     asked = [
         (assessment, train.model_copy(update={"kind": SIDES[side]}), correction, families)
         for (side, correction), families in wanted.items()
     ]
     if assessment.tables:
-        counted = yield from together([count(*each) for each in asked])
+        counted = yield from together([count(*arguments) for arguments in asked])
         tested = list(map(tests_of, counted))
     else:
-        tested = yield from together([tests_at_sites(*each) for each in asked])
+        tested = yield from together([tests_at_sites(*arguments) for arguments in asked])
         counted = [Counts() for _ in asked]
     counts, tests = dict(zip(wanted, counted, strict=True)), dict(zip(wanted, tested, strict=True))
 
     @cache
-    def table(correction: Correction, family: TableAxes) -> Floats:
+    def table(correction: Correction, family: Family) -> Floats:
         return probabilities(counts["in", correction].tables[family])
 
-    fitted: dict[Model, list[Floats]] = {}
+    fitted: dict[Fitting, list[Floats]] = {}
     for (families, correction), sides in performance.items():
         if counts["in", correction].holds(families):
             fitted[families, correction] = [table(correction, f) for f in families]
-        for side, own in sides.items():
-            own.p_values = by_edge(families, tests[side, correction])
+        for side, measured in sides.items():
+            measured.p_values = by_edge(families, tests[side, correction])
             tables = fitted.get((families, correction))
-            if tables and (rows := counts[side, _plain(correction)]).holds(families):
+            if tables and (rows := counts[side, _unweighted(correction)]).holds(families):
                 observed = (rows.tables[family] for family in families)
-                own.likelihoods = list(map(measures.node_likelihood, observed, tables))
+                measured.likelihoods = list(map(measures.node_likelihood, observed, tables))
     yield from together(
         [_predict(assessment, train, m[0], tables, performance[m]) for m, tables in fitted.items()]
     )
     return performance
 
 
-def _plain(correction: Correction) -> Correction:
+def _unweighted(correction: Correction) -> Correction:
     """Every model's likelihood is taken on the same plain counts, so that they compare."""
     return correction.model_copy(update={"weighting": "pairwise"})
 
@@ -187,21 +182,19 @@ def _plain(correction: Correction) -> Correction:
 def _predict(
     assessment: Assessment,
     train: Sample,
-    families: tuple[TableAxes, ...],
+    families: tuple[Family, ...],
     tables: Sequence[Floats],
     performance: Mapping[str, Performance],
 ) -> Plan[None]:
     if assessment.target is None:
         return
-    request = RiskCounts(
+    answers = yield RiskCounts.of_families(
         **assessment.common(train),
         families=families,
         target=assessment.target,
         probabilities=np.concatenate([table.ravel() for table in tables]).view(np.int64),
     )
-    sums = (yield request).sums
-    assessment.rules.update(applied_rules(sums))
-    if not sums[: len(RULES) + 1].any():
-        risks = sums[len(RULES) + 1 :].reshape(len(SIDES), -1, 2, RISK_BINS)
-        for side, own in zip(SIDES, risks, strict=True):
-            performance[side].risks = own.copy()
+    assessment.rules.update(answers["rules"])
+    if not answers["rules"] and not answers["too_dense"]:
+        for side, risks in zip(SIDES, answers["risks"], strict=True):
+            performance[side].risks = risks.copy()

@@ -26,7 +26,7 @@ def first_of_grid(settings: Settings) -> Settings:
     scores = named("score", settings.grid_scores, scores_of(strategy))
     names = {
         "strategy": strategy[0],
-        "score": next((own for own in scores if own in method(strategy[0]).scores), ""),
+        "score": next((name for name in scores if name in method(strategy[0]).scores), ""),
         "mixture": [*named("mixture", settings.grid_mixtures, MIXTURES), settings.mixture][0],
     }
     return settings.model_copy(update=names)
@@ -34,16 +34,16 @@ def first_of_grid(settings: Settings) -> Settings:
 
 def grid(settings: Settings) -> list[Settings]:
     """The settings of each combination. The run's own come first."""
-    own = settings.strategy
+    main = settings.strategy
     strategies = named("strategy", settings.grid_strategies, STRATEGIES) or (
-        PAPER_STRATEGIES if own in PAPER_STRATEGIES else [own]
+        PAPER_STRATEGIES if main in PAPER_STRATEGIES else [main]
     )
-    scores = named("score", settings.grid_scores, scores_of([own, *strategies]))
+    scores = named("score", settings.grid_scores, scores_of([main, *strategies]))
     mixtures = named("mixture", settings.grid_mixtures, MIXTURES) or list(MIXTURES)
     cells = {label(settings): settings}
     for strategy in strategies:
         chosen = method(strategy)
-        if chosen.local_only and not method(own).local_only:
+        if chosen.local_only and not method(main).local_only:
             raise InputError(
                 f"The strategy {strategy} runs only on the local engine. Name it first, or leave "
                 "it out of the grid."

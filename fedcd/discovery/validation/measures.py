@@ -7,8 +7,7 @@ from scipy.special import chdtrc
 
 from fedcd.model.sections import Calibration, RiskGroup
 from fedcd.study.arrays import Floats, Floats2, Ints2
-from fedcd.sums.tables.analysis import bin_log_odds
-from fedcd.sums.tables.prediction import calibration_slope, observed_to_expected
+from fedcd.sums.tables.prediction import calibration_slope, expected_cases, observed_to_expected
 
 ROC_POINTS = np.linspace(0, 1, 51)
 """The false-positive rates at which a ROC curve is stored."""
@@ -34,26 +33,30 @@ def node_likelihood(counts: Floats, probabilities: Floats) -> float | None:
 
 
 def p_values(statistics: Floats2) -> Floats:
-    """From rows of chi-square and degrees of freedom. A test without any freedom shows nothing."""
-    values, freedom = statistics.T
-    return np.where(freedom > 0, chdtrc(np.maximum(freedom, 1), values), 1.0)
+    """From rows of chi-square and degrees of freedom. With none, the p-value is 1."""
+    values, degrees = statistics.T
+    return np.where(degrees > 0, chdtrc(np.maximum(degrees, 1), values), 1.0)
+
+
+def edge_significance(p_values: Iterable[float]) -> float | None:
+    """The mean of 1 - p. The paper calls it confidence, and so do the keys of result.json."""
+    return mean(1 - p for p in p_values)
 
 
 def roc(risks: Ints2) -> Floats:
     """The true-positive rate at each of `ROC_POINTS`, from counts that have an `auc`."""
-    false, true = (np.append(0, np.cumsum(own[::-1])) / own.sum() for own in risks)
+    false, true = (np.append(0, np.cumsum(counts[::-1])) / counts.sum() for counts in risks)
     return np.asarray(np.interp(ROC_POINTS, false, true))
 
 
 def calibration(risks: Ints2) -> Calibration:
     """From counts that have an `auc`."""
-    without, having = risks.astype(float)
-    patients, log_odds = without + having, bin_log_odds()
+    patients = risks.sum(axis=0)
     group = ((np.cumsum(patients) - patients / 2) * RISK_GROUPS / patients.sum()).astype(int)
-    expected = patients / (1 + np.exp(-log_odds))
-    totals = zip(*(np.bincount(group, own) for own in (patients, expected, having)), strict=True)
+    by_bin = patients, expected_cases(risks), risks[1]
+    totals = zip(*(np.bincount(group, counts) for counts in by_bin), strict=True)
     return Calibration(
-        observed_to_expected=observed_to_expected(log_odds, without, having),
-        slope=calibration_slope(log_odds, without, having),
+        observed_to_expected=observed_to_expected(risks),
+        slope=calibration_slope(risks),
         groups=[RiskGroup(rows=n, predicted=e / n, observed=o / n) for n, e, o in totals if n],
     )

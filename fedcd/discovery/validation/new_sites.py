@@ -14,8 +14,8 @@ from fedcd.model.outcome import Graph
 from fedcd.model.sections import LeftOutSite
 from fedcd.study.settings import Settings
 from fedcd.sums.sample import Sample
-from fedcd.sums.tables.analysis import NEW_SITE_SCORES, NewSiteScores
-from fedcd.sums.wire import from_fixed, to_fixed
+from fedcd.sums.tables.new_site import DECIMALS, SCORES, NewSiteScores
+from fedcd.sums.wire import to_fixed
 
 
 def left_out_site(
@@ -26,16 +26,15 @@ def left_out_site(
     counts = yield from count(assessment, Sample(), weights, families)
     if not families or not counts.holds(families) or assessment.target is None:
         return LeftOutSite(site=site, edges=len(graph.edges))
-    answers = yield NewSiteScores(
+    answers = yield NewSiteScores.of_families(
         **assessment.common(Sample(site=site)),
         correction=weights,
         families=families,
         target=assessment.target,
         counts=to_fixed(np.concatenate([counts.tables[family].ravel() for family in families])),
     )
-    pairs = from_fixed(answers.sums).reshape(len(NEW_SITE_SCORES), 2).round(3).tolist()
     scores = {
-        name: value if defined else None
-        for name, (defined, value) in zip(NEW_SITE_SCORES, pairs, strict=True)
+        name: round(float(value), DECIMALS) if defined else None
+        for name, defined, value in zip(SCORES, answers["defined"], answers["scores"], strict=True)
     }
     return LeftOutSite(site=site, edges=len(graph.edges), **scores)

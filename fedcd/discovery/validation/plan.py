@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fedcd.discovery.hc.mixtures import MIXTURES
+from fedcd.discovery.method import Search
 from fedcd.discovery.parameters import correction, families_of, name_rules
 from fedcd.discovery.registry import method
 from fedcd.discovery.validation import measures
@@ -41,12 +42,13 @@ from fedcd.model.sections import (
 from fedcd.study.arrays import Ints
 from fedcd.study.errors import InputError
 from fedcd.study.graph import Arc
+from fedcd.study.notices import Notice, note
 from fedcd.study.settings import Settings, choose
 from fedcd.study.study_file import Study
 from fedcd.study.text import at_sites, counted, listing
 from fedcd.sums.request import Rule
 from fedcd.sums.sample import Sample
-from fedcd.sums.tables.analysis import SiteFacts
+from fedcd.sums.tables.overview import SiteFacts
 from fedcd.sums.tables.prediction import auc
 
 Fold = tuple[Graph, Mapping[str, Performance]]
@@ -83,11 +85,17 @@ def _rule_against(cell: Settings, site: SiteFacts, masked: bool) -> Rule | None:
 
 class Validation:
     def __init__(
-        self, agreement: Agreement, study: Study, settings: Settings, facts: Mapping[str, SiteFacts]
+        self,
+        agreement: Agreement,
+        study: Study,
+        settings: Settings,
+        facts: Mapping[str, SiteFacts],
+        learner: Search,
     ) -> None:
-        self.study, self.settings, self.facts = study, settings, facts
+        """`learner` is the run's own search, which a subclass of its Strategy may have replaced."""
+        self.study, self.settings, self.facts, self.learner = study, settings, facts, learner
         self.agreements = {method(settings.strategy).discrete: agreement}
-        self.notices: list[str] = []
+        self.notices: list[Notice] = []
 
     def run(self, graph: Graph) -> Plan[CrossValidation]:
         """The `validation` of result.json. `graph` was learned from all rows."""
@@ -115,11 +123,11 @@ class Validation:
         by_fold = [graphs[start : start + len(cells)] for start in range(0, split, len(cells))]
         assessing: list[Plan[Any]] = [_tested_on_all_rows(assessment, settings, graph)]
         assessing += [
-            _assessed(assessment, *each, cells) for each in zip(samples, by_fold, strict=True)
+            _assessed(assessment, *fold, cells) for fold in zip(samples, by_fold, strict=True)
         ]
         overall, *assessed = yield from together(assessing)
         folds = list(zip(*assessed, strict=True))
-        own = folds[0] if label(cells[0]) == label(settings) else ()
+        main_folds = folds[0] if label(cells[0]) == label(settings) else ()
         left_out = yield from self._leave_sites_out(assessment, graph)
         section = CrossValidation(
             folds=settings.folds,
@@ -130,31 +138,35 @@ class Validation:
                     site=str(sample.site),
                     strategy=cell.strategy,
                     score=cell.score,
-                    edges=list(found.edges),
+                    edges=list(learned.edges),
                 )
-                for (cell, sample), found in zip(alone, graphs[split:], strict=True)
-                if found is not _NO_GRAPH
+                for (cell, sample), learned in zip(alone, graphs[split:], strict=True)
+                if learned is not _NO_GRAPH
             ],
-            edges=_edges(assessment, graph, overall, own) if own else [],
-            variables=_variables(assessment, own) if own else {},
-            roc=_roc(assessment, own),
-            calibration=_calibration(assessment, own),
+            edges=_edges(assessment, graph, overall, main_folds) if main_folds else [],
+            variables=_variables(assessment, main_folds) if main_folds else {},
+            roc=_roc(assessment, main_folds),
+            calibration=_calibration(assessment, main_folds),
             left_out_sites=left_out,
         )
         self._explain(assessment, section)
         return section
 
     def _search(self, cell: Settings, sample: Sample) -> Plan[Graph]:
-        return search(self.agreements[method(cell.strategy).discrete], self.study, cell, sample)
+        chosen = method(cell.strategy)
+        learner = self.learner if cell.strategy == self.settings.strategy else chosen.search
+        return search(self.agreements[chosen.discrete], self.study, cell, sample, learner)
+
+    def _note(self, code: str, text: str) -> None:
+        if (notice := note(code, text)) not in self.notices:
+            self.notices.append(notice)
 
     def _search_alone(self, cell: Settings, sample: Sample) -> Plan[Graph]:
         """A strategy may find one site too small to work on, which must not end the run."""
         try:
             return (yield from self._search(cell, sample))
         except InputError as error:
-            notice = f"Site {sample.site} has no graph of its own. {error}"
-            if notice not in self.notices:
-                self.notices.append(notice)
+            self._note("no-single-source", f"Site {sample.site} has no graph of its own. {error}")
             return _NO_GRAPH
 
     def _leave_sites_out(self, assessment: Assessment, graph: Graph) -> Plan[list[LeftOutSite]]:
@@ -163,26 +175,30 @@ class Validation:
             return []
         graphs = [graph] * len(sites)
         if any(_rule_against(settings, site, masked=False) for site in self.facts.values()):
-            self.notices.append(
+            self._note(
+                "new-site-graph-shared",
                 "When a site was left out, the tables were fitted without it, but the graph is "
                 "still that of all sites. The policies allow no search without one site, as its "
-                "sums would show that site's own. So the figures for a new site are a little high."
+                "sums would show that site's own. So the figures for a new site are a little high.",
             )
         else:
             searches = [self._search(settings, Sample(without=site)) for site in sites]
             graphs = yield from side_by_side(searches, len(assessment.schema))
         pairs = zip(sites, graphs, strict=True)
-        found = yield from together([left_out_site(assessment, settings, *pair) for pair in pairs])
-        if unscored := [each.site for each in found if each.auc is None]:
-            self.notices.append(
+        left_out = yield from together(
+            [left_out_site(assessment, settings, *pair) for pair in pairs]
+        )
+        if unscored := [entry.site for entry in left_out if entry.auc is None]:
+            self._note(
+                "no-new-site-figures",
                 f"{at_sites(unscored)}: no figures as a new site. Too few of its patients have, or "
-                "lack, the outcome, or the tables were too large or not allowed."
+                "lack, the outcome, or the tables were too large or not allowed.",
             )
-        return found
+        return left_out
 
     def _rules(self, cell: Settings) -> set[Rule]:
-        found = (_rule_against(cell, site, site.masked) for site in self.facts.values())
-        return {rule for rule in found if rule}
+        rules = (_rule_against(cell, site, site.masked) for site in self.facts.values())
+        return {rule for rule in rules if rule}
 
     def _allowed(self, cells: Sequence[Settings]) -> list[Settings]:
         barred = [cell for cell in cells if self._rules(cell)]
@@ -191,9 +207,10 @@ class Validation:
                 f"mixture {c.mixture}" if method(c.strategy).mixes else c.strategy for c in barred
             )
             rules = name_rules(set().union(*map(self._rules, barred)))
-            self.notices.append(
+            self._note(
+                "grid-reduced",
                 f"The validation leaves out {listing(dict.fromkeys(names))}: a site's policy "
-                f"({rules}) does not allow the answers that it needs."
+                f"({rules}) does not allow the answers that it needs.",
             )
         return [cell for cell in cells if cell not in barred]
 
@@ -208,44 +225,52 @@ class Validation:
                     barred.setdefault((rule, cell.strategy), {})[name] = None
                 else:
                     runs.append((cell, Sample(site=name)))
-        self.notices += [
-            f"{at_sites(list(sites))}: the policy ({rule}) does not allow a graph of the site "
-            f"alone by {strategy}, as no mask can hide one site's answers."
-            for (rule, strategy), sites in barred.items()
-        ]
+        for (rule, strategy), sites in barred.items():
+            self._note(
+                "no-single-source",
+                f"{at_sites(list(sites))}: the policy ({rule}) does not allow a graph of the site "
+                f"alone by {strategy}, as no mask can hide one site's answers.",
+            )
         return runs
 
     def _explain(self, assessment: Assessment, section: CrossValidation) -> None:
         """Say why any measure is missing, or rests on fewer rows than it seems to."""
         folds, rows = self.settings.folds, self.agreements[True].sites
-        if small := [s for s, own in self.facts.items() if 1 < own.min_rows > rows[s] // folds]:
-            self.notices.append(
+        if small := [
+            name for name, site in self.facts.items() if 1 < site.min_rows > rows[name] // folds
+        ]:
+            self._note(
+                "folds-too-small",
                 f"{at_sites(small)}: a held-out fold has fewer rows than the policy (min_rows) "
-                "allows an answer on, so it adds nothing to the measures. Use fewer folds."
+                "allows an answer on, so it adds nothing to the measures. Use fewer folds.",
             )
         if not assessment.tables:
             rules = name_rules(self._rules(self.settings.model_copy(update={"mixture": "LS"})))
-            self.notices.append(
+            self._note(
+                "measures-withheld",
                 f"The likelihood and the AUC were left out: a site's policy ({rules}) does not "
-                "allow the tables. Each site tested the edges itself, and the tests were added."
+                "allow the tables. Each site tested the edges itself, and the tests were added.",
             )
         if assessment.rules:
-            self.notices.append(
+            self._note(
+                "measures-withheld",
                 f"Some measures of the validation were left out: a site's policy "
-                f"({name_rules(assessment.rules)}) does not allow the counts behind them."
+                f"({name_rules(assessment.rules)}) does not allow the counts behind them.",
             )
         entries = [fold for cell in section.grid for fold in cell.by_fold]
         if assessment.tables and (gaps := sum(fold.nal_in is None for fold in entries)):
-            self.notices.append(
+            self._note(
+                "folds-without-likelihood",
                 f"{gaps} of the {len(entries)} graphs have no likelihood, as their tables were too "
-                "large or not allowed. The means are over the rest. Set max-parents to avoid it."
+                "large or not allowed. The means are over the rest. Set max-parents to avoid it.",
             )
         gaps = sum(fold.auc_out is None for fold in entries)
         if assessment.tables and assessment.target is not None and gaps:
-            self.notices.append(
+            self._note(
+                "folds-without-auc",
                 f"{gaps} of the {len(entries)} graphs have no held-out AUC: the fold holds only "
                 f"one level of {section.target!r}, or the graph has no tables or is too dense "
-                "for exact inference. The means are over the rest."
+                "for exact inference. The means are over the rest.",
             )
 
 
@@ -266,7 +291,7 @@ def _assessed(
 def _grid_cell(cell: Settings, folds: Sequence[Fold]) -> GridCell:
     by_fold = []
     for graph, performance in folds:
-        sides = {side: own.summary() for side, own in performance.items()}
+        sides = {side: measured.summary() for side, measured in performance.items()}
         measured = {f"{name}_{side}": sides[side][name] for name in sides["in"] for side in SIDES}
         by_fold.append(Measures(edges=len(graph.edges), **measured))
     means: dict[str, Any] = {
@@ -293,7 +318,7 @@ def _edges(
 ) -> list[EdgeTest]:
     """For each edge of the run's graph, its test on all rows and its record over the folds."""
     place = {variable.name: number for number, variable in enumerate(assessment.schema)}
-    linked = [{frozenset((e.source, e.target)) for e in own.edges} for own, _ in folds]
+    linked = [{frozenset((e.source, e.target)) for e in learned.edges} for learned, _ in folds]
     entries = []
     for edge in graph.edges:
         arc = place[edge.source], place[edge.target]
@@ -302,8 +327,8 @@ def _edges(
             EdgeTest(
                 **edge.to_dict(),
                 p_value=overall.get(arc),
-                folds=sum({edge.source, edge.target} in own for own in linked),
-                confidence_out=measures.mean(1 - p for p in held_out if p is not None),
+                folds=sum({edge.source, edge.target} in pairs for pairs in linked),
+                confidence_out=measures.edge_significance(p for p in held_out if p is not None),
             )
         )
     return entries
@@ -330,8 +355,14 @@ def _held_out(assessment: Assessment, folds: Sequence[Fold]) -> dict[str, list[I
 
 
 def _calibration(assessment: Assessment, folds: Sequence[Fold]) -> dict[str, Calibration]:
-    pooled = {level: np.sum(own, axis=0) for level, own in _held_out(assessment, folds).items()}
-    return {k: measures.calibration(risks) for k, risks in pooled.items() if auc(risks) is not None}
+    pooled = {
+        level: np.sum(by_fold, axis=0) for level, by_fold in _held_out(assessment, folds).items()
+    }
+    return {
+        level: measures.calibration(risks)
+        for level, risks in pooled.items()
+        if auc(risks) is not None
+    }
 
 
 def _roc(assessment: Assessment, folds: Sequence[Fold]) -> Roc | None:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from fedcd.discovery.method import Search
-from fedcd.discovery.registry import method
 from fedcd.federation.agreement.variables import Agreement
 from fedcd.federation.plan import Plan
 from fedcd.federation.sharing import on_sample, together
@@ -24,15 +23,14 @@ def search(
     study: Study,
     settings: Settings,
     sample: Sample,
-    learner: Search | None = None,
+    learner: Search,
 ) -> Plan[Graph]:
-    """Learn a graph from one sample of the rows, by `learner` or else by the settings' method."""
+    """Learn a graph from one sample of the rows."""
     if sample.site is not None:
         agreement = replace(agreement, sites={sample.site: agreement.sites[sample.site]})
     if sample.without is not None:
         others = {site: rows for site, rows in agreement.sites.items() if site != sample.without}
         agreement = replace(agreement, sites=others)
-    learner = learner or method(settings.strategy).search
     return on_sample(learner(agreement, study, settings), sample)
 
 

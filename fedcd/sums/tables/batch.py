@@ -1,13 +1,14 @@
 """A batch of queries about families, as flat arrays."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, groupby
 from operator import itemgetter
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fedcd.study.arrays import Floats, Ints, Ints2
 from fedcd.study.limits import MAX_BATCH_CELLS, MAX_BATCH_QUERIES, MAX_TABLE_CELLS
@@ -18,8 +19,12 @@ _LARGEST_LOG = 21
 """Over a billion configurations: far beyond the limit on a table, yet exact when rounded."""
 
 
+Family = tuple[int, ...]
+"""The parents of a variable and then the variable itself, in the order of its table's axes."""
+
+
 class Group(NamedTuple):
-    """Queries that differ only in the candidate: is it worth adding to the child's parents?
+    """Queries that differ only in the candidate: should it join the child's parents?
 
     Each is answered on the rows that hold the child, the parents, the candidate and `also`, so
     the family with the candidate and the one without are scored on the same rows and weights.
@@ -47,6 +52,22 @@ class Batch:
         sizes = [(len(g.parents), len(g.also), len(g.candidates), g.rival) for g in groups]
         flat = chain.from_iterable((g.child, *g.parents, *g.also, *g.candidates) for g in groups)
         return cls(levels, np.array(sizes, np.int64).reshape(-1, 4), np.fromiter(flat, np.int64))
+
+    @classmethod
+    def of_families(cls, levels: Ints, families: Iterable[Family]) -> Self:
+        """One query a family. Its first parent is the candidate, or else the child itself."""
+        return cls.of(levels, [Group(f[-1], f[-2:0:-1], f[:1]) for f in families])
+
+    def families(self) -> list[Family]:
+        """The families of a batch that `of_families` made."""
+        return [
+            (child,) if (first, *parents) == (child,) else (first, *parents[::-1], child)
+            for child, parents, (first,), *_ in self
+        ]
+
+    def arrays(self) -> dict[str, Any]:
+        """The two fields of a request that carry the batch."""
+        return {"groups": self.groups.ravel(), "members": self.variables}
 
     def __len__(self) -> int:
         return int(self.groups[:, 2].sum())
@@ -113,7 +134,7 @@ class Batch:
         queries = [(place, v) for place, group in enumerate(groups) for v in group.candidates]
         for piece in batches(range(len(self)), cells.__getitem__, most_cells, MAX_BATCH_QUERIES):
             by_group = groupby((queries[query] for query in piece), key=itemgetter(0))
-            parts = [groups[g]._replace(candidates=[v for _, v in own]) for g, own in by_group]
+            parts = [groups[g]._replace(candidates=[v for _, v in run]) for g, run in by_group]
             yield Batch.of(self.levels, parts)
 
     def __iter__(self) -> Iterator[Group]:
@@ -121,15 +142,23 @@ class Batch:
         for start, (parents, also, candidates, rival) in zip(
             self.starts.tolist(), self.groups.tolist(), strict=False
         ):
-            own = flat[start + 1 : start + 1 + parents + also + candidates]
+            rest = flat[start + 1 : start + 1 + parents + also + candidates]
             yield Group(
-                flat[start], own[:parents], own[parents + also :], own[parents:][:also], rival
+                flat[start], rest[:parents], rest[parents + also :], rest[parents:][:also], rival
             )
+
+    @cached_property
+    def parameters(self) -> tuple[Ints, Ints]:
+        """The free parameters of each query's family, without the candidate and with it."""
+        without = self.shapes[:, 1] * (self.shapes[:, 2] - 1)
+        return without, without * self.shapes[:, 0]
+
+    def scorable(self, rows: Ints, criterion: Criterion) -> NDArray[np.bool_]:
+        """Whether each query has enough rows for the criterion."""
+        rivals = np.repeat(self.groups[:, 3], self.groups[:, 2])
+        return criterion.defined(rows, np.maximum(self.parameters[1], rivals))
 
     def scored(self, gains: Floats, rows: Ints, criterion: Criterion) -> Floats:
         """Log-likelihood gains less the penalty for the candidate. NaN where rows are too few."""
-        without = self.shapes[:, 1] * (self.shapes[:, 2] - 1)
-        added = without * self.shapes[:, 0]
-        largest = np.maximum(added, np.repeat(self.groups[:, 3], self.groups[:, 2]))
-        net = gains - (criterion.penalty(rows, added) - criterion.penalty(rows, without))
-        return np.where(criterion.defined(rows, largest), net, np.nan)
+        before, after = (criterion.penalty(rows, count) for count in self.parameters)
+        return np.where(self.scorable(rows, criterion), gains - (after - before), np.nan)

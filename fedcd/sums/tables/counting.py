@@ -10,8 +10,7 @@ from fedcd.study.arrays import Bytes2, Floats, Ints
 from fedcd.study.machine import cores
 from fedcd.sums.tables import counting_kernel as kernel
 from fedcd.sums.tables.batch import Batch
-from fedcd.sums.tables.families import Weighting
-from fedcd.sums.tables.weighting import WEIGHTING_RULES, weight_factor
+from fedcd.sums.tables.weighting import WEIGHTING_RULES, Weighting, weight_factor
 
 Causes = Mapping[int, Sequence[int]]
 """The causes of missingness of partly observed variables."""

@@ -1,7 +1,8 @@
 """The queries of structural EM: count tables over rows that a site has completed itself."""
 
 import math
-from functools import cached_property
+from collections.abc import Mapping
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -10,10 +11,16 @@ from pydantic import Field, model_validator
 from fedcd.study.arrays import Ints
 from fedcd.study.limits import MAX_BATCH_CELLS, MAX_TABLE_CELLS
 from fedcd.study.schema import Schema, cardinalities
+from fedcd.sums.blocks import Basis, Block, CompletedTable, CountTable, Members, smallest_counts
+from fedcd.sums.fields import Fields, integers
 from fedcd.sums.request import Request
 from fedcd.sums.tables.batch import Batch
-from fedcd.sums.tables.families import Correction
-from fedcd.sums.wire import Vector
+from fedcd.sums.tables.corrected import causes_of_missingness
+from fedcd.sums.tables.counting import Counter
+from fedcd.sums.tables.imputation import Imputer
+from fedcd.sums.tables.weighting import Correction
+from fedcd.sums.view import View
+from fedcd.sums.wire import Vector, from_fixed
 
 MAX_WEIGHT = 2**30
 """A probability of 1, in the fixed point of the wire."""
@@ -88,8 +95,48 @@ class CompletedTables(Request):
             raise ValueError("a weight is out of range")
         return self
 
-    def sums_size(self) -> int:
-        return int(self.batch.cells.sum())
+    def fields(self) -> Fields:
+        return {"tables": integers(int(self.batch.cells.sum()))}
 
     def summary(self) -> str:
         return f"{len(self.batch):,} tables of completed rows"
+
+    def compute(self, view: View) -> Mapping[str, Block]:
+        """Tables in which each row counts once, whether it was observed or filled."""
+        batch, counter, size = self.batch, self._counter(view), len(self.variables)
+        # A query about one variable has the constant column as its candidate. A filled cell also
+        # depends on the families of the network that it was drawn from.
+        queried = np.repeat(batch.groups[:, 0], batch.groups[:, 2]) + 1 + (batch.shapes[:, 0] > 1)
+        variables = np.maximum(queried, self.parent_counts.max() + 1)
+
+        def members() -> Members:
+            """Every site adds its filled rows, so only an observed column can leave one out."""
+            query, column = batch.variables_of_queries()
+            observed = (column >= size) & (column < 2 * size)
+            return Members(self.names(), query[observed], column[observed] - size)
+
+        def count(queries: Batch) -> tuple[Basis, Ints, Ints]:
+            tables, rows = counter.count(queries)
+            smallest = partial(smallest_counts, tables, batch.cells)
+            basis = Basis(rows, variables, 0, smallest, members)
+            return basis, tables.astype(np.int64), batch.cells
+
+        def observed_part() -> CountTable:
+            columns = np.where(batch.variables < size, batch.variables + size, batch.variables)
+            return CountTable(*count(Batch(batch.levels, batch.groups, columns)))
+
+        return {"tables": CompletedTable(*count(batch), observed=observed_part)}
+
+    def _counter(self, view: View) -> Counter:
+        """A counter over the columns that `column_levels` describes."""
+        schema, correction = self.variables, self.correction
+
+        def make_imputer() -> Imputer:
+            causes = causes_of_missingness(view, schema, correction)
+            return Imputer(view.codes(schema), cardinalities(schema), causes)
+
+        imputer = view.data.keep("imputer", (view.sample, schema, correction), make_imputer)
+        seed = int(view.rng("imputation", self.seed).integers(2**63))
+        completed = imputer.draw(self.families, from_fixed(self.weights), seed)
+        constant = np.zeros((1, completed.shape[1]), np.uint8)
+        return Counter(np.concatenate((completed, imputer.codes, constant)), self.batch.levels)

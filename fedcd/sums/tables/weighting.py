@@ -5,16 +5,38 @@ about the causes of that missingness. `count_batch` in counting_kernel.py carrie
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
+from pydantic import Field
 
 from fedcd.study.arrays import Bytes2, Floats
 from fedcd.study.schema import MISSING
-from fedcd.sums.tables.families import Weighting
+from fedcd.study.settings import Settings
+from fedcd.sums.wire import Record
+
+Weighting = Literal["pairwise", "ipw", "aipw"]
 
 _MOST_STRATA = 2**16
 """Beyond this, the strata are numbered anew, leaving out those that no row is in."""
+
+
+class Correction(Record):
+    """How a site corrects for its missing values. The causes that it learns stay with it."""
+
+    weighting: Weighting
+    alpha: float = Field(gt=0, lt=1)
+    max_conditioning: int = Field(ge=0)
+
+    @classmethod
+    def of(cls, weighting: Weighting, settings: Settings) -> Self:
+        return cls(
+            weighting=weighting, alpha=settings.alpha, max_conditioning=settings.max_conditioning
+        )
+
+
+UNWEIGHTED = Correction(weighting="pairwise", alpha=0.5, max_conditioning=0)
+"""No causes are learned under pair-wise deletion, so the settings of the tests do not matter."""
 
 
 class WeightingRule(NamedTuple):
@@ -29,7 +51,7 @@ PAIRWISE = WeightingRule("pairwise", deletes_for_causes=False, weighs=False)
 """Pair-wise deletion. It is unbiased only where values are missing completely at random."""
 
 IPW = WeightingRule("ipw", deletes_for_causes=True, weighs=True)
-"""Inverse probability weights. They can always be computed, at the price of more deleted rows."""
+"""Inverse probability weights. They can always be computed, but more rows are deleted."""
 
 AIPW = WeightingRule("aipw", deletes_for_causes=False, weighs=True)
 """The aIPW rule: use IPW where that deletes no further row, and pair-wise deletion elsewhere.
@@ -56,8 +78,8 @@ def weight_factor(codes: Bytes2, variable: int, causes: Sequence[int]) -> Floats
         stratum += shifted
         strata *= levels
         if strata > max(_MOST_STRATA, len(stratum)):
-            found, stratum = np.unique(stratum, return_inverse=True)
-            strata = len(found)
+            occupied, stratum = np.unique(stratum, return_inverse=True)
+            strata = len(occupied)
     sizes = np.bincount(stratum)
     holding = np.bincount(stratum[codes[variable] != MISSING], minlength=len(sizes))
     return np.asarray((sizes / np.maximum(holding, 1))[stratum])

@@ -19,7 +19,7 @@ from fedcd.discovery.validation.grid import first_of_grid, grid, label
 from fedcd.study.settings import Settings
 from fedcd.study.study_file import Study
 from fedcd.sums.sample import Sample
-from fedcd.sums.tables.independence import edge_statistics
+from fedcd.sums.tables.edge_tests import edge_statistics
 from fedcd.sums.tables.prediction import auc
 from fedcd.sums.view import View
 

@@ -1,8 +1,39 @@
 """A test of each edge into a variable, given the variable's other parents."""
 
+from collections.abc import Mapping
+from typing import Literal
+
 import numpy as np
 
 from fedcd.study.arrays import Floats, Floats2
+from fedcd.sums.blocks import Block, DeclinedItems, RulesApplied, Score
+from fedcd.sums.fields import Fields, integers, reals
+from fedcd.sums.tables.families import APPLIED_RULES, FamilyRequest
+from fedcd.sums.view import View
+from fedcd.sums.wire import to_fixed
+
+
+class EdgeTests(FamilyRequest):
+    """Each site's `edge_statistics`, for when a policy does not allow the tables themselves."""
+
+    whole_families: Literal[True] = True
+
+    def fields(self) -> Fields:
+        return {
+            "rules": APPLIED_RULES,
+            "declined": integers(len(self.families)),
+            "statistics": reals(sum(len(family) - 1 for family in self.families), 2),
+        }
+
+    def summary(self) -> str:
+        return f"tests of the edges in {len(self.families):,} families"
+
+    def compute(self, view: View) -> Mapping[str, Block]:
+        cells, basis = self.count(view)
+        statistics = [edge_statistics(table).ravel() for table in self.tables(cells)]
+        values = to_fixed(np.concatenate(statistics))
+        tests = Score(basis, lambda _rows: values, list(map(len, statistics)))
+        return {"rules": RulesApplied(), "declined": DeclinedItems(tests), "statistics": tests}
 
 
 def edge_statistics(table: Floats) -> Floats2:
