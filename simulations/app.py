@@ -25,7 +25,7 @@ server_app = ServerApp()
 def main(grid: Grid, context: Context) -> None:
     # Imported here, as every client loads this module too.
     from fedcd.deployment.engines.run_log import RESULT, announce
-    from fedcd.report.result import Result
+    from fedcd.model.result import Result
     from simulations.metrics import compare
     from strategies.server_app import serve
 

@@ -30,7 +30,7 @@ def main() -> None:
     import tomli_w
     from flwr.app import RecordDict
 
-    from fedcd.deployment.engines.run_config import prepare_for_flower
+    from fedcd.deployment.engines.jobs import prepare_for_flower
     from fedcd.discovery.pipeline import pipeline
     from fedcd.discovery.registry import resolve
     from fedcd.federation.cost import Cost

@@ -1,6 +1,8 @@
 """A Flower Strategy that carries a plan's requests to the sites until the plan is finished."""
 
+import time
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from flwr.app import ArrayRecord, ConfigRecord, Message, MessageType, MetricRecord, RecordDict
 from flwr.serverapp import Grid
@@ -14,13 +16,14 @@ from fedcd.deployment.client_app import (
     compact_records,
     read_packet,
 )
+from fedcd.deployment.engines.jobs import job_name, job_of, protected
 from fedcd.deployment.engines.run_config import RunConfig
 from fedcd.deployment.engines.run_log import announce
-from fedcd.discovery.private.plan import run_cost
+from fedcd.federation.checkpoint import discard
 from fedcd.federation.cost import Cost
 from fedcd.federation.plan import Plan, T
-from fedcd.federation.resilience import Resilience
 from fedcd.federation.session import Session
+from fedcd.model.stored import StoredResult
 from fedcd.study.errors import FedcdError, InputError, ProtocolError, RoundFailed
 from fedcd.sums.request import Reply
 from fedcd.sums.wire import decode, packet_size
@@ -40,6 +43,27 @@ class PlanStrategy(Strategy):
         aggregation = f"{'with' if self.masked else 'without'} secure aggregation"
         return f"at {len(self._roster.nodes)} sites, {aggregation}"
 
+    def summary(self) -> None:
+        announce(f"Running {job_name(self.config.settings)} {self.describe_run()}")
+
+    def plan(self, cost: Cost) -> Plan[StoredResult]:
+        return job_of(self.config.settings).plan(self.config.study, self.config.settings, cost)
+
+    def start(self, grid: Grid) -> Any:  # type: ignore[override]
+        """Run as many rounds as the job needs, and return its result, saved if `out` is set."""
+        config, cost, began = self.config, Cost(), time.perf_counter()
+        result = (
+            self.run(grid, self.plan(cost), cost)
+            .with_settings(engine=self.engine, masked=self.masked)
+            .with_notices(*config.notices)
+            .with_total_seconds(time.perf_counter() - began)
+        )
+        if config.out is not None:
+            result.save(config.out, overwrite=config.overwrite)
+        if config.checkpoint:
+            discard(config.checkpoint.folder)
+        return result
+
     def run(self, grid: Grid, plan: Plan[T], cost: Cost) -> T:
         """Run rounds until the plan is finished, and return what it returns."""
         config = self.config
@@ -49,12 +73,16 @@ class PlanStrategy(Strategy):
         self._roster = Roster(grid, config.sites, config.patience)
         self.masked = config.masks(len(self._roster.nodes), simulated)
         self.summary()
-        rho = run_cost(config.settings)
-        if rho or self.masked or config.checkpoint or not simulated:
-            plan = Resilience(
-                config.study, self.masked, config.checkpoint, cost, announce, rho
-            ).wrap(plan)
-
+        plan = protected(
+            plan,
+            config.study,
+            config.settings,
+            cost,
+            announce,
+            deployed=not simulated,
+            masked=self.masked,
+            checkpoint=config.checkpoint,
+        )
         session = Session(plan, cost, announce)
         self._receive = session.receive
         while session.request is not None:

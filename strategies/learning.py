@@ -1,20 +1,16 @@
 """What every Strategy that learns a graph has in common: its settings, its run and its result."""
 
-from dataclasses import replace
-from typing import Any, ClassVar
-
-from flwr.serverapp import Grid
+from typing import Any, ClassVar, cast
 
 from fedcd.deployment.engines.run_config import DEFAULTS, RunConfig
 from fedcd.deployment.engines.run_log import announce
 from fedcd.discovery.method import Method
 from fedcd.discovery.pipeline import pipeline
 from fedcd.federation.agreement.variables import Agreement
-from fedcd.federation.checkpoint import discard
 from fedcd.federation.cost import Cost
 from fedcd.federation.plan import Plan
 from fedcd.model.outcome import Graph
-from fedcd.report.result import Result, make_result
+from fedcd.model.result import Result
 from fedcd.study.settings import Settings, flag_name
 from fedcd.study.study_file import Study, StudySource
 from strategies.base import PlanStrategy
@@ -39,25 +35,17 @@ class LearningStrategy(PlanStrategy):
                     f"{type(self).__name__} got an unexpected keyword argument {name!r}"
                 )
         given = {flag_name(name): value for name, value in settings.items() if value is not None}
-        super().__init__(RunConfig.parse(given | {"strategy": self.method.name}, study))
+        super().__init__(
+            RunConfig.parse(given | {"job": "learn", "strategy": self.method.name}, study)
+        )
+        self.settings = cast(Settings, self.config.settings)
 
     def search(self, agreement: Agreement, study: Study, settings: Settings) -> Plan[Graph]:
         """The algorithm: a generator that yields requests, and is sent the sums of the answers."""
         return self.method.search(agreement, study, settings)
 
     def summary(self) -> None:
-        announce(
-            f"{self.method.name} with score {self.config.settings.score} {self.describe_run()}"
-        )
+        announce(f"{self.method.name} with score {self.settings.score} {self.describe_run()}")
 
-    def start(self, grid: Grid) -> Result:  # type: ignore[override]
-        """Run as many rounds as the algorithm needs. The result is saved too if `out` is set."""
-        config, cost = self.config, Cost()
-        outcome = self.run(grid, pipeline(config.study, config.settings, cost, self.search), cost)
-        result = make_result(outcome, cost, config.study, config.settings, self.engine)
-        result = replace(result, settings={**result.settings, "masked": self.masked})
-        if config.out is not None:
-            result.save(config.out, overwrite=config.overwrite)
-        if config.checkpoint:
-            discard(config.checkpoint.folder)
-        return result
+    def plan(self, cost: Cost) -> Plan[Result]:
+        return pipeline(self.config.study, self.settings, cost, self.search)

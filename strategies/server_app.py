@@ -10,26 +10,25 @@ from flwr.serverapp import Grid, ServerApp
 from fedcd.deployment.engines.ray import RESULT_VARIABLE
 from fedcd.deployment.engines.run_config import DEFAULTS, RunConfig
 from fedcd.deployment.engines.run_log import RESULT, announce, announce_error
-from fedcd.report.effect_result import EffectResult
-from fedcd.report.result import Result
+from fedcd.model.stored import StoredResult
 from fedcd.study.errors import FedcdError
 from fedcd.study.notices import printed
+from fedcd.study.settings import Settings
 from strategies import BY_NAME
-from strategies.effect import EffectStrategy
+from strategies.base import PlanStrategy
 
 app = ServerApp()
 
 
-def serve(grid: Grid, context: Context) -> Result | EffectResult:
+def serve(grid: Grid, context: Context) -> StoredResult:
     given: dict[str, Any] = {k: v for k, v in context.run_config.items() if k in DEFAULTS}
     try:
         config = RunConfig.parse(given)
         arguments = {k.replace("-", "_"): v for k, v in given.items() if k != "strategy"}
-        result: Result | EffectResult
-        if config.settings.treatment:
-            result = EffectStrategy(config).start(grid)
-        else:
-            result = BY_NAME[config.settings.strategy](**arguments).start(grid)
+        strategy = PlanStrategy(config)
+        if isinstance(config.settings, Settings):
+            strategy = BY_NAME[config.settings.strategy](**arguments)
+        result: StoredResult = strategy.start(grid)
     except FedcdError as error:
         announce_error(error)
         raise
@@ -37,7 +36,7 @@ def serve(grid: Grid, context: Context) -> Result | EffectResult:
     if handover := os.environ.get(RESULT_VARIABLE):
         Path(handover).write_text(result.to_json())
         return result
-    for line in printed(result.notices):
+    for line in printed(result.notice_details):
         announce(line)
     for line in result.summary().splitlines():
         announce(line, RESULT)

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping
-from pathlib import Path
 
 from flwr.app import Context
 from flwr.clientapp import ClientApp
@@ -10,6 +9,7 @@ from flwr.clientapp import ClientApp
 from fedcd.deployment.client_app import make_client_app
 from fedcd.site.sources import FileSource, Source
 from fedcd.study.errors import InputError
+from fedcd.study.paths import user_path
 
 
 def simulated_sites(files: Mapping[str, str | os.PathLike[str]]) -> ClientApp:
@@ -17,7 +17,7 @@ def simulated_sites(files: Mapping[str, str | os.PathLike[str]]) -> ClientApp:
 
     A real node ignores `files`, and takes its name, data and policy from its own site file.
     """
-    sites = [(name, Path(file).expanduser().absolute()) for name, file in files.items()]
+    sites = [(name, user_path(file).absolute()) for name, file in files.items()]
 
     def site_of_node(context: Context) -> tuple[str, Source]:
         if context.node_config["num-partitions"] != len(sites):

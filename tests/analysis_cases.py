@@ -4,12 +4,7 @@ import numpy as np
 import pandas as pd
 
 from fedcd.data.reading import read_table
-from fedcd.deployment.engines.local import run_plan
-from fedcd.discovery.pipeline import pipeline
-from fedcd.discovery.registry import resolve
-from fedcd.federation.cost import Cost
-from fedcd.federation.resilience import Resilience
-from fedcd.report.result import make_result
+from fedcd.deployment.engines.local import run_job
 from fedcd.site.gate import Site
 from fedcd.site.policy import OPEN
 from fedcd.site.sources import TableSource
@@ -64,8 +59,7 @@ class Overheard(Site):
 
 def run(frames, policy=OPEN, masked=False, study=None, heard=None, audit=None, **settings):
     """A whole run. `policy` is one for all sites, or a mapping with the exceptions from OPEN."""
-    loaded, cost = load_study(study), Cost()
-    chosen = resolve(Settings.checked(**settings), loaded)
+    loaded, chosen = load_study(study), Settings.checked(**settings)
     sites = [
         Overheard(
             name,
@@ -76,8 +70,7 @@ def run(frames, policy=OPEN, masked=False, study=None, heard=None, audit=None, *
         )
         for name, frame in frames.items()
     ]
-    plan = Resilience(loaded, masked, None, cost, print).wrap(pipeline(loaded, chosen, cost))
-    return make_result(run_plan(plan, sites, cost, lambda _: None), cost, loaded, chosen, "local")
+    return run_job(sites, loaded, chosen, deployed=True, masked=masked)
 
 
 def noted(result, *words):

@@ -60,7 +60,6 @@ def result_of():
             "tiers": (),
             "sites": {"a": 1},
             "equations": None,
-            "notices": (),
             "settings": {},
             "study": {},
             "versions": {},

@@ -12,18 +12,11 @@ import psutil
 
 import fedcd
 from fedcd.data.reading import read_table
-from fedcd.deployment.engines.local import ask
-from fedcd.discovery.pipeline import pipeline
-from fedcd.discovery.private.plan import run_cost
+from fedcd.deployment.engines.local import run_job
 from fedcd.discovery.registry import resolve
 from fedcd.federation.checkpoint import Checkpoint
-from fedcd.federation.cost import Cost
-from fedcd.federation.resilience import Resilience
-from fedcd.federation.session import Session
-from fedcd.report.result import make_result
 from fedcd.site.gate import Site
 from fedcd.site.sources import TableSource
-from fedcd.study.errors import RoundFailed
 from fedcd.study.file_options import FileOptions
 from fedcd.study.settings import Settings
 from fedcd.study.study_file import load_study
@@ -51,20 +44,10 @@ def site_of(name, frame, **options):
 
 def run_at(sites, masked=False, checkpoint=None, study=None, **settings):
     """A run at sites that the test has built itself, as a deployment would make it."""
-    study, cost = load_study(study), Cost()
+    study = load_study(study)
     settings = resolve(Settings(**settings), study)
-    plan = pipeline(study, settings, cost)
-    if masked:
-        stored = checkpoint and Checkpoint(checkpoint, study, settings)
-        plan = Resilience(study, True, stored, cost, print, run_cost(settings)).wrap(plan)
-    with contextlib.closing(plan):
-        session = Session(plan, cost, print)
-        while session.request is not None:
-            try:
-                session.receive([ask(site, session.request) for site in sites])
-            except RoundFailed as failure:
-                session.retry(failure)
-    return make_result(session.outcome, cost, study, settings, "local")
+    stored = checkpoint and Checkpoint(checkpoint, study, settings)
+    return run_job(sites, study, settings, print, masked=masked, checkpoint=stored)
 
 
 def clinic(seed, rows=400, holes=0.1):

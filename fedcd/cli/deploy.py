@@ -7,19 +7,17 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from fedcd.cli.learn import site_names
-from fedcd.cli.options import with_effect_flags
+from fedcd.cli.options import Out, with_flags
 from fedcd.cli.running import say
 from fedcd.deployment.engines.run_log import show
 from fedcd.study.errors import FedcdError, InputError
+from fedcd.study.paths import user_path
+from fedcd.study.settings import JOB_SETTINGS, choose, flag_name
 
 KitFolder = Annotated[Path, Argument(metavar="KIT", help="The folder that `fedcd kit` wrote.")]
-Out = Annotated[Path, Option(help="The folder for the result.")]
 StudyFile = Annotated[Path | None, Option(help="A study file.")]
-Setting = Annotated[str | None, Option(help="As for `fedcd learn`.")]
-Seed = Annotated[int | None, Option(help="As for `fedcd learn`.")]
-Amount = Annotated[float | None, Option(help="As for `fedcd learn`.")]
 Overrides = Annotated[
-    list[str] | None, Option(help="""Any other setting, such as 'max-parents=3 masking="off"'.""")
+    list[str] | None, Option(help="""Keys of a run config, such as 'patience=60 masking="off"'.""")
 ]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier result or checkpoint.")]
 
@@ -89,51 +87,34 @@ def register(
         print(f"Now send {opened.coordinator / 'peers.toml'} to every site, for its folder.")
 
 
-def _given(effect: dict[str, Any]) -> dict[str, Any]:
-    """The flags of an effect that were set, so that the others leave --run-config alone."""
-    return {name: value for name, value in effect.items() if value != "" and value is not False}
-
-
 def _config(run_config: list[str] | None, **flags: Any) -> dict[str, Any]:
     from fedcd.deployment.engines.flower import parse_overrides
     from fedcd.deployment.engines.run_config import DEFAULTS
 
     own = [key for key in DEFAULTS if key not in ("out", "sites", "checkpoint")]
-    given = {k: str(v) if isinstance(v, Path) else v for k, v in flags.items() if v is not None}
+    given = {
+        flag_name(k): str(v) if isinstance(v, Path) else v
+        for k, v in flags.items()
+        if v is not None
+    }
     return {**parse_overrides(run_config, own), **given}
 
 
-@with_effect_flags
+@with_flags(*JOB_SETTINGS, unset=True)
 def submit(
     folder: KitFolder,
     out: Out,
     study: StudyFile = None,
-    strategy: Setting = None,
-    score: Setting = None,
-    mixture: Setting = None,
-    seed: Seed = None,
-    epsilon: Amount = None,
-    delta: Amount = None,
     run_config: Overrides = None,
     resume: Annotated[bool, Option("--resume", help="Go on from the last finished round.")] = False,
     overwrite: Overwrite = False,
-    **effect: Any,
+    **settings: Any,
 ) -> None:
     """Run a study at every site of a federation, from the SuperLink's machine."""
     from fedcd.deployment import coordinator
     from fedcd.deployment.kit import Kit
 
-    config = _config(
-        run_config,
-        study=study,
-        strategy=strategy,
-        score=score,
-        mixture=mixture,
-        seed=seed,
-        epsilon=epsilon,
-        delta=delta,
-        **_given(effect),
-    )
+    config = _config(run_config, study=study, **settings)
     try:
         coordinator.submit(Kit.open(folder), config | {"overwrite": overwrite}, out, resume, show)
     except FedcdError as error:
@@ -146,7 +127,7 @@ def submit(
         raise
 
 
-@with_effect_flags
+@with_flags(*JOB_SETTINGS, unset=True)
 def rehearse(
     files: Annotated[list[Path], Argument(help="One file a site.")],
     out: Out,
@@ -155,15 +136,9 @@ def rehearse(
         Path | None, Option(help="A site.toml whose [policy] and [file] all use.")
     ] = None,
     node: Annotated[str, Option(help="fedcd, or flower for Flower's own SuperNode.")] = "fedcd",
-    strategy: Setting = None,
-    score: Setting = None,
-    mixture: Setting = None,
-    seed: Seed = None,
-    epsilon: Amount = None,
-    delta: Amount = None,
     run_config: Overrides = None,
     overwrite: Overwrite = False,
-    **effect: Any,
+    **settings: Any,
 ) -> None:
     """Run a whole federation on loopback: TLS, node keys, the proxy, policies and masks."""
     from fedcd.deployment import coordinator
@@ -171,19 +146,8 @@ def rehearse(
     from fedcd.deployment.rehearsal import NODES, rehearsal
     from fedcd.federation.checkpoint import discard
     from fedcd.site.config import SiteConfig
-    from fedcd.study.settings import choose
 
-    config = _config(
-        run_config,
-        study=study,
-        strategy=strategy,
-        score=score,
-        mixture=mixture,
-        seed=seed,
-        epsilon=epsilon,
-        delta=delta,
-        **_given(effect),
-    )
+    config = _config(run_config, study=study, **settings)
     config["overwrite"] = overwrite
     RunConfig.parse(config | {"out": str(out)})
     for file in files:
@@ -192,7 +156,7 @@ def rehearse(
     own = SiteConfig.load(site_file) if site_file else None
     shared = own.model_dump(include={"file", "policy"}, exclude_none=True) if own else {}
     coordinator.prepare_checkpoint(out, False, overwrite)
-    study = Path(config["study"]).expanduser() if config.get("study") else None
+    study = user_path(config["study"]) if config.get("study") else None
     with rehearsal(site_names(files), shared, say, study, choose("node", node, NODES)) as stage:
         try:
             coordinator.submit(stage.kit, config, out, False, show)

@@ -1,12 +1,21 @@
-"""`fedcd learn`."""
+"""The commands that run a job on files: `learn`, `validate` and `effect`."""
 
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from typer import Option
 
 import fedcd
 from fedcd.cli import options
 from fedcd.study.errors import InputError
-from fedcd.study.text import readable
+from fedcd.study.settings import (
+    GRID_SETTINGS,
+    EffectSettings,
+    LearningSettings,
+    LocalOptions,
+    Settings,
+)
+from fedcd.study.text import printable, readable
 
 
 def site_names(files: list[Path]) -> dict[str, Path]:
@@ -26,30 +35,48 @@ def site_names(files: list[Path]) -> dict[str, Path]:
     return {file.as_posix(): file for file in files}
 
 
-@options.with_setting_flags
+@options.with_flags(LocalOptions, LearningSettings)
 def learn(
+    files: options.Files, out: options.Out, study: options.Study = None, **settings: Any
+) -> None:
+    """Learn one graph from the files of several sites."""
+    result = fedcd.learn(site_names(files), out=out, study=study, **settings)
+    print(f"{result.summary()}\nSaved in {out}")
+
+
+@options.with_flags(
+    LocalOptions, Settings, leave_out=("policy", "validation", *GRID_SETTINGS.values())
+)
+def validate(
     files: options.Files,
     out: options.Out,
     study: options.Study = None,
-    engine: options.Engine = "local",
-    policy: options.Policy = None,
-    site_variable: options.SiteVariable = None,
-    site_column: options.SiteColumn = None,
-    blank_site: options.BlankSite = None,
-    overwrite: options.Overwrite = False,
+    strategy: Annotated[
+        list[str] | None, Option(help="One or more, with commas. [default: fed-hc-aipw,fed-hc-ipw]")
+    ] = None,
+    score: Annotated[list[str] | None, Option(help="One or more. [default: all]")] = None,
+    mixture: Annotated[list[str] | None, Option(help="One or more. [default: LS,GS,GW,LW]")] = None,
     **settings: Any,
 ) -> None:
-    """Learn one graph from the files of several sites."""
-    result = fedcd.learn(
-        site_names(files),
-        out=out,
-        study=study,
-        engine=engine,
-        policy=policy,
-        site_variable=site_variable,
-        site_column=site_column,
-        blank_site=blank_site,
-        overwrite=overwrite,
-        **settings,
-    )
-    print(f"{result.summary()}\nSaved in {out}")
+    """Learn a graph, and cross-validate it against other settings.
+
+    The graph is that of the first strategy, score and mixture that are named.
+    """
+    from fedcd.report.grid_text import grid_text
+
+    settings.update(strategy=strategy, score=score, mixture=mixture)
+    result = fedcd.validate(site_names(files), out=out, study=study, **settings)
+    table = grid_text(result.validation) if result.validation else ""
+    print(f"{table}{result.summary()}\nSaved in {out}")
+
+
+@options.with_flags(EffectSettings, LocalOptions, leave_out=("site_variable",))
+def effect(
+    files: options.Files, out: options.Out, study: options.Study = None, **settings: Any
+) -> None:
+    """Estimate the effect of a --treatment on an --outcome across sites, with its interval.
+
+    Say how confounding is dealt with: by --adjust, by --graph or as --randomised.
+    """
+    result = fedcd.effect(site_names(files), out=out, study=study, **settings)
+    print(printable(f"{result.summary()}\nSaved in {out}"))

@@ -4,13 +4,13 @@ from typing import Annotated
 
 import typer
 
-from fedcd.cli import audit, deploy, effect, learn, node, prepare, query, search, validate
+from fedcd.cli import audit, deploy, learn, node, prepare, query, search
 from fedcd.cli.running import make_app, run
 from fedcd.study.version import VERSION
 
 app = make_app()
 for command in (
-    *(prepare.init, prepare.check, learn.learn, validate.validate, effect.effect),
+    *(prepare.init, prepare.check, learn.learn, learn.validate, learn.effect),
     *(search.search, query.query, query.predict),
     *(deploy.kit, deploy.keygen, deploy.register, deploy.submit, deploy.rehearse),
     *(node.node, audit.audit),

@@ -34,9 +34,9 @@ def query(
 ) -> None:
     """Give the probabilities of a variable, after observations or interventions."""
     from fedcd.model.inference import Model, mode_of
-    from fedcd.model.record import Record
+    from fedcd.model.result import Result
 
-    model = Model(Record.load(result))
+    model = Model(Result.load(result))
     seen, held = (_findings(pairs or (), model.words.names) for pairs in (given, do))
     answer = model.answer(target, seen, held, mode_of(interval, counterfactual))
     _note(answer.notices)
@@ -85,12 +85,12 @@ def predict(
 ) -> None:
     """Score a site's own rows, on this machine alone."""
     from fedcd.model.inference import Model
-    from fedcd.model.record import Record
+    from fedcd.model.result import Result
     from fedcd.report.predictions import check_destination, write_predictions
 
     check_destination(out, overwrite, (file, result, result / "result.json"))
     try:
-        scored = Model(Record.load(result)).score(file, target, site)
+        scored = Model(Result.load(result)).score(file, target, site)
     except InputError as error:
         raise InputError("\n    ".join([str(error), *error.private.splitlines()])) from None
     write_predictions(out, scored, keep or ())

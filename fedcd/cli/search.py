@@ -28,6 +28,6 @@ def search(
         out=out,
         overwrite=overwrite,
     )
-    for line in printed(found.notices):
+    for line in printed(found.notice_details):
         say(line)
     print(f"{found.summary()}\nSaved in {out}")

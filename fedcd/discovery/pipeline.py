@@ -1,12 +1,11 @@
 """A whole run, as one plan that every engine drives."""
 
-from dataclasses import replace
-
 from fedcd.discovery.additive.findings import assess
 from fedcd.discovery.method import Search
 from fedcd.discovery.overview import overview
 from fedcd.discovery.private.plan import FED_DP, fed_dp
 from fedcd.discovery.registry import ignored_setting_notices, method
+from fedcd.discovery.results import graph_result
 from fedcd.discovery.site_variable import declare_site_variable, site_variable_notices
 from fedcd.discovery.validation.bootstrap import bootstrap
 from fedcd.discovery.validation.grid import grid
@@ -14,8 +13,8 @@ from fedcd.discovery.validation.plan import Validation, find_target
 from fedcd.federation.agreement.variables import agree
 from fedcd.federation.cost import Cost
 from fedcd.federation.plan import Plan
-from fedcd.model.outcome import Outcome
-from fedcd.study.notices import Notice, ranked
+from fedcd.model.result import Result
+from fedcd.study.notices import Notice
 from fedcd.study.settings import Settings
 from fedcd.study.study_file import Study
 from fedcd.study.time_order import time_order_notices
@@ -23,17 +22,15 @@ from fedcd.study.time_order import time_order_notices
 
 def pipeline(
     study: Study, settings: Settings, cost: Cost, search: Search | None = None
-) -> Plan[Outcome]:
+) -> Plan[Result]:
     """Agree on the variables, learn the graph, and describe it.
 
     A Strategy passes its own `search`, which then takes the place of its method's.
     """
     chosen, study = method(settings.strategy), declare_site_variable(study)
     if chosen is FED_DP:  # Every round below is exact, and would void its guarantee.
-        outcome = yield from fed_dp(study, settings)
-        cost.end_learning()
-        ignored = ignored_setting_notices(settings, [chosen.name])
-        return replace(outcome, notices=(*outcome.notices, *ignored))
+        result = yield from fed_dp(study, settings, cost)
+        return result.with_notices(*ignored_setting_notices(settings, [chosen.name]))
     search = search or chosen.search
     # A wrong grid or target stops the run before any learning is spent on it.
     cells = grid(settings) if settings.validation else [settings]
@@ -60,12 +57,16 @@ def pipeline(
         validation = Validation(agreement, study, settings, found.facts, search)
         validated = yield from validation.run(graph)
         notices += validation.notices
-    return Outcome(
-        schema=agreement.schema,
-        graph=graph,
+    return graph_result(
+        graph,
+        agreement.schema,
+        study,
+        settings,
+        cost,
+        site_effects=chosen.adjusts_for_sites(settings),
         tiers=agreement.tiers,
         sites=agreement.sites,
-        notices=ranked(notices),
+        notices=notices,
         tables=found.tables,
         missingness=found.missingness,
         shifts=found.shifts,

@@ -10,6 +10,7 @@ from fedcd.discovery.method import Method
 from fedcd.discovery.private.plan import FED_DP, check_private
 from fedcd.discovery.tables.plan import FED_EM
 from fedcd.study.errors import InputError
+from fedcd.study.notices import Notice, note
 from fedcd.study.settings import Settings, choose, flag_name
 from fedcd.study.study_file import Study
 from fedcd.study.text import listing
@@ -44,7 +45,7 @@ def resolve(settings: Settings, study: Study) -> Settings:
     return settings.model_copy(update=names)
 
 
-def ignored_setting_notices(settings: Settings, strategies: Sequence[str]) -> list[str]:
+def ignored_setting_notices(settings: Settings, strategies: Sequence[str]) -> list[Notice]:
     """Name each setting that was changed from its default, though the run has no use for it."""
     changed = settings.model_dump(exclude_defaults=True)
     notices = [
@@ -57,4 +58,4 @@ def ignored_setting_notices(settings: Settings, strategies: Sequence[str]) -> li
         notices.append(
             f"The setting folds = {settings.folds} was ignored, as nothing is validated."
         )
-    return notices
+    return [note("ignored-setting", text) for text in notices]

@@ -14,11 +14,11 @@ from fedcd.estimation.question import adjustment, agree_on_question, is_randomis
 from fedcd.federation.cost import Cost
 from fedcd.federation.plan import Plan
 from fedcd.federation.sharing import together
-from fedcd.model.effects import BALANCED, Alternative, Covariate, EffectRecord, Estimate
+from fedcd.model.effects import BALANCED, Alternative, Covariate, EffectResult, Estimate
 from fedcd.model.sections import SiteSize
 from fedcd.study.errors import InputError
 from fedcd.study.notices import WARNING, ranked
-from fedcd.study.settings import EffectSettings, Settings, flag_name
+from fedcd.study.settings import EffectSettings
 from fedcd.study.study_file import Study
 from fedcd.study.text import counted, listing
 from fedcd.study.version import VERSION
@@ -45,7 +45,7 @@ _DECISIVE_SLOPE, _COMMON_LEVEL = 5.0, 0.05
 """A level is suspect if it multiplies the odds or the hazard by e⁵, or 150, and is not rare."""
 
 
-def effect_plan(study: Study, settings: Settings, cost: Cost) -> Plan[EffectRecord]:
+def effect_plan(study: Study, settings: EffectSettings, cost: Cost) -> Plan[EffectResult]:
     """Agree on the question, summarise the arms, fit the models, and add up the influence."""
     chosen = adjustment(study, settings)
     settings = settings.model_copy(update={"randomised": is_randomised(study, settings)})
@@ -74,7 +74,7 @@ def effect_plan(study: Study, settings: Settings, cost: Cost) -> Plan[EffectReco
 
     variables, question = asked.variables, asked.question
     terms = {term.variable: term for term in design.covariates}
-    return EffectRecord(
+    return EffectResult(
         **dict(found),
         treatment=variables[TREATMENT].name,
         outcome=variables[OUTCOME].name,
@@ -100,23 +100,20 @@ def effect_plan(study: Study, settings: Settings, cost: Cost) -> Plan[EffectReco
         censoring_uses_covariates=design.censoring_columns > 0,
         sites=[SiteSize(name=name, rows=rows) for name, rows in asked.sites.items()],
         rounds=cost.total_rounds,
-        settings=settings.model_dump(include=set(EffectSettings.model_fields)),
+        settings=settings.model_dump(),
         versions={
             "fedcd": VERSION,
             "python": platform.python_version(),
             "numpy": metadata.version("numpy"),
         },
-        notices=[
-            str(notice)
-            for notice in ranked(
-                [
-                    *notices,
-                    *_about_patients(summary, fitted, found),
-                    *_about_separation(summary, fitted),
-                    *_about_estimate(found, further, settings),
-                ]
-            )
-        ],
+        notice_details=ranked(
+            [
+                *notices,
+                *_about_patients(summary, fitted, found),
+                *_about_separation(summary, fitted),
+                *_about_estimate(found, further, settings),
+            ]
+        ),
     )
 
 
@@ -175,7 +172,7 @@ def _about_separation(summary: Summary, fitted: Fitted) -> Iterator[str]:
 
 
 def _about_estimate(
-    found: Estimate, further: Sequence[Estimate], settings: Settings
+    found: Estimate, further: Sequence[Estimate], settings: EffectSettings
 ) -> Iterator[str]:
     by_chance = (1 / found.control.effective_rows + 1 / found.treated.effective_rows) ** 0.5
     limit = max(BALANCED, _BEYOND_CHANCE * by_chance * settings.randomised)
@@ -200,6 +197,3 @@ def _about_estimate(
             f"adjustment sets. Over them, the difference runs from {min(values):.3g} to "
             f"{max(values):.3g}. The data cannot choose among them."
         )
-    changed = settings.model_dump(exclude_defaults=True, exclude=set(EffectSettings.model_fields))
-    if ignored := [flag_name(name) for name in changed if name not in ("score", "seed")]:
-        yield f"An effect has no use for {listing(ignored)}, which it ignored."

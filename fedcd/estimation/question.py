@@ -8,7 +8,7 @@ from fedcd.federation.plan import Answers, Plan, relay
 from fedcd.model.adjustment import Adjustment, from_graph, later_than
 from fedcd.model.directions import descendants
 from fedcd.model.edge import Edge
-from fedcd.model.record import Record
+from fedcd.model.result import Result
 from fedcd.study.errors import InputError
 from fedcd.study.knowledge import Knowledge
 from fedcd.study.levels import event_level, treated_level
@@ -64,7 +64,7 @@ def adjustment(study: Study, settings: EffectSettings) -> Adjustment:
             "a learned result with --graph, or declare the treatment --randomised."
         )
     if settings.graph:
-        found = from_graph(Record.load(settings.graph), treatment, outcome, *time)
+        found = from_graph(Result.load(settings.graph), treatment, outcome, *time)
     else:
         names = {name_key(own := _declared_name(study, name)): own for name in settings.covariates}
         names.pop(name_key(study.site_variable or ""), None)

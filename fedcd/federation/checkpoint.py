@@ -16,7 +16,7 @@ import numpy as np
 from fedcd.federation.plan import Answers
 from fedcd.study.errors import InputError, ProtocolError
 from fedcd.study.paths import lock, write_atomically
-from fedcd.study.settings import Settings
+from fedcd.study.settings import Declared
 from fedcd.study.study_file import Study
 from fedcd.study.text import at_sites, listing
 from fedcd.study.version import VERSION
@@ -36,7 +36,7 @@ def discard(folder: Path) -> None:
 
 
 class Checkpoint:
-    def __init__(self, folder: Path, study: Study, settings: Settings) -> None:
+    def __init__(self, folder: Path, study: Study, settings: Declared) -> None:
         """Open or start a checkpoint. One made with another study or settings is refused."""
         self.folder = folder
         self._manifest: dict[str, Any] = {

@@ -12,7 +12,7 @@ from itertools import combinations, islice
 
 from fedcd.model.directions import descendants
 from fedcd.model.edge import Edge
-from fedcd.model.record import Record
+from fedcd.model.result import Result
 from fedcd.model.vocabulary import find
 from fedcd.study.errors import InputError
 from fedcd.study.notices import WARNING
@@ -46,7 +46,7 @@ def later_than(tiers: Sequence[Sequence[str]], name: str) -> set[str]:
     return set()
 
 
-def from_graph(result: Record, treatment: str, outcome: str, time: str = "") -> Adjustment:
+def from_graph(result: Result, treatment: str, outcome: str, time: str = "") -> Adjustment:
     for name, spec in result.declared.variables.items():
         if time and name_key(spec.event or "") == name_key(outcome):
             outcome = name  # The graph has the event by a horizon in its place.
@@ -80,7 +80,7 @@ def from_graph(result: Record, treatment: str, outcome: str, time: str = "") -> 
     return Adjustment(main, list(map(list, alternatives[: MOST_SETS - 1])), left_out, notices)
 
 
-def _doubts(result: Record, edges: Sequence[Edge], treatment: str, outcome: str) -> list[str]:
+def _doubts(result: Result, edges: Sequence[Edge], treatment: str, outcome: str) -> list[str]:
     notices = [
         "The adjustment set comes from a learned graph, which can miss a confounder. The interval "
         "does not count that doubt."

@@ -1,13 +1,11 @@
 """The content of effect.json, typed. docs/effects.md explains its keys."""
 
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import Field
 
 from fedcd.model.sections import Section, SiteSize
-
-EFFECT_FILE = "effect.json"
-EFFECT_FORMAT = 1
+from fedcd.model.stored import StoredResult
 
 BALANCED = 0.1
 """The customary limit on a standardised difference between the arms."""
@@ -108,8 +106,11 @@ class Estimate(Section):
     e_value: EValue | None
 
 
-class EffectRecord(Estimate):
-    format_version: int = EFFECT_FORMAT
+class EffectResult(StoredResult, Estimate):
+    """The content of effect.json, as attributes. `result["risk_ratio"]` gives one measure."""
+
+    file_name = "effect.json"
+
     treatment: str
     outcome: str
     event: str | None
@@ -124,6 +125,12 @@ class EffectRecord(Estimate):
     censoring_uses_covariates: bool
     sites: list[SiteSize]
     rounds: int
-    settings: dict[str, Any]
-    versions: dict[str, str]
-    notices: list[str]
+
+    def __getitem__(self, measure: str) -> Effect:
+        return {str(effect.measure): effect for effect in self.effects}[measure]
+
+    def summary(self) -> str:
+        """The question, the estimates and what they rest on, in a few lines."""
+        from fedcd.report.effect_result import summary_lines  # It points up, as in `save`.
+
+        return "\n".join(summary_lines(self))

@@ -16,7 +16,7 @@ from fedcd.data.scoring import encode_rows
 from fedcd.model import support
 from fedcd.model.counterfactuals import counterfactual_bounds
 from fedcd.model.directions import deciding_edges, descendants
-from fedcd.model.record import Record
+from fedcd.model.result import Result
 from fedcd.model.simulation import Simulation
 from fedcd.model.vocabulary import Findings, Vocabulary, far_beyond_cuts, find
 from fedcd.study.arrays import Floats
@@ -63,7 +63,7 @@ def mode_of(interval: bool, counterfactual: bool) -> Mode:
 class Model:
     """A result, ready for questions."""
 
-    def __init__(self, result: Record) -> None:
+    def __init__(self, result: Result) -> None:
         self.result, self.words = result, Vocabulary(result)
 
     def answer(self, name: str, given: Findings, do: Findings, mode: Mode = "estimate") -> Answer:
@@ -171,7 +171,7 @@ class Model:
         network, study, schema = self.result.network(), self.words.study, self.words.schema
         target = self.words.target(name)
         if site is not None:
-            site = find("site", site, list(dict.fromkeys([*self.result.site_rows, *study.sites])))
+            site = find("site", site, list(dict.fromkeys([*self.result.sites, *study.sites])))
         elif isinstance(data, str | os.PathLike):
             site = Path(data).stem
         table = read_table(data, study.file_options(site or ""))

@@ -34,6 +34,18 @@ class SiteSize(Section):
     rows: int
 
 
+def _rows_by_site(stored: object) -> object:
+    return {site["name"]: site["rows"] for site in stored} if isinstance(stored, list) else stored
+
+
+SiteRows = Annotated[
+    dict[str, int],
+    BeforeValidator(_rows_by_site),
+    PlainSerializer(lambda sites: [{"name": name, "rows": rows} for name, rows in sites.items()]),
+]
+"""A mapping in Python, and a list of objects in the file."""
+
+
 class Bins(Section):
     cuts: list[float]
     closed: Literal["right", "left"] = "right"
@@ -51,7 +63,7 @@ class ConditionalTable(Section):
     probabilities: list[list[float]]
     """A line for each configuration of the parents, with the last parent changing fastest."""
     counts: list[list[NonNegativeFloat]] | None = None
-    """The weighted counts of patients, in the same shape. The first release stored none."""
+    """The weighted counts of patients, in the same shape."""
 
 
 class Line(Section):

@@ -10,7 +10,7 @@ from graphlib import TopologicalSorter
 import numpy as np
 
 from fedcd.model.directions import descendants
-from fedcd.model.record import Record
+from fedcd.model.result import Result
 from fedcd.model.sections import Line, LinearEquation, NoEquation
 from fedcd.model.vocabulary import Vocabulary
 from fedcd.study.arrays import Floats
@@ -30,7 +30,7 @@ Values = Mapping[int, float]
 
 
 class Simulation:
-    def __init__(self, result: Record, words: Vocabulary, wanted: set[int]) -> None:
+    def __init__(self, result: Result, words: Vocabulary, wanted: set[int]) -> None:
         """Prepare to simulate the variables in `wanted`, and all their causes."""
         self._words, self._edges = words, result.edges
         self._equations = [(result.equations or {})[name] for name in words.names]

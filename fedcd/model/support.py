@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fedcd.model.record import Record
+from fedcd.model.result import Result
 from fedcd.study.arrays import Floats, Floats2
 from fedcd.study.errors import InputError
 from fedcd.study.network import BayesNet, Codes
@@ -20,7 +20,7 @@ _DRAWS = 1_000
 """The networks that are drawn for an interval. Its ends are then good to a few percent of it."""
 
 
-def stored_counts(result: Record, network: BayesNet) -> list[Floats]:
+def stored_counts(result: Result, network: BayesNet) -> list[Floats]:
     """The weighted counts behind each table.
 
     A result of the first release has none. There, even odds mark a line that no patient fills, and

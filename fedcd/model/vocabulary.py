@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from fedcd.model.record import Record
+from fedcd.model.result import Result
 from fedcd.model.sections import LinearEquation
 from fedcd.study.arrays import Floats
 from fedcd.study.errors import InputError
@@ -22,7 +22,7 @@ _FAR_SINGLE_CUT = 3
 
 
 class Vocabulary:
-    def __init__(self, result: Record) -> None:
+    def __init__(self, result: Result) -> None:
         self.names = result.variables
         equations = result.equations or {}
         try:

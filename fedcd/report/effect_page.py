@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from fedcd.model.effects import BALANCED, Arm, Effect, EffectRecord, Interval
+from fedcd.model.effects import BALANCED, Arm, Effect, EffectResult, Interval
 from fedcd.report.axis import Axis
 from fedcd.report.rendering import render
 from fedcd.report.wording import by_site, in_words
@@ -19,14 +19,14 @@ MEASURES = {
 }
 
 
-def outcome_words(result: EffectRecord) -> str:
+def outcome_words(result: EffectResult) -> str:
     if result.event is None:
         return f"the mean of {result.outcome}"
     by = f" by {result.time} = {number_text(result.horizon)}" if result.horizon else ""
     return f"the risk of {result.outcome} = {result.event}{by}"
 
 
-def figure(result: EffectRecord, value: Interval, with_ends: bool = True) -> str:
+def figure(result: EffectResult, value: Interval, with_ends: bool = True) -> str:
     """An estimate to the precision of its interval. Risks and their differences are in percent."""
     ratio = isinstance(value, Effect) and value.measure.endswith("ratio")
     percent = result.event is not None and not ratio
@@ -41,7 +41,7 @@ def figure(result: EffectRecord, value: Interval, with_ends: bool = True) -> str
     return f"{middle} ({low} to {high})" if with_ends else middle
 
 
-def _forest(result: EffectRecord, rows: Mapping[str, Interval]) -> dict[str, Any]:
+def _forest(result: EffectResult, rows: Mapping[str, Interval]) -> dict[str, Any]:
     scale = 1 if result.event is None else 100
     axis = Axis([0, *(scale * end for own in rows.values() for end in (own.low, own.high))], 6)
     return {
@@ -58,7 +58,7 @@ def _forest(result: EffectRecord, rows: Mapping[str, Interval]) -> dict[str, Any
     }
 
 
-def _curves(result: EffectRecord) -> dict[str, Any] | None:
+def _curves(result: EffectResult) -> dict[str, Any] | None:
     """The share free of the event in each arm, as points in a square of side 100."""
     if not result.times:
         return None
@@ -83,7 +83,7 @@ def _curves(result: EffectRecord) -> dict[str, Any] | None:
     }
 
 
-def effect_page(result: EffectRecord) -> bytes:
+def effect_page(result: EffectResult) -> bytes:
     main = result.effects[0]
     sites = by_site({own.site: own for own in result.site_effects})
     sets = {", ".join(own.adjust) or "Nothing": own.effects[0] for own in result.alternatives}

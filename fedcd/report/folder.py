@@ -8,8 +8,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from fedcd.model.edge import Edge
-from fedcd.model.effects import EFFECT_FILE
-from fedcd.model.record import RESULT_FILE, Record
+from fedcd.model.effects import EffectResult
+from fedcd.model.result import Result
+from fedcd.model.stored import StoredResult
 from fedcd.report.disk import check_room, rescue
 from fedcd.report.exports import EXPORT_FILES
 from fedcd.study.errors import FedcdError, InputError
@@ -23,37 +24,32 @@ _OPTIONAL = {
     "tables": tuple(name for name in EXPORT_FILES if name.startswith("model.")),
 }
 """The files that a result has only with a certain section."""
-_FILES = (
-    RESULT_FILE,
-    "edges.csv",
-    "graph.svg",
-    "graph.png",
-    "report.html",
-    *EXPORT_FILES,
-    AVERAGED_FILE,
-    VALIDATION_FILE,
-)
-_EFFECT_FILES = (EFFECT_FILE, "effects.csv", "baseline.csv", "report.html")
+_FILES: dict[type[StoredResult], tuple[str, ...]] = {
+    Result: ("edges.csv", "graph.svg", "graph.png", *EXPORT_FILES, AVERAGED_FILE, VALIDATION_FILE),
+    EffectResult: ("effects.csv", "baseline.csv"),
+}
+"""What each kind of result may write, beside its JSON file and report.html."""
 
 
-def check_folder(out: Path, overwrite: bool, effect: bool = False) -> None:
+def check_folder(out: Path, overwrite: bool, kind: type[StoredResult] = Result) -> None:
     """Refuse a folder that a result cannot go to, so that no run is wasted."""
-    check_room(_check_place(out, overwrite, effect))
+    check_room(_check_place(out, overwrite, kind))
 
 
-def _check_place(out: Path, overwrite: bool, effect: bool) -> Path:
+def _check_place(out: Path, overwrite: bool, kind: type[StoredResult]) -> Path:
     """The folder, or its nearest parent that exists, if a result may be written there."""
     existing = next(path for path in (out, *out.absolute().parents) if os.path.lexists(path))
     if not existing.is_dir():
         raise InputError(f"{existing} is not a folder. Choose another place for the result.")
     if not os.access(existing, os.W_OK | os.X_OK):
         raise InputError(f"Cannot write in {existing}. Choose another place for the result.")
-    if (out / (other := RESULT_FILE if effect else EFFECT_FILE)).exists():
-        raise InputError(
-            f"{out} holds {other}. A graph and an effect each have a report.html, so choose "
-            "another folder."
-        )
-    names = _EFFECT_FILES if effect else _FILES
+    for other in _FILES:
+        if other is not kind and (out / other.file_name).exists():
+            raise InputError(
+                f"{out} holds {other.file_name}. Each kind of result has a report.html, so choose "
+                "another folder."
+            )
+    names = (kind.file_name, *_FILES[kind], "report.html")
     if not overwrite and (taken := [name for name in names if (out / name).exists()]):
         raise InputError(
             f"{out} already holds {taken[0]}. Choose another folder, or replace the earlier result "
@@ -63,9 +59,9 @@ def _check_place(out: Path, overwrite: bool, effect: bool) -> Path:
 
 
 def write_folder(
-    out: Path, files: Mapping[str, bytes], overwrite: bool, effect: bool = False
+    out: Path, files: Mapping[str, bytes], overwrite: bool, kind: type[StoredResult] = Result
 ) -> None:
-    _check_place(out, overwrite, effect)
+    _check_place(out, overwrite, kind)
     stale = [name for name in _earlier_extras(out) if name not in files]
     try:
         out.mkdir(parents=True, exist_ok=True)
@@ -77,14 +73,14 @@ def write_folder(
         remedy = " `fedcd.Result.load(FOLDER).save(OUT)` makes the report from it."
         raise FedcdError(
             f"Cannot write the result to {out}: {error.strerror}. {kept}"
-            + remedy * (RESULT_FILE in files)
+            + remedy * (kind is Result)
         ) from None
 
 
 def _earlier_extras(out: Path) -> list[str]:
     """The optional files of the result in `out`. Any other file of such a name is the user's."""
     try:
-        earlier = dict(json.loads((out / RESULT_FILE).read_bytes()))
+        earlier = dict(json.loads((out / Result.file_name).read_bytes()))
     except (OSError, ValueError, TypeError):
         return []
     return [name for section, names in _OPTIONAL.items() if earlier.get(section) for name in names]
@@ -101,8 +97,8 @@ def csv_bytes(header: Iterable[str], rows: Iterable[Iterable[object]]) -> bytes:
     return text.getvalue().encode()
 
 
-def edges_csv(result: Record, edges: Sequence[Edge]) -> bytes:
-    """The columns of the first release come first. A bootstrap adds two among them."""
+def edges_csv(result: Result, edges: Sequence[Edge]) -> bytes:
+    """A row for each edge. A bootstrap adds two columns, where docs/results.md says."""
     rated = ("strength", "direction") * (result.bootstrap is not None)
     return csv_bytes(
         ("from", "to", "settled", *rated, "arrow", "confidence", "sign", "size", "hidden_cause"),

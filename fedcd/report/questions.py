@@ -5,8 +5,8 @@ import warnings
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from fedcd.model.inference import Data, Model, mode_of
+from fedcd.model.result import Result
 from fedcd.model.vocabulary import Findings
-from fedcd.report.result import Result, record_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -47,7 +47,7 @@ def query(
             intervention has no path or depends on an unsure direction.
     """
     mode = mode_of(interval, counterfactual)
-    answer = Model(record_of(result)).answer(target, given or {}, do or {}, mode)
+    answer = Model(Result.of(result)).answer(target, given or {}, do or {}, mode)
     for notice in answer.notices:
         warnings.warn(notice, stacklevel=2)
     return answer.plain()
@@ -77,7 +77,7 @@ def predict(
     """
     import pandas as pd
 
-    scored = Model(record_of(result)).score(data, target, site)
+    scored = Model(Result.of(result)).score(data, target, site)
     for notice in scored.notices:
         warnings.warn(notice, stacklevel=2)
     index = (

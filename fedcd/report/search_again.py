@@ -1,17 +1,16 @@
 """Search the release in a result of fed-dp again. No site takes part, so it costs no privacy."""
 
 import os
-from dataclasses import replace
-from pathlib import Path
 
 from fedcd.discovery.private.moments import NoisyCovariances
-from fedcd.discovery.private.search import outcome_of, search_release
+from fedcd.discovery.private.search import release_result, search_release
 from fedcd.discovery.registry import resolve
 from fedcd.federation.cost import Cost
+from fedcd.model.result import Result
 from fedcd.report.folder import check_folder
-from fedcd.report.result import Result, make_result, record_of
 from fedcd.study.declared import declared_schema
 from fedcd.study.errors import InputError
+from fedcd.study.paths import user_path
 from fedcd.study.settings import Settings
 from fedcd.study.study_file import Study, StudySource, load_study
 from fedcd.study.text import listing, name_key
@@ -42,27 +41,26 @@ def search(
     Raises:
         InputError: The result holds no release, or the study changes what the sites counted.
     """
-    record = record_of(result)
-    if record.privacy is None:
+    earlier = Result.of(result)
+    if earlier.privacy is None:
         raise InputError("Only a result of fed-dp holds a release. Use `fedcd learn` for others.")
     if out is not None:
-        check_folder(Path(out).expanduser(), overwrite)
-    known = record.declared if study is None else _with_knowledge(record.declared, study)
+        check_folder(user_path(out), overwrite)
+    known = earlier.declared if study is None else _with_knowledge(earlier.declared, study)
     changed = {"max_parents": max_parents, "site_effects": site_effects}
-    values = {key: value for key, value in record.settings.items() if key in Settings.model_fields}
+    values = {key: value for key, value in earlier.settings.items() if key in Settings.model_fields}
     values |= {key: value for key, value in changed.items() if value is not None}
     settings = resolve(Settings.checked(**values), known)
 
-    found = NoisyCovariances(declared_schema(known), record.privacy.release)
+    found = NoisyCovariances(declared_schema(known), earlier.privacy.release)
     cost = Cost()
     cost.start_learning()
     try:
-        outcome = outcome_of(found, record.privacy, search_release(found, known, settings), known)
+        graph = search_release(found, known, settings)
+        new = release_result(found, earlier.privacy, graph, known, settings, cost)
     except (ValueError, IndexError):
         raise InputError("The result's release is damaged. Use it as fedcd wrote it.") from None
-    cost.end_learning()
-    new = make_result(outcome, cost, known, settings, record.settings["engine"])
-    new = replace(new, settings={**record.settings, **new.settings})
+    new = new.with_settings(**earlier.settings | new.settings).with_total_seconds(cost.seconds)
     if out is not None:
         new.save(out, overwrite=overwrite)
     return new

@@ -5,8 +5,11 @@ that declaration, and its description is the help text of all three.
 """
 
 import csv
-from collections.abc import Collection, Mapping
+import io
+from collections import ChainMap
+from collections.abc import Collection, Iterable, Mapping
 from inspect import Parameter
+from pathlib import Path
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
@@ -40,23 +43,59 @@ def _setting(default: Any, description: str, **limits: Any) -> Any:
     return Field(default=default, description=description, **limits)
 
 
-class _Declared(BaseModel):
+class Declared(BaseModel):
+    """A group of settings, from which flags, run-config keys and Python arguments follow."""
+
     model_config = ConfigDict(
         frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True
     )
 
     @classmethod
-    def parameters(cls, leave_out: Collection[str] = ()) -> list[tuple[Parameter, str]]:
-        """The settings as keyword parameters of a function, each with its description."""
-        kind = Parameter.KEYWORD_ONLY
-        return [
-            (Parameter(name, kind, default=f.default, annotation=f.annotation), f.description or "")
-            for name, f in cls.model_fields.items()
-            if name not in leave_out
-        ]
+    def checked(cls, **values: Any) -> Self:
+        """Settings from the values that are not None."""
+        try:
+            return cls(**{key: value for key, value in values.items() if value is not None})
+        except ValidationError as error:
+            raise InputError("\n  ".join(["Bad settings:", *problems(error, cls)])) from None
+
+    @classmethod
+    def from_run_config(cls, config: Mapping[str, object]) -> Self:
+        values = {name: config.get(flag_name(name)) for name in cls.model_fields}
+        optional = {name for name, field in cls.model_fields.items() if field.default is None}
+        return cls.checked(
+            **{k: v for k, v in values.items() if not (k in optional and v == UNSET)}
+        )
+
+    @classmethod
+    def default_run_config(cls) -> dict[str, Any]:
+        return cls.model_construct().run_config()
+
+    def run_config(self) -> dict[str, Any]:
+        return {flag_name(key): UNSET if value is None else value for key, value in self}
 
 
-class LearningSettings(_Declared):
+def keyword_parameters(
+    models: Collection[type[Declared]], leave_out: Collection[str] = ()
+) -> list[tuple[Parameter, str]]:
+    """The models' settings as keyword parameters of a function, each with its description."""
+    fields = ChainMap(*(model.model_fields for model in models))
+    names = dict.fromkeys(name for model in models for name in model.model_fields)
+    return [
+        (
+            Parameter(
+                name,
+                Parameter.KEYWORD_ONLY,
+                default=fields[name].default,
+                annotation=fields[name].annotation,
+            ),
+            fields[name].description or "",
+        )
+        for name in names
+        if name not in leave_out
+    ]
+
+
+class LearningSettings(Declared):
     """The settings that `learn` takes. A `Method` lists those of them that it has a use for."""
 
     strategy: str = _setting(
@@ -100,11 +139,39 @@ class LearningSettings(_Declared):
         return ("on" if value else "off") if isinstance(value, bool) else value
 
 
-class EffectSettings(_Declared):
+GRID_SETTINGS = {"strategy": "grid_strategies", "score": "grid_scores", "mixture": "grid_mixtures"}
+"""`validate` takes several values of these three, and keeps them under the second name."""
+
+
+class Settings(LearningSettings):
+    """The settings of learning, and of the validation that may follow it."""
+
+    validation: bool = _setting(False, "Cross-validate the graph, as `fedcd validate` does.")
+    folds: int = _setting(10, "The folds of the cross-validation.", ge=2, le=100)
+    target: str = _setting("", "The variable to predict. Without one there is no AUC.")
+    leave_site_out: bool = _setting(False, "Also predict each site from the others alone.")
+    grid_strategies: str = _setting("", "The strategies to compare, with commas between them.")
+    grid_scores: str = _setting("", "The scores to compare. By default, all.")
+    grid_mixtures: str = _setting("", "The mixtures to compare. By default, all four.")
+
+    @field_validator("grid_strategies", "grid_scores", "grid_mixtures", mode="before")
+    @classmethod
+    def _with_commas(cls, names: object) -> object:
+        return ",".join(map(str, names)) if isinstance(names, list | tuple) else names
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        grid = self.grid_strategies or self.grid_scores or self.grid_mixtures
+        if (self.target or grid or self.leave_site_out) and not self.validation:
+            raise ValueError("a target, a grid or leave-site-out needs validation = true.")
+        return self
+
+
+class EffectSettings(Declared):
     """The settings that `effect` takes. A run that names a treatment learns no graph."""
 
-    treatment: str = _setting("", "Estimate the effect of this variable, and learn no graph.")
-    outcome: str = _setting("", "The variable on which the treatment may have an effect.")
+    treatment: str = _setting("", "The variable whose effect is wanted.")
+    outcome: str = _setting("", "A measurement, a yes or no, or with `time` the event.")
     adjust: str = _setting("", "The confounders, with commas between them.")
     graph: str = _setting("", "A learned result, from which to take the confounders.")
     randomised: bool = _setting(False, "The treatment was randomised within each site.")
@@ -117,6 +184,21 @@ class EffectSettings(_Declared):
         None,
         "Of each measurement's spline: 3 to 5, or 0 for a line. By default, as the rows allow.",
     )
+    seed: int = _setting(0, "Seeds every draw.", ge=0, lt=2**63)
+
+    @field_validator("adjust", mode="before")
+    @classmethod
+    def _as_csv_line(cls, names: object) -> object:
+        if isinstance(names, str) or not isinstance(names, Iterable):
+            return names
+        line = io.StringIO()
+        csv.writer(line, lineterminator="").writerow(names)
+        return line.getvalue()
+
+    @field_validator("treated", "control", "event", mode="before")
+    @classmethod
+    def _as_label(cls, level: object) -> str:
+        return str(level)
 
     @property
     def covariates(self) -> list[str]:
@@ -126,8 +208,6 @@ class EffectSettings(_Declared):
 
     @model_validator(mode="after")
     def _check_effect(self) -> Self:
-        if not any(getattr(self, name) for name in EffectSettings.model_fields):
-            return self
         if not self.treatment or not self.outcome:
             raise ValueError("an effect needs a treatment and an outcome.")
         if self.graph and (self.adjust or self.randomised):
@@ -139,40 +219,19 @@ class EffectSettings(_Declared):
         return self
 
 
-class Settings(EffectSettings, LearningSettings):
-    """The settings of learning and of the validation that may follow it, or those of an effect."""
+class LocalOptions(Declared):
+    """How to run any job on files that are all on this machine."""
 
-    validation: bool = False
-    folds: int = Field(default=10, ge=2, le=100)
-    target: str = ""
-    leave_site_out: bool = False
-    grid_strategies: str = ""
-    """Names with commas between them, as are the next two. Empty for the grid of the paper."""
-    grid_scores: str = ""
-    grid_mixtures: str = ""
+    engine: str = _setting("local", "local, or ray for a Flower simulation.")
+    policy: Path | None = _setting(None, "A site file whose policy every site applies.")
+    site_variable: str | None = _setting(
+        None, "Add the site as a variable of this name.", strict=True
+    )
+    site_column: str | None = _setting(None, "Split one table into sites by this column.")
+    blank_site: str | None = _setting(None, "The site of the rows in which that column is empty.")
+    out: Path | None = _setting(None, "The folder for the result.")
+    overwrite: bool = _setting(False, "Replace an earlier result in that folder.")
 
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        grid = self.grid_strategies or self.grid_scores or self.grid_mixtures
-        if (self.target or grid or self.leave_site_out) and not self.validation:
-            raise ValueError("a target, a grid or leave-site-out needs validation = true.")
-        return self
 
-    @classmethod
-    def checked(cls, **values: Any) -> Self:
-        """Settings from the values that are not None."""
-        try:
-            return cls(**{key: value for key, value in values.items() if value is not None})
-        except ValidationError as error:
-            raise InputError("\n  ".join(["Bad settings:", *problems(error, cls)])) from None
-
-    @classmethod
-    def from_run_config(cls, config: Mapping[str, object]) -> Self:
-        values = {name: config.get(flag_name(name)) for name in cls.model_fields}
-        optional = {name for name, field in cls.model_fields.items() if field.default is None}
-        return cls.checked(
-            **{k: v for k, v in values.items() if not (k in optional and v == UNSET)}
-        )
-
-    def run_config(self) -> dict[str, Any]:
-        return {flag_name(key): UNSET if value is None else value for key, value in self}
+JOB_SETTINGS: tuple[type[Declared], ...] = (Settings, EffectSettings)
+"""`submit` and `rehearse` have a flag for every setting of these."""

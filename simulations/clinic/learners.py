@@ -13,14 +13,7 @@ from scipy.stats import norm
 
 from fedcd import Edge, Result
 from fedcd.data.reading import read_table
-from fedcd.deployment.engines.kernels import load_kernels
-from fedcd.deployment.engines.local import run_plan
-from fedcd.discovery.pipeline import pipeline
-from fedcd.discovery.registry import method, resolve
-from fedcd.federation.cost import Cost
-from fedcd.federation.resilience import Resilience
-from fedcd.report.result import make_result
-from fedcd.site.gate import Site
+from fedcd.deployment.engines.local import run_local
 from fedcd.site.policy import LEAST_MASKED_SITES, OPEN, Policy
 from fedcd.site.sources import TableSource
 from fedcd.study.file_options import FileOptions
@@ -41,24 +34,15 @@ class Learned(NamedTuple):
 
 def learn_masked(frames: Mapping[str, pd.DataFrame], **settings: Any) -> Result:
     """A run under masks and the default policy, or with too few sites for those, under none."""
-    study, cost, masked = Study(), Cost(), len(frames) >= LEAST_MASKED_SITES
-    resolved = resolve(Settings(**settings), study)
-    load_kernels(method(resolved.strategy))
-    sites = [
-        Site(name, TableSource(read_table(own, FileOptions())), policy=Policy() if masked else OPEN)
-        for name, own in frames.items()
-    ]
-    plan = Resilience(study, masked, None, cost, _quiet).wrap(pipeline(study, resolved, cost))
-    return make_result(run_plan(plan, sites, cost, _quiet), cost, study, resolved, "local")
-
-
-def _quiet(_line: str) -> None:
-    pass
+    sources = {name: TableSource(read_table(rows, FileOptions())) for name, rows in frames.items()}
+    policy = Policy() if len(frames) >= LEAST_MASKED_SITES else OPEN
+    result: Result = run_local(sources, Study(), Settings(**settings), lambda _line: None, policy)
+    return result
 
 
 def _federated(clinic: Clinic, **settings: Any) -> Learned:
     start, result = time.monotonic(), learn_masked(clinic.sites, **settings)
-    marked = [frozenset(cause["between"]) for cause in result.hidden_causes]
+    marked = [frozenset(cause.between) for cause in result.hidden_causes]
     return Learned(list(result.edges), marked, result.total_rounds, time.monotonic() - start)
 
 

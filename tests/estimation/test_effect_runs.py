@@ -1,6 +1,5 @@
 """`effect` under policies, masks and checkpoints, from the command, and on bad input."""
 
-import contextlib
 import json
 import re
 from pathlib import Path
@@ -11,14 +10,10 @@ from support import cli, learn, site_of, write_csvs
 
 import fedcd
 from fedcd import EffectResult, InputError
-from fedcd.deployment.engines.local import run_plan
-from fedcd.estimation.plan import effect_plan
+from fedcd.deployment.engines.local import run_job
 from fedcd.federation.checkpoint import Checkpoint
-from fedcd.federation.cost import Cost
-from fedcd.federation.resilience import Resilience
-from fedcd.report.effect_result import effect_result
 from fedcd.site.policy import Policy
-from fedcd.study.settings import Settings
+from fedcd.study.settings import EffectSettings
 from fedcd.study.study_file import Study
 from simulations.effects.generator import Observational
 
@@ -36,14 +31,11 @@ def frame():
 
 
 def deployed(frames, policy, masked, folder=None, progress=lambda _line: None, **asked):
-    study, settings, cost = Study(), Settings(**asked), Cost()
+    study, settings = Study(), EffectSettings(**asked)
     sites = [site_of(name, own, policy=policy, secret=b"s") for name, own in frames.items()]
     checkpoint = folder and Checkpoint(folder, study, settings)
-    plan = Resilience(study, masked, checkpoint, cost, progress).wrap(
-        effect_plan(study, settings, cost)
-    )
-    with contextlib.closing(plan):
-        return effect_result(run_plan(plan, sites, cost, progress), "superlink", masked)
+    options = {"deployed": True, "masked": masked, "checkpoint": checkpoint}
+    return run_job(sites, study, settings, progress, **options)
 
 
 def test_masked_under_the_default_policy_it_gives_the_same_and_resumes(frame, tmp_path):

@@ -9,11 +9,10 @@ from test_query_and_predict import equivalent_graphs
 
 from fedcd import InputError
 from fedcd.model.adjustment import from_graph
-from fedcd.report.result import record_of
 
 
 def graph_of(result_of, names, edges, **fields):
-    return record_of(result_of({name: ["0", "1"] for name in names}, edges, **fields))
+    return result_of({name: ["0", "1"] for name in names}, edges, **fields)
 
 
 def is_valid(arcs, treatment, outcome, chosen):

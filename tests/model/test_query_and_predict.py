@@ -18,7 +18,6 @@ from fedcd.cli import query as commands
 from fedcd.model.directions import deciding_edges
 from fedcd.report.exports import export_files
 from fedcd.report.questions import predict, query
-from fedcd.report.result import record_of
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -258,7 +257,7 @@ def test_the_heart_model_predicts_as_pgmpy_does_from_its_export(heart_files, hea
     from pgmpy.readwrite import XDSLReader
 
     result = fedcd.learn(heart_files, study=heart_study, progress=False)
-    model = XDSLReader(string=export_files(record_of(result))["model.xdsl"]).get_model()
+    model = XDSLReader(string=export_files(result)["model.xdsl"]).get_model()
     with pytest.warns(UserWarning, match="Few patients"):
         found = predict(result, heart_files["hungarian"], "num")
     assert len(found) == 294

@@ -16,7 +16,6 @@ import fedcd
 from fedcd import Edge
 from fedcd.model.adjustment import from_graph
 from fedcd.model.directions import deciding_edges
-from fedcd.report.result import record_of
 from fedcd.study.study_file import load_study
 
 SURE = Edge("a", "b", confidence=0.97, arrow=True, sign="-", size=0.4)
@@ -68,7 +67,7 @@ def test_a_settled_edge_of_low_confidence_is_no_arrow_in_any_file(mixed, tmp_pat
 def test_an_intervention_and_an_adjustment_set_doubt_it_too(mixed):
     with pytest.warns(UserWarning, match="do not settle: b -> c"):
         fedcd.query(mixed, "c", do={"a": 1})
-    found = from_graph(record_of(mixed), "c", "a")
+    found = from_graph(mixed, "c", "a")
     assert found.alternatives or "b" not in found.reasons
 
 

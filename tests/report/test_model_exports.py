@@ -17,7 +17,6 @@ from hypothesis import strategies as st
 from fedcd.report import exports
 from fedcd.report.exports import EXPORT_FILES
 from fedcd.report.exports.identifiers import identifiers, level_identifiers
-from fedcd.report.result import record_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
@@ -43,7 +42,7 @@ NAMES = list(AWKWARD)
 
 
 def export_files(result):
-    return exports.export_files(record_of(result))
+    return exports.export_files(result)
 
 
 ARCS = [(0, 3), (2, 3), (1, 3), (3, 4), (5, 4), (6, 5), (7, 8), (9, 7), (6, 9), (10, 11), (11, 12)]

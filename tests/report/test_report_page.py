@@ -17,7 +17,6 @@ import fedcd
 from fedcd.discovery.hc.mixtures import MIXTURES, MixedScores
 from fedcd.report.page import page
 from fedcd.report.picture import svg
-from fedcd.report.result import record_of
 from fedcd.report.wording import percent
 from simulations.federation import Federation
 
@@ -64,7 +63,7 @@ class Parsed(HTMLParser):
 
 
 def report(result):
-    return page(record_of(result), svg(result.variables, result.edges, result.tiers)).decode()
+    return page(result, svg(result.variables, result.edges, result.tiers)).decode()
 
 
 def validated(frames, **options):

@@ -1,24 +1,20 @@
 """Run in this process as a deployment would under a site's policy, and say what that changes."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from pathlib import Path
 
 from pydantic import BaseModel
 
-from fedcd.deployment.engines.local import run_local, run_plan
-from fedcd.discovery.pipeline import pipeline
-from fedcd.discovery.private.plan import run_cost
-from fedcd.federation.cost import Cost
-from fedcd.federation.resilience import Resilience
+from fedcd.deployment.engines.local import run_local
 from fedcd.federation.session import Progress
-from fedcd.report.result import Result, make_result
+from fedcd.model.result import Result
+from fedcd.model.stored import StoredResult
 from fedcd.site.config import SITE_FORMAT
-from fedcd.site.gate import Site
-from fedcd.site.policy import LEAST_MASKED_SITES, Policy
+from fedcd.site.policy import Policy
 from fedcd.site.sources import Source
 from fedcd.study.errors import InputError
-from fedcd.study.settings import Settings
+from fedcd.study.notices import note
+from fedcd.study.settings import Declared
 from fedcd.study.study_file import Study
 from fedcd.study.text import listing
 from fedcd.study.toml_files import load_toml
@@ -46,27 +42,23 @@ def run_under_policy(
     policy: Policy,
     sources: Mapping[str, Source],
     study: Study,
-    settings: Settings,
+    settings: Declared,
     progress: Progress,
-) -> Result:
+) -> StoredResult:
     """The result that a deployment gives if every site has this policy."""
-    cost, masked = Cost(), len(sources) >= LEAST_MASKED_SITES
-    sites = [Site(name, source, policy=policy) for name, source in sources.items()]
-    resilience = Resilience(study, masked, None, cost, progress, run_cost(settings))
-    plan = resilience.wrap(pipeline(study, settings, cost))
-    result = make_result(run_plan(plan, sites, cost, progress), cost, study, settings, "local")
-    if result.privacy:  # A second run would differ by its noise, whatever the policy.
+    result: StoredResult = run_local(sources, study, settings, progress, policy)
+    # A second private run would differ by its noise, whatever the policy.
+    if not isinstance(result, Result) or result.privacy:
         return result
     progress("Learning again with no policy, to compare")
     free = run_local(sources, study, settings, lambda _line: None)
-    assert isinstance(free, Result)
     changes = list(_changes(free, result)) or ["The policy changes no edge of the graph."]
-    return replace(result, notices=(*result.notices, *changes))
+    return result.with_notices(*(note("policy-changes", text) for text in changes))
 
 
 def _changes(free: Result, bound: Result) -> Iterator[str]:
     before, after = _arrows(free), _arrows(bound)
-    found = {
+    changes = {
         "leaves out the variables": [repr(v) for v in free.variables if v not in bound.variables],
         "removes": [before[pair] for pair in before if pair not in after],
         "adds": [after[pair] for pair in after if pair not in before],
@@ -76,7 +68,7 @@ def _changes(free: Result, bound: Result) -> Iterator[str]:
             if after.get(pair, before[pair]) != before[pair]
         ],
     }
-    for verb, items in found.items():
+    for verb, items in changes.items():
         if items:
             yield f"The policy {verb} {listing(items, _MOST_NAMED)}."
 

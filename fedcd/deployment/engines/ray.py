@@ -6,13 +6,13 @@ import tomli_w
 
 from fedcd.deployment.engines.environment import private_home
 from fedcd.deployment.engines.flower import federation_options, simulation_link, write_app
-from fedcd.deployment.engines.run_config import MOST_PATIENCE, prepare_for_flower
+from fedcd.deployment.engines.jobs import job_name, job_of, prepare_for_flower
+from fedcd.deployment.engines.run_config import MOST_PATIENCE
 from fedcd.deployment.engines.run_log import PROGRESS
 from fedcd.federation.session import Progress
-from fedcd.report.effect_result import EffectResult
-from fedcd.report.result import Result
+from fedcd.model.stored import StoredResult
 from fedcd.site.sources import MANIFEST_VARIABLE, Source, write_manifest
-from fedcd.study.settings import Settings
+from fedcd.study.settings import Declared
 from fedcd.study.study_file import Study
 
 RESULT_VARIABLE = "FEDCD_RESULT_FILE"
@@ -20,8 +20,8 @@ RESULT_VARIABLE = "FEDCD_RESULT_FILE"
 
 
 def run_ray(
-    sources: Mapping[str, Source], study: Study, settings: Settings, progress: Progress
-) -> Result | EffectResult:
+    sources: Mapping[str, Source], study: Study, settings: Declared, progress: Progress
+) -> StoredResult:
     def relay(line: str) -> None:
         if line.startswith(PROGRESS):
             progress(line.removeprefix(PROGRESS))
@@ -32,6 +32,7 @@ def run_ray(
         study_file, result_file = home / "study.toml", home / "result.json"
         study_file.write_text(tomli_w.dumps(study.model_dump(exclude_defaults=True)), "utf-8")
         config = {**settings.run_config(), "study": str(study_file), "sites": len(sources)}
+        config["job"] = job_name(settings)
         config["patience"] = MOST_PATIENCE  # A simulated site that is slow is only busy.
         variables = {
             MANIFEST_VARIABLE: str(write_manifest(home, sources, study)),
@@ -40,4 +41,4 @@ def run_ray(
         with simulation_link(home, home, variables) as control:
             app = write_app(home / "app")
             control.run(app, config, relay, federation_options(len(sources)))
-            return (EffectResult if settings.treatment else Result).load(result_file)
+            return job_of(settings).result.load(result_file)

@@ -8,26 +8,28 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from fedcd.deployment.engines.kernels import load_kernels
-from fedcd.discovery.registry import method, resolve
-from fedcd.estimation.question import adjustment
+from fedcd.deployment.engines.jobs import JOBS, Job, prepare_for_flower, privacy_cost
 from fedcd.federation.checkpoint import Checkpoint
 from fedcd.report.folder import check_folder
 from fedcd.site.policy import LEAST_MASKED_SITES
 from fedcd.study.errors import InputError
-from fedcd.study.settings import Settings
+from fedcd.study.notices import Notice, note
+from fedcd.study.paths import user_path
+from fedcd.study.settings import Declared, Settings, choose
 from fedcd.study.study_file import Study, StudySource, load_study
+from fedcd.study.text import listing, name_key
 from fedcd.study.toml_files import load_toml, problems
 
 MOST_PATIENCE = 6 * 3600
 """Seconds. Flower lets a message expire after twelve hours."""
 
 
-class _Keys(BaseModel):
-    """The keys beside the settings of `fedcd.learn`."""
+class FlowerOptions(Declared):
+    """How to run any job on Flower. docs/settings.md explains each key."""
 
-    model_config = ConfigDict(strict=True)
+    model_config = ConfigDict(strict=True, extra="ignore", coerce_numbers_to_str=False)
 
+    job: str = ""
     study: str = ""
     out: str = ""
     overwrite: bool = False
@@ -37,7 +39,10 @@ class _Keys(BaseModel):
     patience: float = Field(default=600, gt=0, le=MOST_PATIENCE)
 
 
-DEFAULTS: dict[str, Any] = {**Settings().run_config(), **dict(_Keys())}
+_SETTINGS = {
+    key: value for job in JOBS.values() for key, value in job.settings.default_run_config().items()
+}
+DEFAULTS: dict[str, Any] = _SETTINGS | FlowerOptions.default_run_config()
 """Every key, with its default. pyproject.toml declares the same."""
 
 
@@ -54,7 +59,7 @@ class RosterFile(BaseModel):
 @dataclass(frozen=True)
 class RunConfig:
     study: Study
-    settings: Settings
+    settings: Declared
     sites: int | Mapping[int, str]
     """How many nodes take part, or the site at each node id."""
     out: Path | None
@@ -62,22 +67,26 @@ class RunConfig:
     masking: str
     checkpoint: Checkpoint | None
     patience: float
+    notices: list[Notice]
 
     @classmethod
     def parse(cls, config: Mapping[str, Any], source: StudySource = None) -> Self:
         """Check a run config. A study that is given as `source` replaces the one that it names."""
         plain = {k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in config.items()}
         try:
-            keys = _Keys.model_validate(plain)
+            keys = FlowerOptions.model_validate(plain)
         except ValidationError as error:
-            raise InputError("\n  ".join(["Bad run config:", *problems(error, _Keys)])) from None
+            raise InputError(
+                "\n  ".join(["Bad run config:", *problems(error, FlowerOptions)])
+            ) from None
         study = load_study(source or keys.study or None)
-        settings = resolve(Settings.from_run_config(config), study)
-        out = Path(keys.out).expanduser().absolute() if keys.out else None
+        changed = _changed_settings(plain)
+        job = _job(keys.job, changed)
+        settings = job.check(job.settings.from_run_config(plain), study)
+        notices = _ignored_notices(job, changed, plain)
+        out = user_path(keys.out).absolute() if keys.out else None
         if out is not None:
-            check_folder(out, keys.overwrite, effect=bool(settings.treatment))
-        if settings.treatment:
-            adjustment(study, settings)  # A wrong graph or covariate is refused before any round.
+            check_folder(out, keys.overwrite, job.result)
         prepare_for_flower(settings)
         sites: int | Mapping[int, str]
         if isinstance(keys.sites, str):
@@ -87,12 +96,20 @@ class RunConfig:
         else:
             sites = keys.sites
         checkpoint = (
-            Checkpoint(Path(keys.checkpoint).expanduser().absolute(), study, settings)
+            Checkpoint(user_path(keys.checkpoint).absolute(), study, settings)
             if keys.checkpoint
             else None
         )
         return cls(
-            study, settings, sites, out, keys.overwrite, keys.masking, checkpoint, keys.patience
+            study,
+            settings,
+            sites,
+            out,
+            keys.overwrite,
+            keys.masking,
+            checkpoint,
+            keys.patience,
+            notices,
         )
 
     def masks(self, sites: int, simulated: bool) -> bool:
@@ -103,17 +120,32 @@ class RunConfig:
                 f'{sites}. Set masking = "off".'
             )
         # Simulated sites have nothing to hide, but only under masks can they share noise.
-        useful = not simulated or self.settings.epsilon is not None
+        useful = not simulated or privacy_cost(self.settings) is not None
         automatic = self.masking == "auto" and useful and sites >= LEAST_MASKED_SITES
         return automatic or self.masking == "on"
 
 
-def prepare_for_flower(settings: Settings) -> None:
-    """Refuse a strategy that Flower cannot carry, and compile once what every worker needs."""
-    chosen = method(settings.strategy)
-    if chosen.local_only:
+def _changed_settings(config: Mapping[str, Any]) -> list[str]:
+    return [key for key, default in _SETTINGS.items() if config.get(key, default) != default]
+
+
+def _job(name: str, changed: list[str]) -> Job:
+    """A run config that names no job is an effect if it has a setting that only an effect has."""
+    learning = Settings.default_run_config()
+    implied = "learn" if all(key in learning for key in changed) else "effect"
+    return JOBS[choose("job", name or implied, JOBS)]
+
+
+def _ignored_notices(job: Job, changed: list[str], config: Mapping[str, Any]) -> list[Notice]:
+    used = job.settings.default_run_config()
+    ignored = [key for key in changed if key not in used]
+    # To ignore these would leave a user believing in a guarantee.
+    if "epsilon" in ignored or (
+        "strategy" in ignored and name_key(str(config["strategy"])) == "fed-dp"
+    ):
         raise InputError(
-            f"The strategy {settings.strategy} needs more rounds than a deployment can afford, "
-            "so it runs only on the local engine. Use that, or the strategy fed-lim."
+            "Only a graph can be learned with differential privacy. fed-dp has no effect "
+            "estimate, so leave out --epsilon and --strategy."
         )
-    load_kernels(chosen)
+    text = f"This job has no use for {listing(ignored)}, which it ignored."
+    return [note("ignored-setting", text)] if ignored else []

@@ -13,11 +13,13 @@ from fedcd.discovery.discrete import discrete_rules
 from fedcd.discovery.method import Method
 from fedcd.discovery.private.moments import CLEARLY_HELD, NoisyCovariances
 from fedcd.discovery.private.scores import choose_bound, choose_scores
-from fedcd.discovery.private.search import families, outcome_of, search_release
+from fedcd.discovery.private.search import families, release_result, search_release
 from fedcd.federation.agreement.variables import Agreement
+from fedcd.federation.cost import Cost
 from fedcd.federation.plan import Answers, Plan
-from fedcd.model.outcome import Graph, Outcome
+from fedcd.model.outcome import Graph
 from fedcd.model.privacy import NoisyTable, Privacy, Release
+from fedcd.model.result import Result
 from fedcd.study.arrays import Floats, Floats2
 from fedcd.study.declared import declared_schema
 from fedcd.study.errors import InputError
@@ -49,7 +51,7 @@ def run_cost(settings: Settings) -> float | None:
 
 def check_private(study: Study, settings: Settings) -> None:
     """Refuse what fed-dp cannot do, before any site is asked."""
-    if settings.bootstrap or settings.validation or settings.treatment:
+    if settings.bootstrap or settings.validation:
         raise InputError(
             "fed-dp has no bootstrap, validation or effect estimate, as each would ask the sites "
             "again. Use `fedcd learn` alone: every edge gets a confidence at no cost."
@@ -62,7 +64,7 @@ def check_private(study: Study, settings: Settings) -> None:
     discrete_rules(Agreement(schema, {}, (), {}, ()), study, settings)
 
 
-def fed_dp(study: Study, settings: Settings) -> Plan[Outcome]:
+def fed_dp(study: Study, settings: Settings, cost: Cost) -> Plan[Result]:
     check_private(study, settings)
     schema, rho = declared_schema(study), run_cost(settings) or 0
     shares, request = yield from _survey(study, settings, rho)
@@ -79,7 +81,7 @@ def fed_dp(study: Study, settings: Settings) -> Plan[Outcome]:
         effective_rows=_typical(found.effective_rows),
         release=release.model_copy(update={"tables": tuple(tables)}),
     )
-    return outcome_of(found, privacy, graph, study)
+    return release_result(found, privacy, graph, study, settings, cost)
 
 
 def _noise(request: PrivateRequest, answers: Answers, unit: int) -> float:
@@ -177,7 +179,9 @@ def _typical(pairs: Floats2) -> int:
 
 
 def _graph_alone(agreement: Agreement, study: Study, settings: Settings) -> Plan[Graph]:
-    return (yield from fed_dp(study, settings)).graph
+    return Graph(
+        (yield from fed_dp(study, settings, Cost())).edges, assessed=True, model="additive"
+    )
 
 
 FED_DP = Method(

@@ -12,12 +12,15 @@ from fedcd.discovery.additive.posterior import Sampler
 from fedcd.discovery.discrete import discrete_rules
 from fedcd.discovery.private.moments import CLEARLY_HELD, NoisyCovariances
 from fedcd.discovery.private.tables import fitted_table
+from fedcd.discovery.results import graph_result
 from fedcd.federation.agreement.variables import Agreement
-from fedcd.model.outcome import Graph, Outcome
+from fedcd.federation.cost import Cost
+from fedcd.model.outcome import Graph
 from fedcd.model.privacy import Privacy
+from fedcd.model.result import Result
 from fedcd.model.sections import Missingness
 from fedcd.study.errors import InputError
-from fedcd.study.notices import WARNING, Routine, ranked
+from fedcd.study.notices import WARNING, Routine
 from fedcd.study.schema import Schema
 from fedcd.study.settings import Settings
 from fedcd.study.study_file import Study
@@ -48,7 +51,14 @@ def families(schema: Schema, graph: Graph) -> list[tuple[int, ...]]:
     ]
 
 
-def outcome_of(found: NoisyCovariances, privacy: Privacy, graph: Graph, study: Study) -> Outcome:
+def release_result(
+    found: NoisyCovariances,
+    privacy: Privacy,
+    graph: Graph,
+    study: Study,
+    settings: Settings,
+    cost: Cost,
+) -> Result:
     release, names = privacy.release, [variable.name for variable in found.schema]
     counted = {tuple(table.variables): table for table in release.tables}
     tables, predicted = {}, []
@@ -74,12 +84,17 @@ def outcome_of(found: NoisyCovariances, privacy: Privacy, graph: Graph, study: S
             )
         )
     spelling = {name_key(name): name for name in names}
-    return Outcome(
-        schema=found.schema,
-        graph=graph,
+    cost.end_learning()
+    return graph_result(
+        graph,
+        found.schema,
+        study,
+        settings,
+        cost,
+        site_effects=settings.site_effects != "off",
         tiers=tuple(tuple(spelling[name_key(n)] for n in tier) for tier in study.knowledge.tiers),
         sites=release.sites,
-        notices=ranked(notices),
+        notices=notices,
         tables=tables,
         missingness=Missingness(
             overall={n: round(h) if h > least else None for n, h in zip(names, holes, strict=True)},

@@ -1,6 +1,6 @@
 """A result in the formats of other tools."""
 
-from fedcd.model.record import Record
+from fedcd.model.result import Result
 from fedcd.report.exports.graphs import dagitty, dot, graphml
 from fedcd.report.exports.identifiers import identifiers, names_json, with_identifiers
 from fedcd.report.exports.networks import bif, net, xdsl
@@ -14,7 +14,7 @@ _COMMENTS = {"model.bif": "// {}\n", "model.net": "% {}\n", "model.xdsl": "<!-- 
 EXPORT_FILES = (*_GRAPHS, *_NETWORKS, _NAMES)
 
 
-def export_files(result: Record) -> dict[str, bytes]:
+def export_files(result: Result) -> dict[str, bytes]:
     """The content of each file. A result without conditional tables gets the graphs alone."""
     ids = dict(zip(result.variables, identifiers(result.variables), strict=True))
     texts = {file: write(ids, result.edges) for file, write in _GRAPHS.items()}

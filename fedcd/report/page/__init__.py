@@ -2,22 +2,22 @@
 
 from fedcd.discovery.registry import method
 from fedcd.model.edge import ARROW_CONFIDENCE
-from fedcd.model.record import Record
+from fedcd.model.result import Result
 from fedcd.report.page import content, methods, validation
 from fedcd.report.rendering import render
 from fedcd.study.notices import WARNING
 from fedcd.study.time_order import TIME_ORDER
 
 
-def page(result: Record, picture: bytes) -> bytes:
+def page(result: Result, picture: bytes) -> bytes:
     """The report of `result`, around the SVG of its graph."""
-    time_order = [note for note in result.notices if note.startswith(TIME_ORDER)]
+    time_order = [notice for notice in result.notice_details if notice.code == "no-time-order"]
     return render(
         "page.html",
         result=result,
         method=method(result.settings["strategy"]),
-        time_order="".join(time_order).removeprefix(WARNING),
-        notices=[note for note in result.notices if note not in time_order],
+        time_order="".join(notice.text for notice in time_order),
+        notices=[str(notice) for notice in result.notice_details if notice not in time_order],
         assessed=any(edge.arrow is not None for edge in result.edges),
         sized=any(edge.size is not None for edge in result.edges),
         sure=ARROW_CONFIDENCE,

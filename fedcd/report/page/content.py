@@ -9,7 +9,7 @@ from typing import Any, Self
 from markupsafe import Markup
 
 from fedcd.model.edge import Edge
-from fedcd.model.record import Record
+from fedcd.model.result import Result
 from fedcd.model.sections import Line, LinearEquation, NoEquation
 from fedcd.report.picture import svg
 from fedcd.report.wording import MINUS, by_site
@@ -42,7 +42,7 @@ class Picture:
         return cls(Markup(text), int(width) > _WIDEST_PICTURE)
 
     @classmethod
-    def drawn(cls, result: Record, edges: Sequence[Edge]) -> Self:
+    def drawn(cls, result: Result, edges: Sequence[Edge]) -> Self:
         return cls.of(svg(result.variables, edges, result.tiers, result.labels))
 
 
@@ -50,7 +50,7 @@ def pair(edge: Edge) -> frozenset[str]:
     return frozenset((edge.source, edge.target))
 
 
-def readable_levels(result: Record) -> dict[str, tuple[str, ...]]:
+def readable_levels(result: Result) -> dict[str, tuple[str, ...]]:
     """Each variable's levels, with bins in words and not in brackets."""
     levels = dict(result.levels)
     for name, bins in result.bins.items():
@@ -61,7 +61,7 @@ def readable_levels(result: Record) -> dict[str, tuple[str, ...]]:
     return levels
 
 
-def links(result: Record) -> list[dict[str, Any]]:
+def links(result: Result) -> list[dict[str, Any]]:
     """A row for each edge: by strength, then by confidence, then by tier and name."""
     place = {name: number for number, name in enumerate(result.variables)}
     rules = result.declared.rules(result.variables, None)
@@ -88,7 +88,7 @@ def links(result: Record) -> list[dict[str, Any]]:
     return rows
 
 
-def averaged(result: Record) -> dict[str, Any] | None:
+def averaged(result: Result) -> dict[str, Any] | None:
     """The averaged graph, and how it differs from the graph of all rows."""
     if result.bootstrap is None:
         return None
@@ -102,13 +102,13 @@ def averaged(result: Record) -> dict[str, Any] | None:
     }
 
 
-def holes(result: Record) -> dict[str, Any] | None:
+def holes(result: Result) -> dict[str, Any] | None:
     """The share missing of each variable, overall and by site. None stands for withheld."""
     if result.missingness is None:
         return None
     overall, sites = result.missingness.overall, by_site(result.missingness.sites)
     columns = [(overall, result.rows)]
-    columns += [(own, result.site_rows[site]) for site, own in sites.items()]
+    columns += [(own, result.sites[site]) for site, own in sites.items()]
     rows = [
         (name, [None if (count := own[name]) is None else count / size for own, size in columns])
         for name in result.variables
@@ -127,7 +127,7 @@ def holes(result: Record) -> dict[str, Any] | None:
     }
 
 
-def causes(result: Record) -> dict[str, Any] | None:
+def causes(result: Result) -> dict[str, Any] | None:
     """For each variable, each set of causes of its missingness and the sites that found it."""
     sites = by_site(result.missingness.causes if result.missingness else {})
     if not sites:
@@ -145,7 +145,7 @@ def causes(result: Record) -> dict[str, Any] | None:
     return {"rows": rows, "lines": sum(map(len, found.values())), "sites": len(sites)}
 
 
-def tables(result: Record) -> list[dict[str, Any]]:
+def tables(result: Result) -> list[dict[str, Any]]:
     """Each conditional table. `lines` is empty in one that is too long to read."""
     shown, room, readable = [], MOST_CELLS, readable_levels(result)
     for name, table in (result.tables or {}).items():
@@ -160,7 +160,7 @@ def tables(result: Record) -> list[dict[str, Any]]:
     return shown
 
 
-def equations(result: Record) -> list[tuple[str, str]]:
+def equations(result: Result) -> list[tuple[str, str]]:
     """The two sides of each equation of a linear strategy."""
     lines = []
     for name, equation in (result.equations or {}).items():

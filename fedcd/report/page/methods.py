@@ -4,7 +4,7 @@ from fedcd.discovery.hc.mixtures import MIXTURES
 from fedcd.discovery.method import Method
 from fedcd.discovery.registry import STRATEGIES, method
 from fedcd.model.edge import ARROW_CONFIDENCE
-from fedcd.model.record import Record
+from fedcd.model.result import Result
 from fedcd.report.wording import in_words
 from fedcd.study.settings import flag_name
 from fedcd.study.text import counted
@@ -30,21 +30,21 @@ _REFERENCES = {
 }
 
 
-def _method(result: Record) -> Method:
+def _method(result: Result) -> Method:
     return method(result.settings["strategy"])
 
 
-def paragraphs(result: Record) -> list[str]:
+def paragraphs(result: Result) -> list[str]:
     return [" ".join(part) for part in (_learning(result), _checking(result)) if part]
 
 
-def _learning(result: Record) -> list[str]:
+def _learning(result: Result) -> list[str]:
     settings, knowledge = result.settings, result.declared.knowledge
     chosen, score = _method(result), settings["score"]
     text = [
         f"We learned a directed acyclic graph over {counted(len(result.variables), 'variable')} "
         f"from {counted(result.rows, 'record')} at "
-        f"{counted(len(result.site_rows), 'site')}, by {chosen.description or chosen.name}, as "
+        f"{counted(len(result.sites), 'site')}, by {chosen.description or chosen.name}, as "
         f"implemented in fedcd {result.versions['fedcd']}.",
         "The records stayed at their sites, which answered with aggregate statistics."
         if settings["engine"] == "superlink"
@@ -124,7 +124,7 @@ def _mixture(name: str) -> str:
     return MIXTURES[name].description if name in MIXTURES else "A custom rule combined the sites"
 
 
-def _checking(result: Record) -> list[str]:
+def _checking(result: Result) -> list[str]:
     text = []
     if result.bootstrap is not None:
         resamples = counted(result.bootstrap.replicates, "bootstrap resample")
@@ -160,7 +160,7 @@ def _checking(result: Record) -> list[str]:
     return text
 
 
-def assumptions(result: Record) -> list[tuple[str, str]]:
+def assumptions(result: Result) -> list[tuple[str, str]]:
     """What must hold for an arrow to be read as a cause."""
     found = [
         (
@@ -223,7 +223,7 @@ def assumptions(result: Record) -> list[tuple[str, str]]:
     return found
 
 
-def settings(result: Record) -> list[tuple[str, object]]:
+def settings(result: Result) -> list[tuple[str, object]]:
     """The settings that had a say in this run, by the names of their flags."""
     unused = {"validation", "grid_strategies", "grid_scores", "grid_mixtures"}
     unused.update(
@@ -237,7 +237,7 @@ def settings(result: Record) -> list[tuple[str, object]]:
     ]
 
 
-def knowledge(result: Record) -> list[tuple[str, str]]:
+def knowledge(result: Result) -> list[tuple[str, str]]:
     rules = result.declared.knowledge
     tiers = [(f"Tier {k}", ", ".join(names)) for k, names in enumerate(result.tiers, 1)]
     return tiers + [
@@ -247,7 +247,7 @@ def knowledge(result: Record) -> list[tuple[str, str]]:
     ]
 
 
-def glossary(result: Record) -> list[tuple[str, str]]:
+def glossary(result: Result) -> list[tuple[str, str]]:
     """The strategies, scores and mixtures of the validation, in words."""
     cells = result.validation.grid if result.validation else []
     texts = {cell.strategy: STRATEGIES[cell.strategy].description for cell in cells}
@@ -256,6 +256,6 @@ def glossary(result: Record) -> list[tuple[str, str]]:
     return [(name, f"{text[0].upper()}{text[1:]}.") for name, text in texts.items() if text]
 
 
-def references(result: Record) -> list[str]:
+def references(result: Result) -> list[str]:
     text = " ".join(paragraphs(result))
     return [reference for authors, reference in _REFERENCES.items() if authors in text]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fedcd.model.record import Record
+from fedcd.model.result import Result
 from fedcd.model.sections import GridCell, SingleSource
 from fedcd.report.axis import Axis
 from fedcd.report.page.content import MOST_CELLS, MOST_DRAWN_EDGES, Picture, pair, readable_levels
@@ -16,7 +16,7 @@ MEASURES = {"nal": "Likelihood (NAL)", "confidence": "Edge confidence", "auc": "
 _COLOURS = ("#1f6096", "#c2630f", "#2e7d5b", "#8a4f9e", "#a23b4a", "#5b6773")
 
 
-def _is_own(result: Record, entry: GridCell | SingleSource) -> bool:
+def _is_own(result: Result, entry: GridCell | SingleSource) -> bool:
     keys = ("strategy", "score", "mixture")
     return all(getattr(entry, key, None) in (None, result.settings[key]) for key in keys)
 
@@ -27,7 +27,7 @@ def _error(cell: GridCell, key: str) -> float:
     return float(np.std(values, ddof=1) / math.sqrt(len(values))) if len(values) > 1 else 0.0
 
 
-def grid(result: Record) -> dict[str, Any] | None:
+def grid(result: Result) -> dict[str, Any] | None:
     """A forest plot for each measure, with a row for each combination, the best held-out first."""
     cells = result.validation.grid if result.validation else []
     if not cells:
@@ -74,7 +74,7 @@ def _marks(cell: GridCell, measure: str, axis: Axis) -> dict[str, Any]:
     }
 
 
-def roc(result: Record) -> list[dict[str, Any]]:
+def roc(result: Result) -> list[dict[str, Any]]:
     """A curve for each level of the target, as points in a square of side 100."""
     if result.validation is None or not (stored := result.validation.roc):
         return []
@@ -96,7 +96,7 @@ def roc(result: Record) -> list[dict[str, Any]]:
     return curves
 
 
-def single_sources(result: Record) -> dict[str, Any] | None:
+def single_sources(result: Result) -> dict[str, Any] | None:
     """Which links each site finds alone, with the run's own strategy and score."""
     graphs = {
         entry.site: result.with_arrows(entry.edges)

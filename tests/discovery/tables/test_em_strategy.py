@@ -178,7 +178,7 @@ def deployed(sites, study, checkpoint=None):
     cost, quiet = Cost(), lambda _line: None
     plan = Resilience(study, True, checkpoint, cost, quiet).wrap(pipeline(study, SETTINGS, cost))
     try:
-        return run_plan(plan, sites, cost, quiet).graph.edges
+        return run_plan(plan, sites, cost, quiet).edges
     finally:
         plan.close()
 

@@ -1,17 +1,15 @@
-"""The content of result.json, typed. The report, the exports and the queries all read this."""
+"""A learned graph, and how it was learned. docs/results.md explains the keys of its file."""
 
-import json
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any
 
 import numpy as np
 from pydantic import Field
 
 from fedcd.model.edge import Edge
+from fedcd.model.outcome import ModelKind
 from fedcd.model.privacy import Privacy
 from fedcd.model.sections import (
     Bins,
@@ -21,57 +19,37 @@ from fedcd.model.sections import (
     Equation,
     HiddenCause,
     Missingness,
-    Section,
     Shift,
-    SiteSize,
+    SiteRows,
     StoredEdge,
 )
+from fedcd.model.stored import StoredResult
+from fedcd.model.upgrades import upgrade_graph
 from fedcd.study.errors import InputError
 from fedcd.study.network import BayesNet
 from fedcd.study.study_file import Study, load_study
-
-RESULT_FILE = "result.json"
-RESULT_FORMAT = 1
+from fedcd.study.text import counted
 
 
-S = TypeVar("S", bound=Section)
+class Result(StoredResult):
+    """The content of result.json, as attributes. It holds no rows."""
 
+    file_name = "result.json"
 
-def read_stored(kind: type[S], path: str | os.PathLike[str], name: str, known: int) -> S:
-    """Read the file of this name from a folder, or the file itself, if its format is `known`."""
-    file = Path(path).expanduser()
-    file = file / name if file.is_dir() else file
-    try:
-        content = json.loads(file.read_bytes())
-        if (version := content["format_version"]) == known:
-            return kind.model_validate(content)
-    except OSError as error:
-        raise InputError(f"Cannot read {file}: {error.strerror}. Check the path.") from None
-    except (ValueError, KeyError, TypeError):
-        raise InputError(f"{file} is not a result. Name a folder that fedcd wrote.") from None
-    raise InputError(
-        f"{file} has format_version {version!r}, and this fedcd reads {known}. Upgrade fedcd."
-    )
-
-
-class Record(Section):
-    format_version: int = RESULT_FORMAT
     variables: tuple[str, ...]
     edges: tuple[StoredEdge, ...]
     levels: dict[str, tuple[str, ...]]
     tiers: tuple[tuple[str, ...], ...]
-    sites: list[SiteSize]
+    sites: SiteRows
+    """The number of rows at each site."""
+    model: ModelKind = "tables"
     equations: dict[str, Equation] | None
     rounds: int
     total_rounds: int
     seconds: float
     bytes_to_sites: int
     bytes_from_sites: int
-    settings: dict[str, Any]
-    """As the run had them. A setting that a later release added is absent, and not its default."""
     study: dict[str, Any]
-    versions: dict[str, str]
-    notices: tuple[str, ...]
     bins: dict[str, Bins] = Field(default_factory=dict)
     tables: dict[str, ConditionalTable] | None = None
     missingness: Missingness | None = None
@@ -84,17 +62,22 @@ class Record(Section):
     privacy: Privacy | None = None
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> Self:
-        """Read a result folder, or its result.json."""
-        return read_stored(cls, path, RESULT_FILE, RESULT_FORMAT)
+    def upgrade(cls, content: dict[str, Any]) -> dict[str, Any]:
+        return upgrade_graph(content)
 
-    @cached_property
-    def site_rows(self) -> dict[str, int]:
-        return {site.name: site.rows for site in self.sites}
+    def summary(self) -> str:
+        """One line that says what was learned, from how much, and what the whole run took."""
+        unsure = sum(not edge.directed for edge in self.edges)
+        seconds = "" if self.total_seconds is None else f" and {self.total_seconds:.2f} s"
+        return (
+            f"{counted(len(self.edges), 'edge')} ({unsure} with unsure direction) over "
+            f"{counted(len(self.variables), 'variable')}, from {counted(self.rows, 'row')} at "
+            f"{counted(len(self.sites), 'site')}, in {counted(self.total_rounds, 'round')}{seconds}"
+        )
 
     @property
     def rows(self) -> int:
-        return sum(self.site_rows.values())
+        return sum(self.sites.values())
 
     @cached_property
     def declared(self) -> Study:
@@ -130,7 +113,7 @@ class Record(Section):
     def network(self) -> BayesNet:
         """The graph with its fitted tables. It is an InputError if there are none."""
         if self.tables is None:
-            why = [notice for notice in self.notices if notice.startswith("The conditional tables")]
+            why = [notice.text for notice in self.notice_details if notice.code == "no-tables"]
             linear = "Its strategy fits equations, which only `query` can use. Learn with fed-em."
             raise InputError(f"The result has no conditional tables. {why[0] if why else linear}")
         place = {name: number for number, name in enumerate(self.variables)}
