@@ -29,6 +29,11 @@ def learn(sites, **settings):
     return fedcd.learn(sites, progress=False, **settings)
 
 
+def changed(result, **fields):
+    """The result with other values in these fields, which may be given as result.json has them."""
+    return type(result)(**dict(result) | fields)
+
+
 def pairs(result):
     return [(edge.source, edge.target) for edge in result.edges]
 

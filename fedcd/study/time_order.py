@@ -6,8 +6,6 @@ from fedcd.study.notices import Notice, warning
 from fedcd.study.study_file import Study
 from fedcd.study.text import name_key, toml_string
 
-TIME_ORDER = "Warning: Directions need an order in time"
-"""How the note begins. The report knows it by these words."""
 _MOST_NAMES = 40
 """A longer list would push the other notes off the screen."""
 

@@ -54,7 +54,7 @@ def main() -> None:
                 if "too few" not in str(error):
                     raise
             else:
-                rows = (result.privacy or {})["effective_rows"]
+                rows = result.privacy.effective_rows if result.privacy else 0
                 table.append([rows, *measures(result, clinic)])
         rows, links, directed = np.mean(table or [[0] * 5], axis=0)[:3]
         arrows, right = np.sum(table or [[0] * 5], axis=0)[3:]

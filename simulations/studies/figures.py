@@ -30,9 +30,9 @@ command = make_app()
 
 
 def _validation(result: Result) -> Entry:
-    if not result.validation or not result.validation["grid"]:
+    if not result.validation or not result.validation.grid:
         raise InputError("The result holds no validation. Make one with `fedcd validate`.")
-    return result.validation
+    return result.validation.model_dump(by_alias=True)
 
 
 def _values(entries: Sequence[Entry], key: str) -> list[Any]:

@@ -4,13 +4,13 @@ import csv
 import json
 import subprocess
 import sys
-from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 from itertools import combinations, product
 
 import numpy as np
 import pandas as pd
 import pytest
+from support import changed
 
 import fedcd
 from fedcd import InputError
@@ -65,7 +65,7 @@ def test_seeing_and_doing_differ_under_confounding(trial, saved):
     [(60, "right", 0.8), (60, "left", 0.4), ("60.5", "right", 0.4), ("(60, inf)", "right", 0.4)],
 )
 def test_a_number_falls_in_its_bin(trial, age, closed, cure):
-    result = replace(trial, bins={"age": {"cuts": [60], "closed": closed}})
+    result = changed(trial, bins={"age": {"cuts": [60], "closed": closed}})
     found = query(result, "cure", given={"age": age}, do={"drug": "YES"})
     assert found["=yes"] == pytest.approx(cure)
 
@@ -92,10 +92,18 @@ def test_a_result_that_cannot_answer_says_why(trial):
         ({"tables": None}, "no conditional tables"),
         ({"bins": {"age": {"cuts": [1, 2]}}}, "damaged"),
         ({"study": 3}, "damaged"),
-        ({"tables": {**trial.tables, "age": {"parents": [], "probabilities": [[1, 0]]}}}, "of 0"),
+        (
+            {
+                "tables": {
+                    **trial.to_dict()["tables"],
+                    "age": {"parents": [], "probabilities": [[1, 0]]},
+                }
+            },
+            "of 0",
+        ),
     ]:
         with pytest.raises(InputError, match=message):
-            query(replace(trial, **change), "cure", given={"age": 70})
+            query(changed(trial, **change), "cure", given={"age": 70})
 
 
 def test_an_effect_that_hangs_on_an_unsettled_edge_warns(result_of):

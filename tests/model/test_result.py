@@ -20,12 +20,11 @@ def holds(new, old):
 
 
 @pytest.mark.parametrize("sample", ["validated.json", "linear.json"])
-def test_a_released_result_opens_whole_and_as_plain_values(sample, tmp_path):
+def test_a_released_result_opens_whole(sample, tmp_path):
     stored, result = json.loads((RELEASED / sample).read_text()), Result.load(RELEASED / sample)
     assert holds(result.to_dict(), stored)
-    for name in ("equations", "tables", "bins", "missingness", "bootstrap", "validation"):
-        assert holds(getattr(result, name), stored[name])
-    assert result.shifts == tuple(stored["shifts"]) and result.shifts
+    assert result.notices == tuple(stored["notices"]) and result.shifts
+    assert result.model == ("linear" if stored["equations"] else "tables")
     assert result.sites == {"s0": 150, "s1": 150} and result.levels["a"] == ("l0", "l1")
     result.save(tmp_path)
     assert Result.load(tmp_path) == result

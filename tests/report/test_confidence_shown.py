@@ -2,14 +2,13 @@
 
 import csv
 import tomllib
-from dataclasses import replace
 from itertools import combinations, product
 
 import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
-from support import cli, clinics, learn
+from support import changed, cli, clinics, learn
 from test_report_page import Parsed, report
 
 import fedcd
@@ -37,7 +36,7 @@ def mixed(result_of, plain):
         study={"variables": {"a": {"label": "<b>Age</b> & more"}}},
     )
     hidden = ({"between": ["b", "c"], "probability": 0.7},)
-    return replace(made, edges=(SURE, UNSURE), hidden_causes=hidden, sparsity=0.95)
+    return changed(made, edges=(SURE, UNSURE), hidden_causes=hidden, sparsity=0.95)
 
 
 def test_a_settled_edge_of_low_confidence_is_no_arrow_in_any_file(mixed, tmp_path):

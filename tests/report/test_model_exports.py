@@ -4,7 +4,6 @@ import json
 import re
 import shutil
 import subprocess
-from dataclasses import replace
 from itertools import product
 from xml.etree import ElementTree
 
@@ -76,7 +75,7 @@ def assert_same_tables(result, meaning, probability, tolerance):
     for name, labels in AWKWARD.items():
         assert list(meaning[ids[name]]["levels"].values()) == labels
         states[name] = list(meaning[ids[name]]["levels"]) or ["unobserved"]
-    for name, table in result.tables.items():
+    for name, table in result.to_dict()["tables"].items():
         family = [*table["parents"], name]
         cells = product(*(states[member] for member in family))
         found = [
@@ -169,7 +168,7 @@ def test_pgmpy_reads_the_dagitty_text(result, folder, meaning):
 
 def test_a_result_without_tables_gets_the_graph_formats(result):
     assert set(export_files(result)) == set(EXPORT_FILES)
-    files = export_files(replace(result, tables=None))
+    files = export_files(result.model_copy(update={"tables": None}))
     assert set(files) == {"graph.dot", "graph.graphml", "graph.dagitty", "names.json"}
 
 

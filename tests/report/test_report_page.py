@@ -5,7 +5,6 @@ import re
 import shutil
 import subprocess
 import threading
-from dataclasses import replace
 from html.parser import HTMLParser
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from importlib.util import find_spec
@@ -18,6 +17,7 @@ from fedcd.discovery.hc.mixtures import MIXTURES, MixedScores
 from fedcd.report.page import page
 from fedcd.report.picture import svg
 from fedcd.report.wording import percent
+from fedcd.study.notices import note
 from simulations.federation import Federation
 
 ODD = [
@@ -103,7 +103,7 @@ def test_the_page_holds_the_results_numbers(heart):
         row = next(row for row in parsed.rows if row[0].removesuffix(" case mix") == name)
         assert row[2:5:2] == [percent(edge.confidence), percent(edge.strength)]
         assert (row[1] == "unsure") != edge.directed
-    assert ["present", f"{heart.validation['grid'][0]['auc_out']:.3f}"] in parsed.rows
+    assert ["present", f"{heart.to_dict()['validation']['grid'][0]['auc_out']:.3f}"] in parsed.rows
     assert all(notice in parsed.sections["warnings"] for notice in heart.notices)
     assert "Tier 4" in parsed.sections["graph"] and "Strength 100%" in parsed.sections["graph"]
     for words in ("920 records at 4 sites", "3 bootstrap resamples", "2-fold", "No hidden common"):
@@ -134,7 +134,8 @@ def test_a_plain_run_without_edges_or_holes():
 
 def test_a_result_with_no_optional_section():
     result = fedcd.learn(clinics(100), progress=False)
-    bare = replace(result, tables=None, missingness=None, shifts=None, notices=("a\x00\ud800b",))
+    bare = result.model_copy(update=dict.fromkeys(("tables", "missingness", "shifts")))
+    bare = bare.with_notices(note("odd-text", "a\x00\ud800b"))
     sections = Parsed(report(bare)).sections
     assert "no fitted model" in sections["model"] and "a\ufffd\ufffdb" in sections["warnings"]
 

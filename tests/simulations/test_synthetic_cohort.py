@@ -2,7 +2,6 @@
 
 import contextlib
 import io
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -90,8 +89,8 @@ def test_the_command_runs_all_four_analyses_and_says_that_they_are_synthetic(stu
     out, result, printed = study_run
     assert printed.startswith("SYNTHETIC")
     assert {own["site"] for own in figures.single_sources(result)} == set(cohort.CLINICS)
-    assert len(result.validation["grid"]) == 4 * 2
-    for entry in result.validation["grid"]:
+    assert len(result.to_dict()["validation"]["grid"]) == 4 * 2
+    for entry in result.to_dict()["validation"]["grid"]:
         assert entry["nal_out"] < entry["nal_in"] < 0 < entry["confidence_out"] <= 1
         assert entry["auc_out"] > 0.75
     linked = {frozenset((edge.source, edge.target)) for edge in result.edges}
@@ -103,7 +102,7 @@ def test_the_command_runs_all_four_analyses_and_says_that_they_are_synthetic(stu
 
 def test_the_figures_and_the_table_show_the_stored_measures(study_run):
     _, result, printed = study_run
-    grid = result.validation["grid"]
+    grid = result.to_dict()["validation"]["grid"]
     panels = figures.measures_figure(grid, ("nal", "auc")).axes
     for axes, key in zip(panels, ("nal_in", "nal_out", "auc_in", "auc_out"), strict=True):
         assert [bar[0].get_ydata()[0] for bar in axes.containers] == [each[key] for each in grid]
@@ -115,7 +114,8 @@ def test_the_figures_and_the_table_show_the_stored_measures(study_run):
 
 def test_only_the_figures_that_a_result_supports_are_drawn(study_run):
     _, result, _ = study_run
-    bare = replace(result, validation={**result.validation, "target": None, "single_source": []})
+    untargeted = result.validation.model_copy(update={"target": None, "single_source": []})
+    bare = result.model_copy(update={"validation": untargeted})
     assert set(figures.draw_figures(bare, r"$\nosuchcommand$")) == {"figure5.png"}
     with pytest.raises(fedcd.InputError, match="fedcd validate"):
-        figures.draw_figures(replace(result, validation=None))
+        figures.draw_figures(result.model_copy(update={"validation": None}))

@@ -30,7 +30,11 @@ def test_under_masks_the_default_policy_allows_all_but_the_sites_own_counts(tmp_
     free = run(frames, bootstrap=3, **TWO_CELLS)
     for section in ("edges", "tables", "bootstrap", "validation"):
         assert getattr(result, section) == getattr(free, section)
-    assert result.missingness == {**free.missingness, "sites": {}, "causes": {}}
+    assert result.to_dict()["missingness"] == {
+        **free.to_dict()["missingness"],
+        "sites": {},
+        "causes": {},
+    }
     assert noted(result, "(release)", "missing values")
     for _, reply in overviews(heard):
         assert reply.causes is None and set(reply.missing) == {None} and not any(reply.counts)
@@ -42,15 +46,15 @@ def test_without_masks_the_default_policy_lets_no_count_out(tmp_path):
     heard = []
     result = run(clinics(300), Policy(), heard=heard, mixture="GS", **TWO_CELLS)
     assert result.edges and result.tables is None and result.shifts is None
-    assert set(result.missingness["overall"].values()) == {None}
+    assert set(result.to_dict()["missingness"]["overall"].values()) == {None}
     for words in ("conditional tables", "not compared", "mixture LS", "the AUC"):
         assert noted(result, words, "(release)")
     assert len(overviews(heard)) == 3
     for _, reply in overviews(heard):
         assert set(reply.sums.tolist()) == {0, 1} and not any(reply.counts)
-    (cell,) = result.validation["grid"]
+    (cell,) = result.to_dict()["validation"]["grid"]
     assert cell["nal_out"] is None and cell["auc_out"] is None and cell["confidence_out"] > 0.9
-    assert len(result.validation["single_source"]) == 3
+    assert len(result.to_dict()["validation"]["single_source"]) == 3
     with pytest.raises(fedcd.InputError, match="release"):
         result.network()
     result.save(tmp_path)
@@ -59,13 +63,15 @@ def test_without_masks_the_default_policy_lets_no_count_out(tmp_path):
 
 def test_at_one_site_its_own_tests_of_the_edges_are_the_pooled_ones():
     frames, options = clinics(200, 1), {**ONE_CELL, "mixture": "GS", "folds": 2}
-    own, pooled = (run(frames, p, **options).validation["edges"] for p in (Policy(), {}))
+    own, pooled = (
+        run(frames, p, **options).to_dict()["validation"]["edges"] for p in (Policy(), {})
+    )
     assert own and [e["p_value"] for e in own] == pytest.approx([e["p_value"] for e in pooled])
 
 
 def test_one_strict_site_is_not_left_out_of_the_tables_silently():
     result = run(clinics(), {"s1": Policy()}, mixture="GW")
-    assert result.tables is None and list(result.missingness["sites"]) == ["s0", "s2"]
+    assert result.tables is None and list(result.to_dict()["missingness"]["sites"]) == ["s0", "s2"]
     assert noted(result, "Site s1", "(release)")
 
 
@@ -81,8 +87,10 @@ def test_no_small_count_goes_in_clear():
     frames["s2"]["e"] = ["l0"] * 2 + ["l1"] * (len(frames["s2"]) - 2)
     result = run(frames, CLEAR, heard=heard, mixture="GS", **TWO_CELLS)
     assert result.tables is None and noted(result, "conditional tables", "(min_count)")
-    assert result.missingness["sites"]["s1"]["a"] is None and noted(result, "Site s1", "min_count")
-    assert result.missingness["overall"]["a"] is None
+    assert result.to_dict()["missingness"]["sites"]["s1"]["a"] is None and noted(
+        result, "Site s1", "min_count"
+    )
+    assert result.to_dict()["missingness"]["overall"]["a"] is None
     assert noted(result, "not compared on 'a', 'e'") and noted(result, "mixture LS", "min_count")
     for request, reply in overviews(heard):
         totals = split_sums(request.fields(), reply.sums)
@@ -100,15 +108,20 @@ def test_a_family_beyond_max_family_is_declined():
 
 def test_a_site_that_releases_only_masked_sums_gives_no_graph_of_its_own():
     result = run(clinics(200), {"s1": Policy(release=("masked",))}, masked=True, **TWO_CELLS)
-    assert [entry["site"] for entry in result.validation["single_source"]] == ["s0", "s2"]
+    assert [entry["site"] for entry in result.to_dict()["validation"]["single_source"]] == [
+        "s0",
+        "s2",
+    ]
     assert noted(result, "Site s1", "(release)", "alone")
 
 
 def test_a_strategy_that_needs_tables_gives_no_single_source_under_the_default_policy():
     options = {**TWO_CELLS, "strategy": "fed-em", "score": "bic", "grid_strategies": "", "folds": 2}
     result = run(clinics(200), Policy(), masked=True, **options)
-    assert result.validation["single_source"] == [] and noted(result, "alone by fed-em")
-    assert result.validation["grid"][0]["auc_out"] > 0.6
+    assert result.to_dict()["validation"]["single_source"] == [] and noted(
+        result, "alone by fed-em"
+    )
+    assert result.to_dict()["validation"]["grid"][0]["auc_out"] > 0.6
 
 
 def test_a_site_variable_takes_the_masks_away():

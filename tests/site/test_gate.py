@@ -154,11 +154,14 @@ def test_a_rare_level_is_missing_until_the_study_declares_it(caplog):
     frames = clinics()
     frames["site1"].loc[:1, "sex"] = "QZ"
     result = run_at(sites_with(Policy(), frames), masked=True)
-    assert (result.missingness["overall"]["sex"], "QZ" in result.to_json()) == (2, False)
+    assert (result.to_dict()["missingness"]["overall"]["sex"], "QZ" in result.to_json()) == (
+        2,
+        False,
+    )
     assert any("reads a value as missing" in notice for notice in result.notices)
     study = {"variables": {"sex": {"levels": ["female", "male", "QZ"]}}}
     result = run_at(sites_with(Policy(), frames), masked=True, study=study)
-    assert (pairs(result), result.missingness["overall"]["sex"]) == (CLINIC_EDGES, 0)
+    assert (pairs(result), result.to_dict()["missingness"]["overall"]["sex"]) == (CLINIC_EDGES, 0)
 
     run_at(sites_with(Policy(), frames), masked=True, study={"variables": {"sex": DECLARED_SEX}})
     assert "column 'sex', rows 1, 2: the value is not one of the levels" in caplog.text

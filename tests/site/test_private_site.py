@@ -94,7 +94,7 @@ def test_without_masks_a_site_adds_all_the_noise_whomever_it_trusts():
 def test_all_sites_add_the_share_that_the_least_trusting_one_needs(trusts, relied_on):
     frames = zip(clinics().items(), trusts, strict=True)
     sites = [site_of(*own, policy=private_policy(trusted_peers=t)) for own, t in frames]
-    privacy = run_at(sites, masked=True, **PRIVATE).privacy
+    privacy = run_at(sites, masked=True, **PRIVATE).to_dict()["privacy"]
     whole = 4 / (2 * 0.15 * rho_of(3, 1e-6))
     assert privacy["trusted_peers"] == relied_on
     noise = privacy["release"]["tables"][0]["noise"]
@@ -153,7 +153,7 @@ def test_a_private_site_refuses_every_exact_request():
 
 def test_the_default_policy_answers_only_under_masks_and_with_real_noise():
     sites = [site_of(name, frame, policy=Policy()) for name, frame in clinics(rows=2000).items()]
-    assert run_at(sites, masked=True, **PRIVATE).privacy["trusted_peers"] == 0
+    assert run_at(sites, masked=True, **PRIVATE).to_dict()["privacy"]["trusted_peers"] == 0
     with pytest.raises(InputError, match="secure aggregation"):
         run_at(sites, **PRIVATE)
     with pytest.raises(InputError, match="so little noise"):

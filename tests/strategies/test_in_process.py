@@ -59,7 +59,7 @@ def test_the_class_chooses_the_algorithm_and_gives_the_local_graph(grid, name):
 
 def test_fed_dp_runs_under_masks_with_shared_noise(grid):
     result = BY_NAME["fed-dp"](sites=3, study=STUDY, epsilon=5).start(grid)
-    assert (result.settings["masked"], result.privacy["trusted_peers"]) == (True, 2)
+    assert (result.settings["masked"], result.to_dict()["privacy"]["trusted_peers"]) == (True, 2)
     assert {"stage", "outcome"} in map(set, pairs(result))
 
 

@@ -1,4 +1,4 @@
-"""The jobs that every engine can run. A new one needs a settings model, a plan and an entry here."""
+"""The jobs that every engine can run. A new one needs a settings model, a plan and an entry."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -5,8 +5,6 @@ from fedcd.model.edge import ARROW_CONFIDENCE
 from fedcd.model.result import Result
 from fedcd.report.page import content, methods, validation
 from fedcd.report.rendering import render
-from fedcd.study.notices import WARNING
-from fedcd.study.time_order import TIME_ORDER
 
 
 def page(result: Result, picture: bytes) -> bytes:

@@ -84,7 +84,10 @@ def test_a_hidden_cause_is_marked_where_fci_marks_it(confounded):
     ends = fci(pd.concat(sites).to_numpy(), alpha=0.001, show_progress=False)[0].graph
     by_fci = np.argwhere(np.triu((ends == 1) & (ends.T == 1))).tolist()
     result = learn(sites, strategy="fed-em")
-    marked = [list(map(result.variables.index, each["between"])) for each in result.hidden_causes]
+    marked = [
+        list(map(result.variables.index, each["between"]))
+        for each in result.to_dict()["hidden_causes"]
+    ]
     assert marked == by_fci == [[0, 1]] * confounded
     assert (("a", "b") in arrows(result)) != confounded
 

@@ -90,7 +90,7 @@ def test_site_effects_remove_the_edge_that_shifted_sites_suggest():
     result = learn_masked(sites, strategy="fed-lim")
     assert pairs(result) == [("y", "x"), ("z", "y")]
     assert sorted(result.site_effects) == ["w", "x"]
-    x = result.equations["x"]
+    x = result.to_dict()["equations"]["x"]
     found = [x["intercept"], x["coefficients"]["y"], x["scale"]]
     assert found == pytest.approx([0, 0.7, 1], abs=0.1)
     off = learn(sites, strategy="fed-lim", site_effects="off")

@@ -30,7 +30,7 @@ def test_it_directs_a_chain_and_gives_coefficients_in_the_original_units(strateg
     result = Result.load(tmp_path / "out")
     assert pairs(result) == CHAIN
     assert all(edge.settled for edge in result.edges)
-    a, b, c = (result.equations[name] for name in "abc")
+    a, b, c = (result.to_dict()["equations"][name] for name in "abc")
     assert (a["kind"], a["coefficients"]) == ("linear", {})
     assert (c["kind"], c["reference"], c["level"]) == ("logistic", "0", "1")
     found = [a["intercept"], a["scale"], b["coefficients"]["a"], b["intercept"], b["scale"]]
@@ -42,9 +42,12 @@ def test_it_directs_a_chain_and_gives_coefficients_in_the_original_units(strateg
 def test_a_variable_of_several_levels_is_one_node(strategy):
     result = learn(with_levels(rows=2_000), strategy=strategy)
     assert pairs(result) == [("a", "b"), ("a", "m"), ("b", "c"), ("m", "z")]
-    effects = result.equations["z"]["coefficients"]["m"]
+    effects = result.to_dict()["equations"]["z"]["coefficients"]["m"]
     assert effects == pytest.approx({"p": 0, "q": 0, "r": 0, "s": 3}, abs=0.25)
-    slopes = {k: line["coefficients"]["a"] for k, line in result.equations["m"]["logits"].items()}
+    slopes = {
+        k: line["coefficients"]["a"]
+        for k, line in result.to_dict()["equations"]["m"]["logits"].items()
+    }
     assert slopes == pytest.approx({"q": 1.5, "r": -1.5, "s": 0}, abs=0.3)
 
 
@@ -69,7 +72,9 @@ def test_units_offsets_and_the_order_of_rows_do_not_change_the_graph(variant):
     }
     plain, other = (learn(each, strategy="fed-lim") for each in (sites, changed))
     assert other.edges == plain.edges
-    assert other.equations[b]["scale"] == pytest.approx(plain.equations[b]["scale"] * 1e9, rel=1e-3)
+    assert other.to_dict()["equations"][b]["scale"] == pytest.approx(
+        plain.to_dict()["equations"][b]["scale"] * 1e9, rel=1e-3
+    )
 
 
 @pytest.mark.parametrize("variant", ["complete", "MAR", "MNAR", "absent"])
@@ -114,7 +119,9 @@ def test_lim_says_how_many_rows_it_leaves_out():
     holed = table.assign(a=table.a.mask(table.index < 100))
     result = learn(holed, strategy="lim")
     assert noticed(result, "500 of 600")
-    assert result.equations == learn(table[100:], strategy="lim").equations
+    assert (
+        result.to_dict()["equations"] == learn(table[100:], strategy="lim").to_dict()["equations"]
+    )
     with pytest.raises(InputError, match=r"0 of 600.*fed-lim"):
         learn(holed.assign(b=table.b.mask(table.index >= 100)), strategy="lim")
 
@@ -126,7 +133,7 @@ def test_variables_that_no_row_holds_together_get_no_edge():
     assert frozenset("ab") not in skeleton(result)
     assert noticed(result, "No rows hold both 'a' and 'b'")
     forced = learn(sites, strategy="fed-lim", study={"knowledge": {"required": [["a", "b"]]}})
-    assert forced.equations["b"] == {"kind": "unknown"}
+    assert forced.to_dict()["equations"]["b"] == {"kind": "unknown"}
 
 
 @both
@@ -155,7 +162,7 @@ def test_directions_that_the_model_cannot_tell_are_unsettled(strategy):
 def test_degenerate_columns_get_a_finite_fit_and_a_notice(strategy, column, words):
     result = learn(chain(rows=300).assign(d=column), strategy=strategy)
     assert noticed(result, words)
-    assert json.dumps(result.equations, allow_nan=False)
+    assert json.dumps(result.to_dict()["equations"], allow_nan=False)
 
 
 @both
@@ -178,7 +185,9 @@ def test_values_that_contradict_their_type_are_refused(strategy, change, declare
 def test_tiny_tables_give_a_result(strategy, rows):
     study = {"variables": {name: {"type": "continuous"} for name in "abc"}}
     result = learn(with_levels(rows=rows), strategy=strategy, study=study)
-    assert sorted(json.loads(json.dumps(result.equations, allow_nan=False))) == list("abcmz")
+    assert sorted(json.loads(json.dumps(result.to_dict()["equations"], allow_nan=False))) == list(
+        "abcmz"
+    )
 
 
 def test_the_bootstrap_finds_the_chain_again():
@@ -193,5 +202,5 @@ def test_the_bootstrap_finds_the_chain_again():
 def test_the_heart_hospitals_need_no_bins(heart_files, heart_study):
     result = learn(heart_files, strategy="fed-lim", study=heart_study)
     assert {("sex", "num"), ("num", "cp"), ("age", "thalach")} <= set(pairs(result))
-    assert -1.5 < result.equations["thalach"]["coefficients"]["age"] < -0.3
+    assert -1.5 < result.to_dict()["equations"]["thalach"]["coefficients"]["age"] < -0.3
     assert result.rounds < 30

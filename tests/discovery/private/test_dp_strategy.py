@@ -25,16 +25,19 @@ def test_it_finds_the_graph_and_its_tables(result):
     assert set(CLINIC_EDGES) <= set(pairs(result))
     assert all(edge.confidence is not None for edge in result.edges)
     assert result.total_rounds == 4
-    assert result.privacy["trusted_peers"] == 2
+    assert result.to_dict()["privacy"]["trusted_peers"] == 2
     assert sum(result.sites.values()) == pytest.approx(6000, abs=200)
-    assert result.missingness["overall"]["outcome"] == pytest.approx(600, abs=150)
+    assert result.to_dict()["missingness"]["overall"]["outcome"] == pytest.approx(600, abs=150)
     assert fedcd.query(result, "outcome", given={"stage": 3})["dead"] == pytest.approx(
         0.9, abs=0.05
     )
 
 
 def test_the_seed_does_not_fix_the_noise(result):
-    assert learn(FRAMES, **PRIVATE).privacy["release"] != result.privacy["release"]
+    assert (
+        learn(FRAMES, **PRIVATE).to_dict()["privacy"]["release"]
+        != result.to_dict()["privacy"]["release"]
+    )
 
 
 def test_the_report_explains_the_guarantee(result, tmp_path):
@@ -42,7 +45,7 @@ def test_the_report_explains_the_guarantee(result, tmp_path):
     page = " ".join((tmp_path / "report.html").read_text(encoding="utf-8").split())
     assert "ε = 3 and δ = 1e-06" in page
     assert "20.1 times as likely" in page
-    assert f"{result.privacy['effective_rows']:,} effective rows" in page
+    assert f"{result.to_dict()['privacy']['effective_rows']:,} effective rows" in page
     assert Result.load(tmp_path).privacy == result.privacy
 
 

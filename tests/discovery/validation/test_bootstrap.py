@@ -76,7 +76,7 @@ def test_strengths_are_those_of_separate_runs_on_each_sites_resample():
     result = learn(frames, bootstrap=8, seed=5)
     strengths = {
         "".join(sorted((edge["from"], edge["to"]))): edge["strength"]
-        for edge in result.bootstrap["candidates"]
+        for edge in result.to_dict()["bootstrap"]["candidates"]
     }
     assert strengths == {p: sum(p in own for own in found) / 8 for p in set().union(*found)}
     assert any(0 < strength < 1 for strength in strengths.values())
@@ -101,7 +101,7 @@ def test_twenty_replicates_share_their_rounds(heart_files, heart_study, tmp_path
 def test_true_edges_are_strong(strategy):
     result = learn(clinics(500), strategy=strategy, bootstrap=4)
     assert pairs(edge for edge in result.edges if edge.strength == 1) >= {"ac", "bc", "cd"}
-    assert len(result.edges) == 3 <= len(result.bootstrap["averaged"])
+    assert len(result.edges) == 3 <= len(result.to_dict()["bootstrap"]["averaged"])
 
 
 @pytest.mark.parametrize("strategy", ["lim", "fed-lim"])

@@ -23,7 +23,7 @@ def learn(frames, **options):
 
 
 def variables(result):
-    return {shift["variable"] for shift in result.shifts}
+    return {shift["variable"] for shift in result.to_dict()["shifts"]}
 
 
 def test_a_planted_shift_makes_a_false_edge_and_a_warning():
@@ -31,7 +31,7 @@ def test_a_planted_shift_makes_a_false_edge_and_a_warning():
     result = learn(frames)
     assert pairs(result.edges) == {"uv", "xy"} and variables(result) == {"x", "y"}
     assert noted(result, "'x'", "differs sharply", "--site-effects on")
-    shift = next(each for each in result.shifts if each["variable"] == "x")
+    shift = next(each for each in result.to_dict()["shifts"] if each["variable"] == "x")
     table = [frame.x.value_counts().sort_index() for frame in frames.values()]
     test = stats.chi2_contingency(table, lambda_="log-likelihood")
     assert shift["effect"] == pytest.approx(np.sqrt((test.statistic - 2) / 1500), abs=0.005)
@@ -70,8 +70,8 @@ def test_a_bad_name_for_the_site_variable(name, message):
 
 def test_one_odd_site_among_many_is_found():
     result = learn(shifted([0.3] * 59 + [0.9], rows=100))
-    assert {shift["outlier"]["site"] for shift in result.shifts} == {"s59"}
-    assert variables(result) == {"x", "y"} and result.shifts[0]["effect"] < 0.2
+    assert {shift["outlier"]["site"] for shift in result.to_dict()["shifts"]} == {"s59"}
+    assert variables(result) == {"x", "y"} and result.to_dict()["shifts"][0]["effect"] < 0.2
 
 
 @pytest.mark.parametrize(("rates", "rows"), [([0.5, 0.55], 20_000), ([0.3] * 60, 6), ([0.3], 50)])
@@ -90,7 +90,9 @@ def test_a_difference_in_who_is_measured_is_no_shift():
 def test_masked_sums_find_the_shift_and_name_no_site():
     frames = shifted([0.2, 0.25, 0.8])
     masked = run(frames, Policy(), masked=True)
-    assert masked.shifts == tuple({**shift, "outlier": None} for shift in learn(frames).shifts)
+    assert masked.to_dict()["shifts"] == [
+        {**shift, "outlier": None} for shift in learn(frames).to_dict()["shifts"]
+    ]
 
 
 @pytest.mark.parametrize(("centre", "unit"), [(0, 1), (250_000, 40_000), (2010, 3), (0, 1e-9)])

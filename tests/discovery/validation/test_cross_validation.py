@@ -82,7 +82,7 @@ def naive_p_value(rows, parent, child, others):
 @pytest.mark.parametrize(("target", "levels"), [("c", [1]), ("b", [0, 1, 2])])
 def test_likelihood_and_auc_agree_with_a_model_learned_on_the_training_rows(target, levels):
     frames = clinics(300)
-    (cell,) = validate(frames, target=target).validation["grid"]
+    (cell,) = validate(frames, target=target).to_dict()["validation"]["grid"]
     for index, measured in enumerate(cell["by_fold"]):
         model = fedcd.learn(part(frames, "train", index), progress=False)
         assert measured["edges"] == len(model.edges)
@@ -105,15 +105,15 @@ def test_edge_confidence_agrees_with_scipy():
                 rows,
                 e.source,
                 e.target,
-                sorted(set(model.tables[e.target]["parents"]) - {e.source}),
+                sorted(set(model.to_dict()["tables"][e.target]["parents"]) - {e.source}),
             )
             for e in model.edges
         ]
 
-    overall = [edge["p_value"] for edge in result.validation["edges"]]
+    overall = [edge["p_value"] for edge in result.to_dict()["validation"]["edges"]]
     assert overall == pytest.approx(p_values(result, pd.concat(frames))) and max(overall) > 0.05
     model = fedcd.learn(part(frames, "train", 0), strategy="fed-hc-pw", study=study, progress=False)
-    measured = result.validation["grid"][0]["by_fold"][0]
+    measured = result.to_dict()["validation"]["grid"][0]["by_fold"][0]
     for side, kind in (("in", "train"), ("out", "test")):
         expected = 1 - np.mean(p_values(model, pd.concat(part(frames, kind, 0))))
         assert measured[f"confidence_{side}"] == pytest.approx(expected)
@@ -139,7 +139,8 @@ def test_nothing_of_a_held_out_fold_reaches_what_is_learned():
         held_out = np.isin(np.arange(len(frame)), rows_of(site, frame, "test", 0))
         frame.loc[held_out & (frame.a == "l1"), ["c", "e"]] = None
     first, second = (
-        validate(each, target="d").validation["grid"][0]["by_fold"] for each in (frames, spoiled)
+        validate(each, target="d").to_dict()["validation"]["grid"][0]["by_fold"]
+        for each in (frames, spoiled)
     )
     for key in ("edges", "nal_in", "confidence_in", "auc_in"):
         assert first[0][key] == second[0][key]
@@ -166,7 +167,7 @@ def test_the_folds_split_every_site_evenly():
 
 def test_single_sources_are_the_graphs_of_each_site_alone():
     frames = clinics(120)
-    entries = validate(frames, score=["bic", "aic"]).validation["single_source"]
+    entries = validate(frames, score=["bic", "aic"]).to_dict()["validation"]["single_source"]
     assert [(e["site"], e["score"]) for e in entries] == list(product(frames, ["bic", "aic"]))
     for entry in entries:
         alone = fedcd.learn(frames[entry["site"]], score=entry["score"], progress=False)
@@ -219,9 +220,12 @@ def test_tiny_sites_and_a_rare_target():
     frames = {"big": clinic(200, 0), "one": clinic(1, 1), "three": clinic(3, 2)}
     frames["big"]["rare"] = ["yes"] * 2 + ["no"] * 198
     result = validate(frames, target="rare", folds=5)
-    (cell,) = result.validation["grid"]
+    (cell,) = result.to_dict()["validation"]["grid"]
     assert sum(fold["auc_out"] is not None for fold in cell["by_fold"]) in (1, 2)
-    assert noted(result, "no held-out AUC") and len(result.validation["single_source"]) == 3
+    assert (
+        noted(result, "no held-out AUC")
+        and len(result.to_dict()["validation"]["single_source"]) == 3
+    )
 
 
 def test_splitting_the_requests_changes_nothing(monkeypatch):
@@ -235,7 +239,7 @@ def test_splitting_the_requests_changes_nothing(monkeypatch):
 def test_a_graph_too_dense_for_inference_has_no_auc(monkeypatch):
     monkeypatch.setattr("fedcd.study.network.MAX_INFERENCE_CELLS", 1)
     result = validate(clinics(150), target="d")
-    (cell,) = result.validation["grid"]
+    (cell,) = result.to_dict()["validation"]["grid"]
     assert cell["auc_out"] is None and cell["nal_out"] < 0 and noted(result, "too dense")
 
 
@@ -244,7 +248,7 @@ def test_linear_and_discrete_strategies_are_judged_on_the_same_bins(tmp_path):
     frame = pd.DataFrame({"x": x, "y": 2 * x + noise, "z": z})
     frames = {"u": frame[:250], "v": frame[250:497], "w": frame[497:]}
     result = validate(frames, strategy="lim,fed-hc-pw", target="y", folds=2, out=tmp_path)
-    linear, binned = result.validation["grid"]
+    linear, binned = result.to_dict()["validation"]["grid"]
     assert pairs(result.edges) == {"xy"} and linear["auc_out"] > 0.75
     assert linear["nal_out"] == pytest.approx(binned["nal_out"], abs=0.005)
     assert "noise of scale" in (tmp_path / "report.html").read_text()
@@ -255,7 +259,7 @@ def test_a_site_that_the_strategy_cannot_work_on_alone_is_named():
     frame = pd.DataFrame({"x": x, "y": 2 * x + noise})
     holed = frame[200:].assign(y=frame.y.where(frame.index < 202))
     result = validate({"u": frame[:200], "v": holed}, strategy="lim", folds=2)
-    assert [entry["site"] for entry in result.validation["single_source"]] == ["u"]
+    assert [entry["site"] for entry in result.to_dict()["validation"]["single_source"]] == ["u"]
     assert noted(result, "Site v has no graph of its own")
 
 
@@ -274,7 +278,7 @@ def test_the_command_on_the_heart_hospitals(heart_files, heart_study, tmp_path):
     assert [(r["score"], int(r["fold"])) for r in rows] == list(
         product(["hqc", "bic"], range(1, 11))
     )
-    for cell in result.validation["grid"]:
+    for cell in result.to_dict()["validation"]["grid"]:
         assert 0.85 < cell["auc_out"] < cell["auc_in"] and cell["nal_out"] < cell["nal_in"]
 
 

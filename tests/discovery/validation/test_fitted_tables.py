@@ -30,8 +30,11 @@ def test_complete_data_give_the_counts_of_the_pooled_rows():
     counts = np.zeros((2, 3, 4, 5))
     for row in pd.concat(frames).itertuples(index=False):
         counts[tuple(int(cell[1]) for cell in row)] += 1
-    assert result.tables["y"]["parents"] == ["p", "q", "r"] and result.tables["y"]["rows"] == 300
-    assert result.tables["y"]["counts"] == counts.reshape(-1, 5).tolist()
+    assert (
+        result.to_dict()["tables"]["y"]["parents"] == ["p", "q", "r"]
+        and result.to_dict()["tables"]["y"]["rows"] == 300
+    )
+    assert result.to_dict()["tables"]["y"]["counts"] == counts.reshape(-1, 5).tolist()
     assert table_of(result, "q") == pytest.approx((counts.sum(axis=(0, 2, 3)) + 1 / 3) / 301)
 
 
@@ -40,7 +43,7 @@ def test_the_weights_are_each_sites_own():
     result = learn(frames, study=TRUE)
     counts = 0
     for site, frame in frames.items():
-        assert result.missingness["causes"][site] == {"b": [], "c": ["d"]}
+        assert result.to_dict()["missingness"]["causes"][site] == {"b": [], "c": ["d"]}
         weight = 1 / frame.c.notna().groupby(frame.d).transform("mean")
         kept = frame.assign(w=weight).dropna(subset=["c"])
         counts += kept.groupby(["c", "d"]).w.sum().unstack().to_numpy() * len(kept) / kept.w.sum()
@@ -72,14 +75,16 @@ def test_a_run_ends_with_a_few_more_rounds_and_counts_the_holes():
     frames = clinics()
     result = learn(frames)
     assert result.rounds < result.total_rounds <= result.rounds + 2 + MOST_STEPS
-    assert result.missingness["sites"] == {s: f.isna().sum().to_dict() for s, f in frames.items()}
-    assert result.missingness["overall"] == pd.concat(frames).isna().sum().to_dict()
+    assert result.to_dict()["missingness"]["sites"] == {
+        s: f.isna().sum().to_dict() for s, f in frames.items()
+    }
+    assert result.to_dict()["missingness"]["overall"] == pd.concat(frames).isna().sum().to_dict()
 
 
 def test_the_order_of_sites_and_columns_changes_nothing():
     frames = clinics()
     turned = {site: frame.iloc[:, ::-1] for site, frame in reversed(frames.items())}
-    assert learn(frames).tables == learn(turned).tables
+    assert learn(frames).to_dict()["tables"] == learn(turned).to_dict()["tables"]
 
 
 def test_a_family_that_no_site_holds_gets_an_even_table_and_a_notice():

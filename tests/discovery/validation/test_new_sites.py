@@ -21,7 +21,7 @@ def frames():
 
 def test_a_site_is_scored_by_a_model_of_the_others(frames, tmp_path):
     result = run(frames, **ASKED)
-    for found in result.validation["left_out_sites"]:
+    for found in result.to_dict()["validation"]["left_out_sites"]:
         own = frames[found["site"]]
         others = run({site: frame for site, frame in frames.items() if frame is not own})
         risk, case = fedcd.predict(others, own, "c")["l1"].to_numpy(), (own.c == "l1").to_numpy()
@@ -29,7 +29,7 @@ def test_a_site_is_scored_by_a_model_of_the_others(frames, tmp_path):
         fit = sm.Logit(case, sm.add_constant(np.log(risk / (1 - risk)))).fit(disp=0)
         scores = [found[key] for key in ("auc", "observed_to_expected", "slope")]
         assert scores == pytest.approx([area, case.sum() / risk.sum(), fit.params[1]], abs=0.01)
-    calibration = result.validation["calibration"]["l1"]
+    calibration = result.to_dict()["validation"]["calibration"]["l1"]
     assert sum(group["rows"] for group in calibration["groups"]) == sum(result.sites.values())
     assert [calibration["observed_to_expected"], calibration["slope"]] == pytest.approx(
         [1, 1], abs=0.1
@@ -44,7 +44,8 @@ def test_the_default_policy_allows_it_with_the_graph_of_all_sites(frames):
     assert noted(guarded, "still that of all sites")
     assert not any(part.sample.without for request, _ in heard for part in request.parts())
     areas = [
-        [s["auc"] for s in r.validation["left_out_sites"]] for r in (guarded, run(frames, **ASKED))
+        [s["auc"] for s in r.to_dict()["validation"]["left_out_sites"]]
+        for r in (guarded, run(frames, **ASKED))
     ]
     assert areas[0] == pytest.approx(areas[1], abs=0.02)
 
