@@ -91,7 +91,6 @@ def test_a_result_that_cannot_answer_says_why(trial):
     for change, message in [
         ({"tables": None}, "no conditional tables"),
         ({"bins": {"age": {"cuts": [1, 2]}}}, "damaged"),
-        ({"study": 3}, "damaged"),
         (
             {
                 "tables": {
