@@ -34,11 +34,11 @@ def with_levels(seed=0, rows=600):
 class Bench:
     """One site, with the design agreed and nothing fitted yet."""
 
-    def __init__(self, table, rows="filled"):
+    def __init__(self, table, rows="imputed"):
         self.sites, self.rows = [site_of("site", table)], rows
         agreement = self.run(agree(Study(), discrete=False))
         self.design = self.run(agree_design(agreement, Study(), Settings(), complete_rows=False))
-        self.fits = Fits(self.run(self.design.surrogate("filled")), "bic")
+        self.fits = Fits(self.design.surrogate(), "bic")
 
     def run(self, plan):
         return run_plan(plan, self.sites, Cost(), lambda line: None)

@@ -12,7 +12,8 @@ from fedcd.deployment.engines.local import ask
 from fedcd.site.policy import Policy
 from fedcd.study.schema import Variable
 from fedcd.study.study_file import Study
-from fedcd.sums.lim.requests import Derivatives, Products
+from fedcd.sums.gaussian.moments import Moments
+from fedcd.sums.lim.derivatives import Derivatives
 from fedcd.sums.request import RULES, Refusal
 from fedcd.sums.tables.analysis import FamilyCounts
 from fedcd.sums.tables.batch import Batch, Group
@@ -127,27 +128,25 @@ def test_neither_the_row_count_nor_the_penalty_of_a_score_gives_a_cell(share):
     assert answer(54) == answer(99) != answer(100)
 
 
-@pytest.mark.parametrize("kind", [Products, Derivatives])
+@pytest.mark.parametrize("kind", [Moments, Derivatives])
 def test_a_sum_that_would_wrap_around_is_refused(kind):
-    frame = pd.DataFrame({"x": np.linspace(1, 2, 20_000)})
-    fields = {
-        "study": Study(),
-        "variables": [Variable(name="x", levels=(), continuous=True)],
-        "rows": "complete",
-        "seed": 0,
-        "shared": np.zeros(0, np.int64),
-    }
+    frame, nothing = pd.DataFrame({"x": np.linspace(1, 2, 20_000)}), np.zeros(0, np.int64)
+    fields = {"study": Study(), "variables": [Variable(name="x", levels=(), continuous=True)]}
 
     def answer(scale):
-        if kind is Products:
-            request = Products(**fields, terms=[Term(basis="standardised", deviation=1 / scale)])
+        if kind is Moments:
+            terms = [Term(basis="standardised", deviation=1 / scale)]
+            request = Moments(**fields, terms=terms, means=np.array([0]), covariance=nothing)
         else:
             request = Derivatives(
                 **fields,
-                terms=[Term(basis="standardised", deviation=1)],
+                terms=[Term(basis="standardised")],
+                rows="complete",
                 families=np.array([0, 0]),
                 members=np.array([0]),
                 parameters=to_fixed(np.array([0.0, scale**2])),
+                moments=nothing,
+                seed=0,
                 alpha=0.01,
                 max_conditioning=0,
             )

@@ -17,7 +17,7 @@ from fedcd.study.schema import Variable
 from fedcd.study.study_file import Study, load_study
 from fedcd.sums.description import Describe, Survey
 from fedcd.sums.hello import Hello
-from fedcd.sums.lim.requests import Margins
+from fedcd.sums.lim.heaping import HeapingSummary
 from fedcd.sums.wire import encode
 
 MRN, WEIGHT = 10_000_005, 83.7
@@ -37,7 +37,7 @@ def all_that_it_says(frame, policy, study, column):
         Describe(study=study),
         Survey(study=study, levels_of=(column,)),
         counts_up_to(study, column, (1.0,)),
-        Margins(study=study, variables=measured),
+        HeapingSummary(study=study, variables=measured),
     )
     said = [[array.tobytes() for array in site.handle(encode(each))] for each in requests]
     return said, ask(site, encode(Hello(study=study)))[0].voucher

@@ -12,9 +12,11 @@ from fedcd.site.gate import Site
 from fedcd.site.policy import Policy
 from fedcd.site.sources import FileSource
 from fedcd.study.study_file import Study
-from fedcd.sums.lim.filling import borrow, fill
+from fedcd.sums.fields import split_sums
+from fedcd.sums.gaussian.imputation import impute
+from fedcd.sums.gaussian.moments import Moments
+from fedcd.sums.lim.derivatives import Derivatives
 from fedcd.sums.lim.propensity import inverse_propensities
-from fedcd.sums.lim.requests import Derivatives, Margins
 from fedcd.sums.regression.linear import Layout
 from fedcd.sums.request import Refusal
 from fedcd.sums.terms import Term
@@ -32,7 +34,7 @@ class Restarted:
         self.file, self.memory = file, {}
 
     def handle(self, packet):
-        for slot in [s for s in self.memory if s.startswith(("values", "filled", "weights"))]:
+        for slot in [s for s in self.memory if s.startswith(("values", "imputed", "weights"))]:
             del self.memory[slot]
         return Site(self.file.stem, FileSource(self.file), self.memory, Policy()).handle(packet)
 
@@ -74,8 +76,11 @@ def test_a_site_sends_zeros_for_too_few_rows():
     strict = site_of("site", table, policy=Policy(release=IN_CLEAR, min_count=1))
     assert ask(site_of("site", table), encode(request))[0].sums[0] == 2
     assert not ask(strict, encode(request))[0].sums.any()
-    margins = Margins(study=Study(), variables=request.variables)
-    assert ask(strict, encode(margins))[0].sums[:3].tolist() == [52, 0, 52]
+    nothing = np.zeros(0, np.int64)
+    asked = {"variables": request.variables, "terms": request.terms, "covariance": nothing}
+    moments = Moments(study=Study(), means=np.zeros(3, np.int64), **asked)
+    sums = split_sums(moments.fields(), ask(strict, encode(moments))[0].sums)
+    assert sums["pairs"][0].tolist() == [52, 0, 52]
 
 
 @pytest.mark.parametrize(
@@ -89,7 +94,7 @@ def test_a_site_sends_zeros_for_too_few_rows():
         {"families": []},
         {"parameters": [0, 0]},
         {"parameters": [0, 0, 2**62]},
-        {"shared": [1]},
+        {"moments": [1]},
         {"terms": (Term(basis="standardised", deviation=1),) * 2},
         {"terms": (Term(basis="standardised", deviation=1),) * 3},
         {"terms": (Term(basis="standardised", deviation=1), Term(), Term())},
@@ -121,8 +126,8 @@ def test_drawn_values_keep_the_correlations():
     whole = np.vstack((np.ones(5_000), table))
     holed, lacking = whole.copy(), whole.copy()
     holed[1:][rng.random(table.shape) < 0.3] = lacking[2] = np.nan
-    assert np.isnan(fill(lacking, layout, rng)[2]).all()
-    for done in (fill(holed, layout, rng), borrow(lacking, layout, whole @ whole.T / 5_000, rng)):
+    for columns in (holed, lacking):
+        done = impute(columns, layout, whole @ whole.T / 5_000, rng)
         assert np.corrcoef(done[1:]) == pytest.approx(np.corrcoef(table), abs=0.04)
         assert set(done[3]) == {0, 1}
 

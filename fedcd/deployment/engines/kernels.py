@@ -8,7 +8,8 @@ from fedcd.discovery.additive.kernel import sample_graphs
 from fedcd.discovery.method import Method
 from fedcd.sums.compiler.kernel import Kernel
 from fedcd.sums.compiler.workers import make_ready
-from fedcd.sums.lim.requests import Derivatives, Products
+from fedcd.sums.lim.derivatives import Derivatives
+from fedcd.sums.lim.residuals import Residuals
 from fedcd.sums.regression.kernel import sum_derivatives, sum_products
 from fedcd.sums.request import Request
 from fedcd.sums.tables.counting_kernel import count_batch, index_rows
@@ -22,7 +23,7 @@ SITE_KERNELS: dict[type[Request], tuple[Kernel[Any], ...]] = {
     CountTables: _COUNTING,
     ScoreGains: _COUNTING,
     CompletedTables: (*_COUNTING, fill_rows),
-    Products: (sum_products,),
+    Residuals: (sum_products,),
     Derivatives: (sum_derivatives,),
 }
 """What a site runs to answer each kind of request. Any other kernel loads when it is first used."""

@@ -14,10 +14,9 @@ from fedcd.study.limits import MAX_BATCH_CELLS, MAX_BATCH_QUERIES
 from fedcd.study.text import listing
 from fedcd.sums.batching import batches
 from fedcd.sums.fields import square
-from fedcd.sums.lim.requests import BEND_PIECES, check_columns, check_size, measured
+from fedcd.sums.lim.residuals import BEND_PIECES, check_columns, check_size, measured
 from fedcd.sums.regression.layout import answer_size
 from fedcd.sums.regression.linear import Layout
-from fedcd.sums.wire import from_fixed
 
 _CLEAR_GAIN = 6.0
 """In log-likelihood, beyond 1 for each term that is tried, which is twice its gain by chance."""
@@ -53,9 +52,8 @@ def check_equations(
         return max(own, answer_size(len(theta)))
 
     for piece in batches(queries, size, MAX_BATCH_CELLS, MAX_BATCH_QUERIES):
-        request = design.residuals(piece)
-        answers = np.split(from_fixed((yield request).sums), np.cumsum(request.lengths)[:-1])
-        for (family, _), sums in zip(piece, answers, strict=True):
+        answers = yield design.residuals(piece)
+        for (family, _), sums in zip(piece, answers["products"], strict=True):
             checks[family.child] = _read(layout, family, sums, fits[family.child].rows)
     return checks
 

@@ -15,7 +15,7 @@ import numpy as np
 from fedcd.discovery.lim.fits import Fit, Fits, Regression, Steps
 from fedcd.discovery.orders import search_orders
 from fedcd.federation.newton import PRECISE, ROUGH
-from fedcd.study.arrays import Ints2
+from fedcd.study.arrays import Floats2
 from fedcd.study.graph import Dag, as_set, members
 from fedcd.study.knowledge import Rules
 from fedcd.sums.regression.linear import MAX_PARAMETERS
@@ -66,7 +66,7 @@ class Space:
 
 
 class Explorer:
-    def __init__(self, fits: Fits, space: Space, pairs: Ints2, seed: int, start: Dag) -> None:
+    def __init__(self, fits: Fits, space: Space, pairs: Floats2, seed: int, start: Dag) -> None:
         """`pairs` counts the rows that really hold each pair of variables."""
         self.fits, self.space, self.surrogate = fits, space, fits.surrogate
         self.required = space.rules.required

@@ -34,7 +34,8 @@ from fedcd.study.settings import Settings
 from fedcd.study.study_file import Study
 from fedcd.study.text import listing
 from fedcd.sums.criteria import CRITERIA
-from fedcd.sums.lim.requests import Derivatives, Products
+from fedcd.sums.lim.derivatives import Derivatives
+from fedcd.sums.lim.residuals import Residuals
 
 ROUNDS = 26
 """Of 30, which leaves four for the set-up and the exchange of keys."""
@@ -84,17 +85,19 @@ def _explore(
     agreement: Agreement, study: Study, settings: Settings, adjusts: bool
 ) -> Plan[tuple[Design, Refiner]]:
     """Search on filled rows. The refiner that is returned goes on from there."""
-    design = yield from agree_design(agreement, study, settings, complete_rows=False, heaps=True)
+    design = yield from agree_design(agreement, study, settings, complete_rows=False)
     design.least_squares = True
     rules = design.rules(MAX_PARENTS if settings.max_parents is None else settings.max_parents)
-    surrogate = yield from design.surrogate("filled", adjusts and not study.site_variable)
+    if adjusts and not study.site_variable:
+        design.shifted = design.differing_by_site()
+    surrogate = design.surrogate()
     holes = (design.pairs.diagonal() < surrogate.rows) & (np.array(design.layout.widths) > 0)
     partial = as_set(np.flatnonzero(holes).tolist())
 
     filled = Fits(surrogate, settings.score)
     explorer = Explorer(filled, Space(filled, rules), design.pairs, settings.seed, rules.required)
     rounds = _FILLED_ROUNDS if partial else _SEARCH_ROUNDS - _LEAST_REFINING_ROUNDS - design.rounds
-    yield from design.ask(explorer.run(rounds), "filled")
+    yield from design.ask(explorer.run(rounds), "imputed")
     observed = Fits(surrogate, settings.score) if partial else filled
     return design, Refiner(explorer, observed, partial)
 
@@ -213,7 +216,7 @@ FED_LIM = Method(
     scores=tuple(CRITERIA),
     settings=(*MISSINGNESS_SETTINGS, "site_effects"),
     site_effects=True,
-    requests=(Products, Derivatives),
+    requests=(Derivatives, Residuals),
     kernels=(order_kernel,),
     discrete=False,
 )

@@ -11,14 +11,14 @@ import numpy as np
 from fedcd.discovery.lim.shapes import Shape, read_shape
 from fedcd.discovery.lim.surrogate import Surrogate
 from fedcd.federation.newton import ROUGH, Newton, Point, read_point
+from fedcd.federation.plan import Answers
 from fedcd.study.arrays import Floats, Floats2, Ints
 from fedcd.study.graph import members
 from fedcd.study.limits import MAX_BATCH_CELLS, MAX_BATCH_QUERIES
 from fedcd.sums.batching import batches
 from fedcd.sums.criteria import CRITERIA
-from fedcd.sums.lim.requests import SHAPE_SIZE
+from fedcd.sums.lim.derivatives import SHAPE_SIZE
 from fedcd.sums.regression.layout import answer_size
-from fedcd.sums.wire import from_fixed
 
 LIKELIHOOD = "likelihood"
 """The score without a penalty."""
@@ -35,8 +35,10 @@ class Regression(NamedTuple):
 
 
 T = TypeVar("T")
-Steps = Generator[list[tuple[Regression, Floats]], Ints, T]
-"""Yields families with their parameters, and is sent the sites' sums."""
+Queries = list[tuple[Regression, Floats]]
+"""Regressions, each with the parameters at which to evaluate it."""
+Steps = Generator[Queries, Answers, T]
+"""A search that yields queries, and is sent the sites' answers."""
 
 
 @dataclass(slots=True, kw_only=True)
@@ -82,20 +84,18 @@ class Fits:
     def score(self, fit: Fit) -> float:
         return fit.likelihood + fit.shape.gain - self.penalty(fit.rows, len(fit.theta))
 
-    def evaluate(self, queries: list[tuple[Regression, Floats]]) -> Steps[list[Point]]:
+    def evaluate(self, queries: Queries) -> Steps[list[Point]]:
         points, _ = yield from self._ask(queries)
         return points
 
-    def _ask(self, queries: list[tuple[Regression, Floats]]) -> Steps[tuple[list[Point], Floats2]]:
+    def _ask(self, queries: Queries) -> Steps[tuple[list[Point], Floats2]]:
         """Each query's point, and under least squares each continuous child's shape sums."""
         self.rounds += 1
-        sums, points, start = from_fixed((yield queries)), [], 0
-        for (child, _, _), theta in queries:
-            end = start + answer_size(len(theta))
+        answers, points = (yield queries), []
+        for ((child, _, _), theta), sums in zip(queries, answers["derivatives"], strict=True):
             levels = 0 if self.layout.continuous[child] else self.layout.widths[child]
-            points.append(read_point(theta, sums[start:end], levels))
-            start = end
-        return points, sums[start:].reshape(-1, SHAPE_SIZE)
+            points.append(read_point(theta, sums, levels))
+        return points, answers["shapes"]
 
     def step(self, fits: Iterable[Fit]) -> Steps[None]:
         """One round, for as many of `fits` as it can carry. The first have priority."""
@@ -118,7 +118,7 @@ class Fits:
                     fit.shape = found if fit.theta is point.theta else fit.shape
 
 
-def flatten(queries: list[tuple[Regression, Floats]]) -> tuple[Ints, Ints, Floats]:
+def flatten(queries: Queries) -> tuple[Ints, Ints, Floats]:
     """The families, members and parameters of a request."""
     shapes, variables = [], []
     for (child, parents, also), _ in queries:

@@ -21,7 +21,7 @@ from fedcd.study.limits import MAX_BATCH_CELLS
 from fedcd.study.settings import Settings
 from fedcd.study.study_file import Study
 from fedcd.sums.criteria import CRITERIA
-from fedcd.sums.lim.requests import Derivatives, Products
+from fedcd.sums.lim.derivatives import Derivatives
 from fedcd.sums.regression.layout import answer_size
 from fedcd.sums.regression.linear import MAX_PARAMETERS
 
@@ -32,7 +32,7 @@ def lim(agreement: Agreement, study: Study, settings: Settings) -> Plan[Graph]:
     design = yield from agree_design(agreement, study, settings, complete_rows=True)
     notices = _rows_left_out(design)
     rules = design.rules(settings.max_parents)
-    fits = Fits((yield from design.surrogate("complete")), settings.score)
+    fits = Fits(design.surrogate(), settings.score)
     space = Space(fits, rules)
     dag = yield from _phase_one(design, fits, space)
 
@@ -90,7 +90,7 @@ LIM = Method(
     search=lim,
     scores=(*CRITERIA, LIKELIHOOD),
     settings=("lim_l1", "lim_threshold", "lim_tolerance", "lim_phases"),
-    requests=(Products, Derivatives),
+    requests=(Derivatives,),
     kernels=(order_kernel,),
     discrete=False,
     local_only=True,

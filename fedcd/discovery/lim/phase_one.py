@@ -59,7 +59,7 @@ class PhaseOne:
             self.required[arc] = 1
         edges, starts, precisions = [], [], []
         for child, parents, _ in self.families:
-            row = [-1, *(p * size + child for p in members(parents) for _ in layout.own[p])]
+            row = [-1, *(p * size + child for p in members(parents) for _ in layout.columns[p])]
             edges += row * layout.widths[child] + [-1] * layout.continuous[child]
             root = fits.surrogate.start(child, 0).reshape(layout.widths[child], -1)
             starts.append(np.insert(root, [1] * (len(row) - 1), 0, axis=1).ravel())

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fedcd.study.arrays import Floats
-from fedcd.sums.lim.noise_grid import WIDTHS
+from fedcd.sums.lim.derivatives import WIDTHS
 
 _FREE_SHAPE_PRICE = 3.0
 """In log-likelihood. Each knot that holds rows costs 1 more, which is twice its gain by chance."""

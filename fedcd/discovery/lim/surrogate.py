@@ -32,14 +32,14 @@ class Surrogate:
 
     def _loss(self, child: int, parents: int) -> float:
         """The negative log-likelihood, up to a constant of the child."""
-        own, inputs = self.layout.own[child], self.layout.inputs(members(parents))
+        own, inputs = self.layout.columns[child], self.layout.inputs(members(parents))
         residual = least_squares(self.moments, own, inputs)[1]
         variances = residual[0] if len(own) == 1 else np.linalg.eigvalsh(residual)
         return float(self.rows / 2 * np.log(np.maximum(variances, _FLOOR)).sum())
 
     def additions(self, child: int, parents: int) -> Floats:
         """About how much each variable would lower the loss as one more parent."""
-        own, inputs = self.layout.own[child], self.layout.inputs(members(parents))
+        own, inputs = self.layout.columns[child], self.layout.inputs(members(parents))
         rows = self.moments[inputs]
         slopes = np.linalg.solve(rows[:, inputs] + _FLOOR / 10 * np.eye(len(inputs)), rows)
         variances = np.maximum(self.moments.diagonal() - (rows * slopes).sum(axis=0), _FLOOR)
@@ -58,7 +58,7 @@ class Surrogate:
 
     def _equation(self, child: int, parents: int) -> Floats2:
         """Logits, or for a continuous child its coefficients and the logarithm of its scale."""
-        own, inputs = self.layout.own[child], self.layout.inputs(members(parents))
+        own, inputs = self.layout.columns[child], self.layout.inputs(members(parents))
         if not self.layout.continuous[child]:
             return discriminant(self.moments, own, inputs)
         slopes, residual = least_squares(self.moments, own, inputs)

@@ -24,6 +24,7 @@ from fedcd.sums.blocks import (
 from fedcd.sums.fields import Fields, integers, lower_half, reals, square, symmetric, triangle
 from fedcd.sums.gaussian.columns import Columns
 from fedcd.sums.gaussian.expectation import Expectation
+from fedcd.sums.regression.layout import check_range
 from fedcd.sums.request import Request
 from fedcd.sums.terms import Term
 from fedcd.sums.view import View
@@ -138,6 +139,7 @@ class RequiredMoments(Moments):
 
 
 def _packed(matrix: Floats2) -> Ints:
+    check_range(np.abs(matrix).ravel())
     return to_fixed(lower_half(matrix))
 
 

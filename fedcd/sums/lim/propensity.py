@@ -28,7 +28,7 @@ def inverse_propensities(
     """For each variable in `partial`, each row's factor in a weight: 0 where the row lacks it."""
     terms = {
         v: _broken_line(columns[own[0]]) if layout.continuous[v] else columns[own]
-        for v, own in enumerate(layout.own)
+        for v, own in enumerate(layout.columns)
         if own and not np.isnan(columns[own[0]]).all()
     }
     factors = np.zeros((len(partial), columns.shape[1]))

@@ -1,78 +1,72 @@
-"""Sums over the residuals of equations: their shape, and what they still share with the parents."""
+"""What the residuals of equations still share with the parents, if effects are not straight."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 
-from fedcd.study.arrays import Floats, Floats2, Ints, Ints2
-from fedcd.sums.lim.noise_grid import KNOTS, positions
-from fedcd.sums.lim.requests import BEND_ENDS, SHAPE_SIZE, measured
-from fedcd.sums.regression.layout import Families
+from fedcd.study.arrays import Floats, Ints
+from fedcd.sums.blocks import Block, RegressionSums
+from fedcd.sums.fields import Fields, lower_half, triangle
+from fedcd.sums.lim.equations import EquationsRequest
+from fedcd.sums.regression.layout import Families, per_family
+from fedcd.sums.regression.linear import Layout
 from fedcd.sums.regression.sums import WeightedRows, product_sums
-from fedcd.sums.wire import FIXED_POINT_UNIT
+from fedcd.sums.view import View
 
-_CELLS_AT_A_TIME = 2**15
-"""Equations times rows. This many stay in the processor's cache."""
-_LARGEST_RESIDUAL = 1e3
-"""In standard deviations. It keeps the sums in range after a wild Newton step."""
+BEND_ENDS = (-3.0, -0.7, 0.0, 0.7, 3.0)
+"""The ends of the pieces of a broken line, in standard deviations of a measurement."""
+BEND_PIECES = len(BEND_ENDS) - 1
 _SOFT_BOUND = 2.0
 """A residual that is checked levels off at this many scales, so that no outlier decides."""
 _LEAST_VARIANCE = 0.01
 """Added to a level's variance, so that no surprising row decides."""
 
 
-def shape_sums(rows: WeightedRows, families: Families, parameters: Floats) -> Ints2:
-    """For each continuous child: its residuals' squares, absolute values and smooth histogram.
+class Residuals(EquationsRequest):
+    """For each column of each equation's child, the lower half of a matrix of sums of products.
 
-    A row is shared between the two knots around it, so the sums change smoothly with the
-    parameters. Each row's term is rounded first, so they do not depend on the order of the rows.
+    Its columns are the equation's inputs, the pieces of a broken line in each measurement among the
+    parents and the other variables, the residual, and for a continuous child the residual's size.
     """
-    layout, known = families.layout, np.nan_to_num(rows.columns)
-    firsts = (np.cumsum(families.sizes) - families.sizes).tolist()
-    chosen = [
-        (own, also, first)
-        for (own, also), first in zip(families, firsts, strict=True)
-        if layout.continuous[own[0]]
-    ]
-    sums = np.zeros((len(chosen), SHAPE_SIZE), np.int64)
-    most = max(_CELLS_AT_A_TIME // max(known.shape[1], 1), 1)
-    for start in range(0, len(chosen), most):
-        group = chosen[start : start + most]
-        slopes = np.zeros((len(group), len(known)))
-        weights = np.full((len(group), known.shape[1]), float(FIXED_POINT_UNIT))
-        for line, weight, (own, also, first) in zip(slopes, weights, group, strict=True):
-            inputs = layout.inputs(own[1:])
-            line[inputs] = -parameters[first : first + len(inputs)]
-            line[layout.starts[own[0]]] = parameters[first + len(inputs)]
-            if len(rows.partial):
-                weight *= rows.weights(own + also)
-        residuals = np.clip(slopes @ known, -_LARGEST_RESIDUAL, _LARGEST_RESIDUAL)
-        sums[start : start + most] = _summed(residuals, weights)
-    return sums
+
+    @cached_property
+    def lengths(self) -> list[int]:
+        return [check_size(self.layout, family[0], family[1:], also) for family, also in self.batch]
+
+    def fields(self) -> Fields:
+        return {"products": per_family(self.lengths)}
+
+    def compute(self, view: View) -> Mapping[str, Block]:
+        rows, _, parameters, basis = self.fit_at_site(view)
+        sums = _check_sums(rows, self.batch, parameters, self.shifted)
+        return {"products": RegressionSums(basis, sums, self.lengths)}
+
+    def summary(self) -> str:
+        return f"sites check the residuals of {len(self.lengths):,} equations"
 
 
-def _summed(residuals: Floats2, weights: Floats2) -> Floats2:
-    places, size = positions(residuals), len(residuals) * KNOTS
-    below = places.astype(np.int64)
-    upper = np.rint((places - below) * weights)
-    cells = (below + KNOTS * np.arange(len(below))[:, None]).ravel()
-    counts = np.bincount(cells, (np.rint(weights) - upper).ravel(), size)
-    counts[1:] += np.bincount(cells, upper.ravel(), size)[:-1]
-    sizes = np.abs(residuals)
-    absolute = sizes * weights
-    totals = [np.rint(terms).sum(axis=1) for terms in (absolute * sizes, absolute)]
-    return np.column_stack((*totals, counts.reshape(-1, KNOTS)))
+def measured(layout: Layout, variables: list[int]) -> list[int]:
+    """Those of the variables that are continuous and vary."""
+    return [v for v in variables if layout.continuous[v] and layout.widths[v]]
 
 
-def check_sums(
+def check_columns(layout: Layout, parents: list[int], also: list[int]) -> int:
+    return len(layout.inputs(parents)) + BEND_PIECES * len(measured(layout, parents + also)) + 2
+
+
+def check_size(layout: Layout, child: int, parents: list[int], also: list[int]) -> int:
+    return layout.widths[child] * triangle(check_columns(layout, parents, also))
+
+
+def _check_sums(
     rows: WeightedRows, families: Families, parameters: Floats, shifted: Collection[int]
 ) -> Ints:
-    """The sums of products that `Residuals` describes."""
     layout, known, sums = families.layout, np.nan_to_num(rows.columns), []
     thetas = np.split(parameters, np.cumsum(families.sizes)[:-1])
     for ((child, *parents), also), theta in zip(families, thetas, strict=True):
-        inputs, outputs = known[layout.inputs(parents)], known[layout.own[child]]
+        inputs, outputs = known[layout.inputs(parents)], known[layout.columns[child]]
         bending = known[[layout.starts[v] for v in measured(layout, parents + also)]]
         pieces = [np.clip(row, *ends) for row in bending for ends in pairwise(BEND_ENDS)]
         terms = np.vstack((inputs, *pieces))
@@ -91,5 +85,5 @@ def check_sums(
             if child in shifted and roots.any():
                 constant = columns[0] / np.linalg.norm(columns[0])
                 columns -= np.outer(columns @ constant, constant)
-            sums.append(product_sums(columns)[np.tri(len(columns), dtype=bool)])
+            sums.append(lower_half(product_sums(columns)))
     return np.concatenate(sums)

@@ -1,14 +1,17 @@
 """How a batch of regressions, and the sums that answer it, are laid out in a message."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from fedcd.study.arrays import Ints, Ints2
+from fedcd.study.arrays import Floats, Ints, Ints2
+from fedcd.study.errors import InputError
 from fedcd.study.limits import MAX_BATCH_CELLS, MAX_BATCH_QUERIES
+from fedcd.sums.fields import SumField
 from fedcd.sums.regression.linear import MAX_PARAMETERS, Layout
+from fedcd.sums.wire import LARGEST_FIXED, from_fixed
 
 LARGEST_PARAMETER = 1e7
 
@@ -20,11 +23,17 @@ def answer_size(parameters: int) -> int:
     return GRADIENT + parameters * (parameters + 3) // 2
 
 
+def per_family(lengths: Ints | Sequence[int]) -> SumField:
+    """A field of real numbers that is read as one array for each family."""
+    ends = np.cumsum(lengths)
+    return SumField(int(ends[-1]), lambda sums: np.split(from_fixed(sums), ends[:-1]))
+
+
 @dataclass(frozen=True)
 class Families:
     layout: Layout
     shapes: Ints2
-    """A row a family: its number of parents, and of other variables that its rows must have."""
+    """For each family, its number of parents, and of other variables that its rows must have."""
     members: Ints
     """Family after family: the child, the parents and those other variables."""
 
@@ -32,6 +41,10 @@ class Families:
     def starts(self) -> Ints:
         """Where each family begins in `members`, and where the last one ends."""
         return np.concatenate(([0], np.cumsum(1 + self.shapes.sum(axis=1))))
+
+    @cached_property
+    def children(self) -> Ints:
+        return np.asarray(self.members[self.starts[:-1]])
 
     @cached_property
     def sizes(self) -> Ints:
@@ -57,14 +70,23 @@ class Families:
             raise ValueError("wrong number of members")
         if self.members.min() < 0 or self.members.max() >= count:
             raise ValueError("unknown variable")
-        if not np.diff(self.layout.starts)[self.members[self.starts[:-1]]].all():
+        if not np.diff(self.layout.starts)[self.children].all():
             raise ValueError("a child has no column")
         if self.sizes.max() > MAX_PARAMETERS or self.lengths.sum() > MAX_BATCH_CELLS:
             raise ValueError("batch too large")
 
     def __iter__(self) -> Iterator[tuple[list[int], list[int]]]:
         """Each child with its parents, and the other variables."""
-        for own, (parents, _) in zip(
+        for variables, (parents, _) in zip(
             np.split(self.members, self.starts[1:-1]), self.shapes, strict=True
         ):
-            yield own[: 1 + parents].tolist(), own[1 + parents :].tolist()
+            yield variables[: 1 + parents].tolist(), variables[1 + parents :].tolist()
+
+
+def check_range(bounds: Floats) -> None:
+    """Sums travel in fixed point, where a sum that is too large wraps around unnoticed."""
+    if not bounds.max() < LARGEST_FIXED:
+        raise InputError(
+            "A sum over its rows is too large to send. Look for extreme values, such as a code "
+            "for missing that the study file does not list."
+        )

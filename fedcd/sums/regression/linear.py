@@ -35,13 +35,13 @@ class Layout:
         return np.cumsum([1, *self.widths])
 
     @cached_property
-    def own(self) -> list[list[int]]:
+    def columns(self) -> list[list[int]]:
         """The columns of each variable."""
         starts = self.starts.tolist()
         return [list(range(starts[v], starts[v + 1])) for v in range(len(self.widths))]
 
     def inputs(self, parents: Iterable[int]) -> list[int]:
-        return [0, *(column for parent in parents for column in self.own[parent])]
+        return [0, *(column for parent in parents for column in self.columns[parent])]
 
     def parameters(self, child: int, parents: Iterable[int]) -> int:
         inputs = 1 + sum(self.widths[parent] for parent in parents)

@@ -5,13 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from fedcd.study.arrays import Floats, Floats2, Ints, Ints2
-from fedcd.study.errors import InputError
 from fedcd.sums.fields import square
 from fedcd.sums.regression import kernel
 from fedcd.sums.regression.intercepts import fit_offsets, profile
-from fedcd.sums.regression.layout import GRADIENT, Families
+from fedcd.sums.regression.layout import GRADIENT, Families, check_range
 from fedcd.sums.regression.linear import Layout
-from fedcd.sums.wire import LARGEST_FIXED, from_fixed, to_fixed
+from fedcd.sums.wire import from_fixed, to_fixed
 
 FREE = 1e-6
 """A precision of the sites' offsets that holds back only one that would be infinite."""
@@ -40,7 +39,7 @@ class WeightedRows(NamedTuple):
 
 def product_sums(columns: Floats2) -> Ints2:
     """The sums of the products of each pair of columns, in fixed point."""
-    _check_range((columns**2).sum(axis=1))  # No sum of products passes the largest sum of squares.
+    check_range((columns**2).sum(axis=1))  # No sum of products passes the largest sum of squares.
     sums = np.zeros((len(columns), len(columns)), np.int64)
     kernel.sum_products(columns, sums)
     return sums
@@ -72,7 +71,7 @@ def family_sums(
             dense[:, 0, layout.starts[child]] = -parameters[places[:, -1]]
         predictors = (dense.reshape(-1, len(known)) @ known).reshape(len(group), levels, -1)
         weights = np.array([rows.weights([*listed[f][0], *listed[f][1]]) for f in group])
-        outputs = known[layout.own[child]]
+        outputs = known[layout.columns[child]]
         offsets = fit_offsets(model, predictors, outputs, weights, precisions[group])
         intercepts = np.arange(levels) * inputs.shape[1]
         own[places[:, intercepts]] += offsets
@@ -115,7 +114,7 @@ def regression_sums(
 
 def _alike(families: Families, chosen: Ints, rows: int) -> list[Ints]:
     """Groups of families that have the same child and the same number of parameters."""
-    children = families.members[families.starts[:-1]]
+    children = families.children
     keys = (children * (families.sizes.max() + 1) + families.sizes)[chosen]
     groups = [chosen[keys == key] for key in np.unique(keys)]
     most = max(_CELLS_AT_A_TIME // max(rows, 1), 1)
@@ -125,7 +124,7 @@ def _alike(families: Families, chosen: Ints, rows: int) -> list[Ints]:
 def _sum_derivatives(rows: WeightedRows, families: Families, parameters: Floats) -> Ints:
     layout, count = families.layout, rows.columns.shape[1]
     sums = np.zeros(families.lengths.sum(), np.int64)
-    widest = np.array(layout.widths)[families.members[families.starts[:-1]]].max()
+    widest = np.array(layout.widths)[families.children].max()
     kernel.sum_derivatives(
         rows.columns,
         layout.starts,
@@ -145,14 +144,5 @@ def _sum_derivatives(rows: WeightedRows, families: Families, parameters: Floats)
         bounds := np.zeros(len(families.shapes)),
         sums,
     )
-    _check_range(bounds)
+    check_range(bounds)
     return sums
-
-
-def _check_range(bounds: Floats) -> None:
-    """The kernels add in fixed point, where a sum that is too large wraps around unnoticed."""
-    if not bounds.max() < LARGEST_FIXED:
-        raise InputError(
-            "A sum over its rows is too large to send. Look for extreme values, such as a code "
-            "for missing that the study file does not list."
-        )
