@@ -10,4 +10,4 @@ from strategies.simulated import simulated_sites
 
 __all__ = ["FedDp", "FedEm", "FedHcAipw", "FedHcIpw", "FedHcPw", "FedLim", "simulated_sites"]
 
-BY_NAME = {each.method.name: each for each in (FedHcAipw, FedHcIpw, FedHcPw, FedEm, FedLim, FedDp)}
+BY_NAME = {cls.method.name: cls for cls in (FedHcAipw, FedHcIpw, FedHcPw, FedEm, FedLim, FedDp)}

@@ -91,13 +91,13 @@ def _config(run_config: list[str] | None, **flags: Any) -> dict[str, Any]:
     from fedcd.deployment.engines.flower import parse_overrides
     from fedcd.deployment.engines.run_config import DEFAULTS
 
-    own = [key for key in DEFAULTS if key not in ("out", "sites", "checkpoint")]
+    keys = [key for key in DEFAULTS if key not in ("out", "sites", "checkpoint")]
     given = {
         flag_name(k): str(v) if isinstance(v, Path) else v
         for k, v in flags.items()
         if v is not None
     }
-    return {**parse_overrides(run_config, own), **given}
+    return {**parse_overrides(run_config, keys), **given}
 
 
 @with_flags(*JOB_SETTINGS, unset=True)
@@ -153,8 +153,10 @@ def rehearse(
     for file in files:
         if not file.is_file():
             raise InputError(f"There is no file {file}. Check the path.")
-    own = SiteConfig.load(site_file) if site_file else None
-    shared = own.model_dump(include={"file", "policy"}, exclude_none=True) if own else {}
+    site_config = SiteConfig.load(site_file) if site_file else None
+    shared = (
+        site_config.model_dump(include={"file", "policy"}, exclude_none=True) if site_config else {}
+    )
     coordinator.prepare_checkpoint(out, False, overwrite)
     study = user_path(config["study"]) if config.get("study") else None
     with rehearsal(site_names(files), shared, say, study, choose("node", node, NODES)) as stage:

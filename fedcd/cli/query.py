@@ -9,6 +9,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from fedcd.study.errors import InputError
+from fedcd.study.notices import Notice
 from fedcd.study.text import counted, name_key, printable
 
 _RESULT = Argument(help="A result folder, or its result.json.")
@@ -33,18 +34,20 @@ def query(
     as_json: Annotated[bool, Option("--json", help="Print {level: probability}.")] = False,
 ) -> None:
     """Give the probabilities of a variable, after observations or interventions."""
-    from fedcd.model.inference import Model, mode_of
+    from fedcd.model.inference import FittedModel, mode_of
     from fedcd.model.result import Result
 
-    model = Model(Result.load(result))
-    seen, held = (_findings(pairs or (), model.words.names) for pairs in (given, do))
+    model = FittedModel(Result.load(result))
+    seen, held = (_named_values(pairs or (), model.words.names) for pairs in (given, do))
     answer = model.answer(target, seen, held, mode_of(interval, counterfactual))
     _note(answer.notices)
     if as_json:
         print(json.dumps(answer.plain()))
     else:
         width = max(map(len, answer.figures))
-        lines = [f"  {level:{width}}  {_figures(own)}" for level, own in answer.figures.items()]
+        lines = [
+            f"  {level:{width}}  {_figures(figures)}" for level, figures in answer.figures.items()
+        ]
         print(printable("\n".join([answer.question, *lines])))
 
 
@@ -56,18 +59,18 @@ def _figures(figures: Mapping[str, float]) -> str:
     return texts["estimate"] + f"  (95% interval {ends})" * bool(ends)
 
 
-def _findings(pairs: Iterable[str], names: Sequence[str]) -> dict[str, str]:
+def _named_values(pairs: Iterable[str], names: Sequence[str]) -> dict[str, str]:
     """Names and levels may hold `=` too, so a pair is cut after the longest name that fits."""
-    keys, found = set(map(name_key, names)), {}
+    keys, values = set(map(name_key, names)), {}
     for pair in pairs:
         cuts = [place for place, sign in enumerate(pair) if sign == "="]
         if not cuts:
             raise InputError(f"{pair!r} has no value. Write NAME=VALUE.")
         cut = max((cut for cut in cuts if name_key(pair[:cut]) in keys), default=cuts[0])
-        if pair[:cut] in found:
+        if pair[:cut] in values:
             raise InputError(f"The query names {pair[:cut]!r} twice. Give it one value.")
-        found[pair[:cut]] = pair[cut + 1 :]
-    return found
+        values[pair[:cut]] = pair[cut + 1 :]
+    return values
 
 
 def predict(
@@ -83,14 +86,14 @@ def predict(
     ] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier file.")] = False,
 ) -> None:
-    """Score a site's own rows, on this machine alone."""
-    from fedcd.model.inference import Model
+    """Score a site's figures rows, on this machine alone."""
+    from fedcd.model.inference import FittedModel
     from fedcd.model.result import Result
     from fedcd.report.predictions import check_destination, write_predictions
 
     check_destination(out, overwrite, (file, result, result / "result.json"))
     try:
-        scored = Model(Result.load(result)).score(file, target, site)
+        scored = FittedModel(Result.load(result)).score(file, target, site)
     except InputError as error:
         raise InputError("\n    ".join([str(error), *error.private.splitlines()])) from None
     write_predictions(out, scored, keep or ())
@@ -98,6 +101,6 @@ def predict(
     print(printable(f"Scored {counted(scored.table.rows, 'row')}\nSaved in {out}"))
 
 
-def _note(notices: Iterable[str]) -> None:
+def _note(notices: Iterable[Notice]) -> None:
     for notice in notices:
-        print(printable(f"Warning: {notice}"), file=sys.stderr)
+        print(printable(f"Warning: {notice.text}"), file=sys.stderr)

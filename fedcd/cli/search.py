@@ -20,7 +20,7 @@ def search(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Search a private release again, with no site's help and at no cost in privacy."""
-    found = fedcd.search(
+    searched = fedcd.search(
         result,
         study=study,
         max_parents=max_parents,
@@ -28,6 +28,6 @@ def search(
         out=out,
         overwrite=overwrite,
     )
-    for line in printed(found.notice_details):
+    for line in printed(searched.notice_details):
         say(line)
-    print(f"{found.summary()}\nSaved in {out}")
+    print(f"{searched.summary()}\nSaved in {out}")

@@ -80,12 +80,23 @@ class SiteClient(NumPyClient):
         """This node's site. At a real one, the coordinator has no say in its data or policy."""
         context, memory = self._context, _NodeMemory(self._context.state)
         if "site" in context.node_config:
-            own = SiteConfig.load(Path(str(context.node_config["site"])))
-            if self._opened is None or self._opened[0] != own:
-                audit, peers = AuditLog(own.audit_log, str(context.run_id)), own.load_peers()
+            site_config = SiteConfig.load(Path(str(context.node_config["site"])))
+            if self._opened is None or self._opened[0] != site_config:
+                audit, peers = (
+                    AuditLog(site_config.audit_log, str(context.run_id)),
+                    site_config.load_peers(),
+                )
                 self._opened = (
-                    own,
-                    Site(own.name, own, memory, own.policy, audit, own.secret(), peers),
+                    site_config,
+                    Site(
+                        site_config.name,
+                        site_config,
+                        memory,
+                        site_config.policy,
+                        audit,
+                        site_config.secret(),
+                        peers,
+                    ),
                 )
             return self._opened[1]
         if "partition-id" not in context.node_config:

@@ -83,7 +83,7 @@ def register(kit: Kit, site: str, public_key: Path, replace: bool = False) -> bo
     if site in _registered(kit) and not replace:
         raise InputError(f"{site} is already registered. Pass --replace to revoke its old key.")
     keys = _stored_keys(kit)
-    if owners := [name for name, own in keys.items() if own == key]:
+    if owners := [name for name, stored in keys.items() if stored == key]:
         raise InputError(f"{public_key} is already the key of {owners[0]}. Ask for a new one.")
     with _roster(kit) as (link, nodes):
         old, nodes[site] = nodes.get(site), link.register(key)
@@ -94,7 +94,7 @@ def register(kit: Kit, site: str, public_key: Path, replace: bool = False) -> bo
         keys = _stored_keys(kit)
     if len(keys) < len(kit.sites):
         return False
-    peers = templates.peers_file({name: key_fingerprint(own) for name, own in keys.items()})
+    peers = templates.peers_file({name: key_fingerprint(stored) for name, stored in keys.items()})
     folders = [kit.coordinator, *filter(Path.is_dir, map(kit.site, kit.sites))]
     write_atomically({folder / "peers.toml": peers.encode() for folder in folders})
     return True

@@ -112,19 +112,17 @@ def write_kit(
     }
     for name in sites:
         address, digest = f"{host}:{port}", study_digest(study)
-        own: dict[str, str | bytes] = {
+        site_files: dict[str, str | bytes] = {
             "ca.crt": trusted,
             "site.toml": templates.site_file(name, address, study.file_options(name), digest),
-            "make-key.sh": templates.MAKE_KEY,
-            "start-node.sh": templates.start_node(address),
             "start-flower-node.sh": templates.start_flower_node(address),
             "fedcd-node.service": templates.NODE_SERVICE,
             "fedcd-node.xml": templates.NODE_TASK.encode("utf-16"),
         }
-        files |= {f"sites/{name}/{file}": content for file, content in own.items()}
+        files |= {f"sites/{name}/{file}": content for file, content in site_files.items()}
     if study_file:
         folders = ["coordinator", *(f"sites/{name}" for name in sites)]
-        files |= {f"{each}/study.toml": study_file.read_bytes() for each in folders}
+        files |= {f"{place}/study.toml": study_file.read_bytes() for place in folders}
     try:
         kit.folder.parent.mkdir(parents=True, exist_ok=True)
         draft = Path(tempfile.mkdtemp(prefix=f".{kit.folder.name}.", dir=kit.folder.parent))

@@ -43,9 +43,9 @@ class Rehearsal:
         self._running: dict[str, contextlib.ExitStack] = {}
         for name, file in files.items():
             path = self.kit.site(name) / "site.toml"
-            own = read_toml(path) | {"data": str(file.absolute())}
-            own |= {table: own[table] | keys for table, keys in shared.items()}
-            path.write_text(tomli_w.dumps(own), "utf-8")
+            site_file = read_toml(path) | {"data": str(file.absolute())}
+            site_file |= {table: site_file[table] | keys for table, keys in shared.items()}
+            path.write_text(tomli_w.dumps(site_file), "utf-8")
             SiteConfig.load(path)
             make_node_key(path.parent)
 

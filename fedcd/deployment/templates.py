@@ -42,13 +42,6 @@ def start_superlink(link_port: int) -> str:
     )
 
 
-def start_node(address: str) -> str:
-    return f"""#!/bin/sh
-# Start this site's node. `fedcd node` in this folder does the same, on any system.
-exec fedcd node "$(dirname "$0")" --superlink {address} "$@"
-"""
-
-
 def start_flower_node(address: str) -> str:
     return _script(
         "Start Flower's own node in place of `fedcd node`. It runs any code that it is sent.",
@@ -126,11 +119,6 @@ def peers_file(fingerprints: Mapping[str, str]) -> str:
 # prints its own.
 {tomli_w.dumps({"format_version": PEERS_FORMAT, "sites": dict(fingerprints)})}"""
 
-
-MAKE_KEY = """#!/bin/sh
-# Make this site's key. Send node.pub to the coordinator. node.key never leaves this folder.
-exec fedcd keygen "$(dirname "$0")"
-"""
 
 START_PROXY = """#!/bin/sh
 # Start nginx in the foreground, with nginx.conf alone. It needs no root for a port above 1023.

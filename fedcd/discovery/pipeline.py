@@ -46,15 +46,15 @@ def pipeline(
     if not graph.assessed:
         graph = yield from assess(graph, agreement.schema, study)
 
-    found = yield from overview(agreement, study, settings, graph)
+    described = yield from overview(agreement, study, settings, graph)
     strategies = list(dict.fromkeys(cell.strategy for cell in cells))
     arcs = [(edge.source, edge.target) for edge in graph.edges]
     notices: list[Notice | str] = [*time_order_notices(agreement.names, arcs, study)]
     notices += ignored_setting_notices(settings, strategies)
     notices += [*agreement.notices, *graph.notices, *site_variable_notices(study, cells)]
-    notices += found.notices
+    notices += described.notices
     if settings.validation:
-        validation = Validation(agreement, study, settings, found.facts, search)
+        validation = Validation(agreement, study, settings, described.facts, search)
         validated = yield from validation.run(graph)
         notices += validation.notices
     return graph_result(
@@ -67,9 +67,9 @@ def pipeline(
         tiers=agreement.tiers,
         sites=agreement.sites,
         notices=notices,
-        tables=found.tables,
-        missingness=found.missingness,
-        shifts=found.shifts,
+        tables=described.tables,
+        missingness=described.missingness,
+        shifts=described.shifts,
         bootstrap=resampled,
         validation=validated,
     )

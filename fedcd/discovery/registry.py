@@ -16,7 +16,8 @@ from fedcd.study.study_file import Study
 from fedcd.study.text import listing
 
 STRATEGIES = {
-    each.name: each for each in (FED_HC_AIPW, FED_HC_IPW, FED_HC_PW, FED_EM, LIM, FED_LIM, FED_DP)
+    entry.name: entry
+    for entry in (FED_HC_AIPW, FED_HC_IPW, FED_HC_PW, FED_EM, LIM, FED_LIM, FED_DP)
 }
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from fedcd.estimation.question import Asked
 from fedcd.study.arrays import Floats, Ints
 from fedcd.study.errors import InputError
-from fedcd.study.notices import WARNING
+from fedcd.study.notices import Notice, note, warning
 from fedcd.study.settings import EffectSettings
 from fedcd.study.text import counted, number_text
 from fedcd.sums.effects.requests import (
@@ -90,7 +90,7 @@ class Summary:
             basis="standardised", variable=place, mean=mean, deviation=deviation, knots=bends
         )
 
-    def check(self) -> list[str]:
+    def check(self) -> list[Notice]:
         """Refuse a question that these patients cannot answer. Lesser faults are returned."""
         asked, arms, notices = self.asked, self.arms, []
         treatment, outcome = (asked.variables[v].name for v in (TREATMENT, OUTCOME))
@@ -124,13 +124,16 @@ class Summary:
             fewest = min(arms["events"].min(), spared.min())
         if fewest < _FEW:
             notices.append(
-                f"{WARNING}One arm has only {counted(round(fewest), 'patient')}"
-                f"{' with, or without, the event' * (asked.question.kind != 'continuous')}. The "
-                "intervals rest on large samples, so they may be too narrow."
+                warning(
+                    "small-arm",
+                    f"One arm has only {counted(round(fewest), 'patient')}"
+                    f"{' with, or without, the event' * (asked.question.kind != 'continuous')}. "
+                    "The intervals rest on large samples, so they may be too narrow.",
+                )
             )
         return notices
 
-    def _check_follow_up(self) -> list[str]:
+    def _check_follow_up(self) -> list[Notice]:
         lost, grid = self._lost.max(axis=1), self.asked.question.grid
         text = (
             f"{lost[-1]:.1%} of the patients with {self.arm_name(int(self._lost[-1].argmax()))} "
@@ -148,7 +151,12 @@ class Summary:
                 f"leave out the sites with a short follow-up.{mean}"
             )
         if lost[-1] > _LOST_WARNING:
-            return [f"{text}. They count as event-free, so the risk may be too low."]
+            return [
+                note(
+                    "short-follow-up",
+                    f"{text}. They count as event-free, so the risk may be too low.",
+                )
+            ]
         return []
 
     def _information(self) -> float:
@@ -158,7 +166,9 @@ class Summary:
         rarer = 1 if self.asked.question.kind == "continuous" else min(events, 1 - events)
         return float(min(arms["complete"].min(), rarer * arms["complete"].sum()))
 
-    def design(self, places: Sequence[int], settings: EffectSettings, notices: list[str]) -> Design:
+    def design(
+        self, places: Sequence[int], settings: EffectSettings, notices: list[Notice]
+    ) -> Design:
         """The most flexible models that the patients can support."""
         kind, sizes = self.asked.question.kind, np.sort(list(self.asked.sites.values()))
         typical_site = sizes[np.searchsorted(sizes.cumsum(), sizes.sum() / 2)]
@@ -178,10 +188,13 @@ class Summary:
             )
         if self._information() < _LEAST_A_SLOPE * columns:
             notices.append(
-                f"{WARNING}The models have {counted(columns, 'column')} for about "
-                f"{self._information():.0f} complete patients in the smaller arm or with the rarer "
-                "outcome. They may be overfitted, and the intervals too narrow. Adjust for fewer "
-                "variables."
+                warning(
+                    "overfitted",
+                    f"The models have {counted(columns, 'column')} for about "
+                    f"{self._information():.0f} complete patients in the smaller arm or with the "
+                    "rarer outcome. They may be overfitted, and the intervals too narrow. Adjust "
+                    "for fewer variables.",
+                )
             )
         censored = self.arms["censored"].sum() * complete / self.arms["rows"].sum()
         affordable = [n for n in (columns, straight, 0) if n * _LEAST_A_SLOPE <= censored]

@@ -17,7 +17,7 @@ from fedcd.federation.sharing import together
 from fedcd.model.effects import BALANCED, Alternative, Covariate, EffectResult, Estimate
 from fedcd.model.sections import SiteSize
 from fedcd.study.errors import InputError
-from fedcd.study.notices import WARNING, ranked
+from fedcd.study.notices import Notice, note, ranked, warning
 from fedcd.study.settings import EffectSettings
 from fedcd.study.study_file import Study
 from fedcd.study.text import counted, listing
@@ -54,14 +54,16 @@ def effect_plan(study: Study, settings: EffectSettings, cost: Cost) -> Plan[Effe
     summary = Summary(asked, request, (yield request).sums)
     notices = [*asked.notices, *chosen.notices, *summary.check()]
 
-    def design_of(names: Sequence[str], remarks: list[str]) -> Design:
+    def design_of(names: Sequence[str], remarks: list[Notice]) -> Design:
         return summary.design(list(map(asked.place, names)), settings, remarks)
 
     def attempt(names: Sequence[str]) -> Plan[Fitted | None]:
         try:
             return (yield from fit(study, summary, design_of(names, [])))
         except InputError as error:
-            notices.append(f"The set {{{listing(names)}}} gives no estimate. {error}")
+            notices.append(
+                note("set-failed", f"The set {{{listing(names)}}} gives no estimate. {error}")
+            )
             return None
 
     design = design_of(list(chosen.reasons), notices)
@@ -117,45 +119,64 @@ def effect_plan(study: Study, settings: EffectSettings, cost: Cost) -> Plan[Effe
     )
 
 
-def _about_patients(summary: Summary, fitted: Fitted, found: Estimate) -> Iterator[str]:
+def _about_patients(summary: Summary, fitted: Fitted, found: Estimate) -> Iterator[Notice]:
     sites, _, _, extreme, *_ = map(round, fitted.parts["counts"].tolist())
     if absent := len(summary.asked.sites) - sites:
         left_out = max(summary.patients - found.patients, 0)
-        yield WARNING * (left_out > _MANY_LEFT_OUT * summary.patients) + (
-            f"{counted(absent, 'site')} of {len(summary.asked.sites)} took no part, for want of "
-            "complete patients in both arms or under a policy (min_rows). The estimate is for the "
-            f"{counted(found.patients, 'patient')} at the other sites, and leaves out "
-            f"{left_out:,}."
+        severity = warning if left_out > _MANY_LEFT_OUT * summary.patients else note
+        yield (
+            severity(
+                "sites-left-out",
+                f"{counted(absent, 'site')} of {len(summary.asked.sites)} took no part, for want "
+                "of complete patients in both arms or under a policy (min_rows). The estimate is "
+                f"for the {counted(found.patients, 'patient')} at the other sites, and leaves out "
+                f"{left_out:,}.",
+            )
         )
     if small := found.complete - fitted.fitted_rows:
         yield (
-            f"The sites of {counted(small, 'patient')} have too few rows to help fit the slopes. "
-            "Those patients still count in the estimate."
+            note(
+                "small-sites",
+                f"The sites of {counted(small, 'patient')} have too few rows to help fit the "
+                "slopes. Those patients still count in the estimate.",
+            )
         )
     if found.complete < found.patients:
         yield (
-            f"{counted(found.patients - found.complete, 'patient')} of {found.patients:,} lack the "
-            "treatment, the outcome or a covariate. Each site weighted its complete patients to "
-            "stand for them. That fails if a value is missing because of what it would have been."
+            note(
+                "incomplete-patients",
+                f"{counted(found.patients - found.complete, 'patient')} of {found.patients:,} "
+                "lack the treatment, the outcome or a covariate. Each site weighted its complete "
+                "patients to stand for them. That fails if a value is missing because of what it "
+                "would have been.",
+            )
         )
     if extreme > _POOR_OVERLAP * found.complete:
         yield (
-            f"{WARNING}The overlap is poor: {extreme / found.complete:.0%} of the patients have "
-            f"odds of treatment over {EXTREME_ODDS} times from the usual. For them the estimate is "
-            "an extrapolation, and its interval may be too narrow."
+            warning(
+                "poor-overlap",
+                f"The overlap is poor: {extreme / found.complete:.0%} of the patients have "
+                f"odds of treatment over {EXTREME_ODDS} times from the usual. For them the "
+                "estimate is an extrapolation, and its interval may be too narrow.",
+            )
         )
     for k, arm in enumerate((found.control, found.treated)):
         if arm.effective_rows < _UNEVEN_WEIGHTS * arm.rows:
             yield (
-                f"{WARNING}After weighting, the {arm.rows:,} patients with {summary.arm_name(k)} "
-                f"are worth {arm.effective_rows:.0f}. A few of them carry the estimate."
+                warning(
+                    "uneven-weights",
+                    f"After weighting, the {arm.rows:,} patients with {summary.arm_name(k)} "
+                    f"are worth {arm.effective_rows:.0f}. A few of them carry the estimate.",
+                )
             )
     names = {"curves": "the curves", "balance": "the baseline table", "overlap": "the overlap"}
     if withheld := [text for part, text in names.items() if part not in fitted.parts]:
-        yield f"A site's policy (min_count) keeps {listing(withheld)} out of the report."
+        yield note(
+            "withheld", f"A site's policy (min_count) keeps {listing(withheld)} out of the report."
+        )
 
 
-def _about_separation(summary: Summary, fitted: Fitted) -> Iterator[str]:
+def _about_separation(summary: Summary, fitted: Fitted) -> Iterator[Notice]:
     if summary.asked.question.kind == "continuous":
         return
     slopes, suspect = iter(np.abs(fitted.slopes["outcome"][1:])), []
@@ -166,34 +187,50 @@ def _about_separation(summary: Summary, fitted: Fitted) -> Iterator[str]:
             suspect.append(repr(summary.asked.variables[term.variable].name))
     if suspect:
         yield (
-            f"{WARNING}A level of {listing(suspect)} all but decides the outcome (separation). If "
-            "it records the outcome, or anything after the treatment, do not adjust for it."
+            warning(
+                "separation",
+                f"A level of {listing(suspect)} all but decides the outcome (separation). If "
+                "it records the outcome, or anything after the treatment, do not adjust for it.",
+            )
         )
 
 
 def _about_estimate(
     found: Estimate, further: Sequence[Estimate], settings: EffectSettings
-) -> Iterator[str]:
+) -> Iterator[Notice]:
     by_chance = (1 / found.control.effective_rows + 1 / found.treated.effective_rows) ** 0.5
     limit = max(BALANCED, _BEYOND_CHANCE * by_chance * settings.randomised)
     if apart := dict.fromkeys(repr(b.variable) for b in found.baseline if abs(b.after) > limit):
         yield (
-            f"{WARNING}The arms differ in {listing(apart)} by more than randomisation would give. "
-            "Check that the treatment was randomised, and that each covariate was measured before "
-            "it."
+            warning(
+                "not-randomised",
+                f"The arms differ in {listing(apart)} by more than randomisation would give. "
+                "Check that the treatment was randomised, and that each covariate was measured "
+                "before it.",
+            )
             if settings.randomised
-            else f"After weighting, the arms still differ in {listing(apart)} by over {BALANCED} "
-            "standard deviations. There the estimate leans on the model of the outcome."
+            else note(
+                "imbalance",
+                f"After weighting, the arms still differ in {listing(apart)} by over {BALANCED} "
+                "standard deviations. There the estimate leans on the model of the outcome.",
+            )
         )
     if found.heterogeneity and found.heterogeneity.p_value < _HETEROGENEOUS:
         yield (
-            f"The effect differs between the sites (p = {found.heterogeneity.p_value:.2g}). The "
-            "estimate is the average over their patients, and may not hold at any one site."
+            note(
+                "heterogeneity",
+                f"The effect differs between the sites (p = {found.heterogeneity.p_value:.2g}). "
+                "The estimate is the average over their patients, and may not hold at any one "
+                "site.",
+            )
         )
     if further:
         values = [own.effects[0].estimate for own in (found, *further)]
         yield (
-            f"{WARNING}The graph leaves directions at the treatment open, and allows {len(values)} "
-            f"adjustment sets. Over them, the difference runs from {min(values):.3g} to "
-            f"{max(values):.3g}. The data cannot choose among them."
+            warning(
+                "several-adjustment-sets",
+                f"The graph leaves directions at the treatment open, and allows {len(values)} "
+                f"adjustment sets. Over them, the difference runs from {min(values):.3g} to "
+                f"{max(values):.3g}. The data cannot choose among them.",
+            )
         )

@@ -12,7 +12,7 @@ from fedcd.model.result import Result
 from fedcd.study.errors import InputError
 from fedcd.study.knowledge import Knowledge
 from fedcd.study.levels import event_level, treated_level
-from fedcd.study.notices import WARNING
+from fedcd.study.notices import Notice, note, warning
 from fedcd.study.schema import Variable
 from fedcd.study.settings import EffectSettings
 from fedcd.study.study_file import Study
@@ -33,7 +33,7 @@ class Asked:
     """In the order of their roles."""
     question: Question
     sites: Mapping[str, int]
-    notices: list[str]
+    notices: list[Notice]
 
     def place(self, name: str) -> int:
         return [name_key(variable.name) for variable in self.variables].index(name_key(name))
@@ -117,14 +117,20 @@ def agree_on_question(
     agreement = yield from relay(agree(narrow, discrete=False), ask)
     agreed = {name_key(variable.name): variable for variable in agreement.schema}
     treatment, outcome, *others = (agreed[name_key(name)] for name in narrow.variables)
-    notices = [str(notice) for notice in agreement.notices if "no edge" not in str(notice)]
+    notices = [notice for notice in agreement.notices if notice.code != "constant"]
 
     spec = narrow.spec(next(iter(narrow.variables)))
     if treatment.continuous and isinstance(spec.bins, tuple):
         treatment = Variable.binned(treatment.name, spec.bins, spec.closed)
     control, treated = _arms(treatment, settings, study, notices)
     if not settings.event and not settings.time and _is_score(outcome, study, 2):
-        notices.append(f"{outcome.name!r} has few values, and was taken as a number all the same.")
+        notices.append(
+            note(
+                "outcome-as-number",
+                f"{outcome.name!r} has few values, and was taken as a number all the same.",
+                outcome.name,
+            )
+        )
         outcome = Variable(name=outcome.name, levels=(), continuous=True)
     others = [
         Variable(name=v.name, levels=(), continuous=True)
@@ -199,7 +205,7 @@ def _level(variable: Variable, label: str, study: Study) -> int:
 
 
 def _arms(
-    treatment: Variable, settings: EffectSettings, study: Study, notices: list[str]
+    treatment: Variable, settings: EffectSettings, study: Study, notices: list[Notice]
 ) -> tuple[int, int]:
     name, levels = treatment.name, treatment.levels
     if treatment.continuous:
@@ -230,13 +236,17 @@ def _arms(
         )
     if others := [repr(level) for k, level in enumerate(levels) if k not in (control, treated)]:
         notices.append(
-            f"The patients whose {name!r} is {listing(others)} are not in the comparison."
+            note(
+                "other-arms",
+                f"The patients whose {name!r} is {listing(others)} are not in the comparison.",
+                name,
+            )
         )
     return control, treated
 
 
 def _event(
-    outcome: Variable, settings: EffectSettings, study: Study, notices: list[str]
+    outcome: Variable, settings: EffectSettings, study: Study, notices: list[Notice]
 ) -> int | None:
     name, levels = outcome.name, outcome.levels
     if outcome.continuous:
@@ -255,7 +265,11 @@ def _event(
     elif len(levels) == 2 and not settings.time:
         event = 1
         notices.append(
-            f"The risks are those of {name} = {levels[1]}. --event chooses the other level."
+            note(
+                "event-level",
+                f"The risks are those of {name} = {levels[1]}. --event chooses the other level.",
+                name,
+            )
         )
     else:
         raise InputError(
@@ -264,8 +278,12 @@ def _event(
         )
     if settings.time and len(levels) > 2:
         notices.append(
-            f"{WARNING}Every value of {name!r} but {levels[event]} counts as censored. If one is a "
-            "competing event, the risks are those of a world without it, and higher than the real "
-            "ones."
+            warning(
+                "competing-event",
+                f"Every value of {name!r} but {levels[event]} counts as censored. If one is a "
+                "competing event, the risks are those of a world without it, and higher than the "
+                "real ones.",
+                name,
+            )
         )
     return event

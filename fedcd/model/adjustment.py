@@ -8,14 +8,14 @@ so nothing depends on whether it was learned.
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import combinations, islice
+from itertools import chain, combinations, islice
 
 from fedcd.model.directions import descendants
 from fedcd.model.edge import Edge
 from fedcd.model.result import Result
 from fedcd.model.vocabulary import find
 from fedcd.study.errors import InputError
-from fedcd.study.notices import WARNING
+from fedcd.study.notices import Notice, note, warning
 from fedcd.study.text import listing, name_key
 
 MOST_SETS = 16
@@ -30,12 +30,12 @@ class Adjustment:
     """The variables of the main set, each with why it is there."""
     alternatives: list[list[str]] = field(default_factory=list)
     left_out: dict[str, str] = field(default_factory=dict)
-    notices: list[str] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
 
     @property
     def names(self) -> list[str]:
         """The variables of all the sets."""
-        return sorted({*self.reasons, *(name for own in self.alternatives for name in own)})
+        return sorted({*self.reasons, *(name for names in self.alternatives for name in names)})
 
 
 def later_than(tiers: Sequence[Sequence[str]], name: str) -> set[str]:
@@ -70,37 +70,57 @@ def from_graph(result: Result, treatment: str, outcome: str, time: str = "") -> 
 
     main = graph.set_with([e.source for e in edges if e.target == treatment])
     others = {tuple(graph.set_with(parents)) for parents in graph.possible_parents()}
-    alternatives = sorted(others - {tuple(main)}, key=lambda own: (len(own), own))
+    alternatives = sorted(others - {tuple(main)}, key=lambda names: (len(names), names))
     if len(alternatives) >= MOST_SETS:
         notices.append(
-            f"The graph allows more adjustment sets than the {MOST_SETS} that were tried."
+            note(
+                "more-adjustment-sets",
+                f"The graph allows more adjustment sets than the {MOST_SETS} that were tried.",
+            )
         )
     beside = graph.neighbours(treatment) | graph.neighbours(outcome)
     left_out = {name: graph.why_not(name) for name in sorted(beside - main.keys())}
     return Adjustment(main, list(map(list, alternatives[: MOST_SETS - 1])), left_out, notices)
 
 
-def _doubts(result: Result, edges: Sequence[Edge], treatment: str, outcome: str) -> list[str]:
+def _doubts(result: Result, edges: Sequence[Edge], treatment: str, outcome: str) -> list[Notice]:
     notices = [
-        "The adjustment set comes from a learned graph, which can miss a confounder. The interval "
-        "does not count that doubt."
+        note(
+            "learned-adjustment",
+            "The adjustment set comes from a learned graph, which can miss a confounder. The "
+            "interval does not count that doubt.",
+        )
     ]
     if not any(treatment in tier for tier in result.tiers):
         notices.append(
-            f"{WARNING}The graph has no tier for {treatment!r}, so the data alone said what comes "
-            "before it, and they often get that wrong. Adjusting for what follows the treatment "
-            "biases the estimate. Check the set, and learn again with tiers or give it with "
-            "--adjust."
+            warning(
+                "no-tier",
+                f"The graph has no tier for {treatment!r}, so the data alone said what comes "
+                "before it, and they often get that wrong. Adjusting for what follows the "
+                "treatment biases the estimate. Check the set, and learn again with tiers or give "
+                "it with --adjust.",
+                treatment,
+            )
         )
     if treatment in descendants((edge for edge in edges if edge.directed), [outcome]):
         notices.append(
-            f"{WARNING}The graph has {outcome!r} as a cause of {treatment!r}, which contradicts "
-            "the question. That path was ignored."
+            warning(
+                "outcome-causes-treatment",
+                f"The graph has {outcome!r} as a cause of {treatment!r}, which contradicts "
+                "the question. That path was ignored.",
+                treatment,
+                outcome,
+            )
         )
     if frozenset((treatment, outcome)) in result.hidden_pairs:
         notices.append(
-            f"{WARNING}{treatment!r} and {outcome!r} show signs of a hidden common cause, for "
-            "which no set can adjust. The estimate may be confounded."
+            warning(
+                "hidden-cause",
+                f"{treatment!r} and {outcome!r} show signs of a hidden common cause, for "
+                "which no set can adjust. The estimate may be confounded.",
+                treatment,
+                outcome,
+            )
         )
     return notices
 
@@ -118,11 +138,7 @@ class _Neighbourhood:
         return {other for pair in pairs if name in pair for other in pair} - {name}
 
     def possible_parents(self) -> Iterable[list[str]]:
-        """Each way to direct the treatment's open edges.
-
-        Where edges have no confidence, only equivalent graphs are in doubt. A way must then make no
-        new collider at the treatment, which is the local rule of IDA (Maathuis et al. 2009).
-        """
+        """The treatment's parents under each way to direct its open edges."""
         sure = [edge.source for edge in self._arrows if edge.target == self._treatment]
         children = {edge.target for edge in self._arrows if edge.source == self._treatment}
         undecided = sorted(self.neighbours(self._treatment) - {*sure, *children})
@@ -131,17 +147,10 @@ class _Neighbourhood:
                 f"The graph leaves {len(undecided)} directions at {self._treatment!r} open "
                 f"({listing(undecided)}). Learn it again with tiers, or use --adjust."
             )
-        near = {name: self.neighbours(name) | {name} for name in undecided}
-        any_way = any(edge.arrow is not None for edge in self._edges)
-        subsets = (
-            own for size in range(len(undecided) + 1) for own in combinations(undecided, size)
+        subsets = chain.from_iterable(
+            combinations(undecided, size) for size in range(len(undecided) + 1)
         )
-        valid = (
-            [*sure, *own]
-            for own in subsets
-            if any_way or all(near[v] >= {*sure, *own} for v in own)
-        )
-        return islice(valid, 4 * MOST_SETS)
+        return ([*sure, *subset] for subset in islice(subsets, 4 * MOST_SETS))
 
     def set_with(self, parents: Collection[str]) -> dict[str, str]:
         """The set, if these are the treatment's parents, with the reason for each member."""

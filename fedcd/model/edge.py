@@ -25,7 +25,7 @@ class Edge:
     confidence: float | None = field(default=None, compare=False)
     """The probability that the source is a direct cause of the target."""
     arrow: bool | None = field(default=None, compare=False)
-    """Whether the confidence or the knowledge directs the edge. None in the first release."""
+    """Whether the confidence or the knowledge directs the edge. None until assessed."""
     sign: Sign | None = field(default=None, compare=False)
     """Whether the target rises or falls with the source. None if it bends, or has no order."""
     size: float | None = field(default=None, compare=False)
@@ -35,7 +35,7 @@ class Edge:
 
     @property
     def directed(self) -> bool:
-        """Whether to treat it as an arrow. A result with no confidences goes by `settled`."""
+        """Whether to treat it as an arrow. An edge that is not assessed goes by `settled`."""
         return self.settled if self.arrow is None else self.arrow
 
     @property
@@ -55,5 +55,5 @@ class Edge:
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> Self:
-        known = {each.name: stored[each.name] for each in fields(cls)[2:] if each.name in stored}
+        known = {key.name: stored[key.name] for key in fields(cls)[2:] if key.name in stored}
         return cls(stored["from"], stored["to"], **known)

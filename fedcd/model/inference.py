@@ -18,10 +18,11 @@ from fedcd.model.counterfactuals import counterfactual_bounds
 from fedcd.model.directions import deciding_edges, descendants
 from fedcd.model.result import Result
 from fedcd.model.simulation import Simulation
-from fedcd.model.vocabulary import Findings, Vocabulary, far_beyond_cuts, find
+from fedcd.model.vocabulary import Evidence, Vocabulary, far_beyond_cuts, find
 from fedcd.study.arrays import Floats
 from fedcd.study.errors import InputError
 from fedcd.study.network import BayesNet, Codes, Probabilities
+from fedcd.study.notices import Notice, warning
 from fedcd.study.schema import MISSING, Variable
 from fedcd.study.text import counted, listing, name_key
 
@@ -37,13 +38,13 @@ class Answer:
     question: str
     figures: dict[str, dict[str, float]]
     """For each level or quantile, its `estimate`, its `low` and `high`, or all three."""
-    notices: list[str]
+    notices: list[Notice]
 
     def plain(self) -> dict[str, float] | dict[str, dict[str, float]]:
         """The figures, with each bare estimate as a number."""
-        if any("low" in own for own in self.figures.values()):
+        if any("low" in values for values in self.figures.values()):
             return self.figures
-        return {key: own["estimate"] for key, own in self.figures.items()}
+        return {key: values["estimate"] for key, values in self.figures.items()}
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class Scored:
     table: Table
     target: Variable
     probabilities: Probabilities
-    notices: list[str]
+    notices: list[Notice]
 
 
 def mode_of(interval: bool, counterfactual: bool) -> Mode:
@@ -60,18 +61,18 @@ def mode_of(interval: bool, counterfactual: bool) -> Mode:
     return "interval" if interval else "counterfactual" if counterfactual else "estimate"
 
 
-class Model:
+class FittedModel:
     """A result, ready for questions."""
 
     def __init__(self, result: Result) -> None:
         self.result, self.words = result, Vocabulary(result)
 
-    def answer(self, name: str, given: Findings, do: Findings, mode: Mode = "estimate") -> Answer:
-        words, had = self.words, mode == "counterfactual"
+    def answer(self, name: str, given: Evidence, do: Evidence, mode: Mode = "estimate") -> Answer:
+        words, counterfactual = self.words, mode == "counterfactual"
         target, seen, held = words.target(name), words.values(given), words.values(do)
-        if had and not held:
+        if counterfactual and not held:
             raise InputError("A counterfactual needs --do, to say what would have been different.")
-        roles = [target, *held, *(() if had else seen)]
+        roles = [target, *held, *(() if counterfactual else seen)]
         if twice := [place for place in roles if roles.count(place) > 1]:
             raise InputError(
                 f"The query names {words.names[twice[0]]!r} twice. Give each variable one role, or "
@@ -80,7 +81,7 @@ class Model:
         notices = [*words.implausible(given), *words.implausible(do)]
         notices += self._graph_notices(target, seen, held)
         if self.result.equations is None:
-            levels = [{v: int(level) for v, level in own.items()} for own in (seen, held)]
+            levels = [{v: int(level) for v, level in values.items()} for values in (seen, held)]
             figures = self._from_tables(target, levels[0], levels[1], mode, notices)
         elif mode == "interval":
             raise InputError(
@@ -89,18 +90,24 @@ class Model:
             )
         else:
             simulation = Simulation(self.result, words, {target, *seen, *held})
-            found = simulation.answer(target, seen, held, had)
-            keys = ("low", "high") if had else ("estimate",)
-            figures = {label: dict.fromkeys(keys, value) for label, value in found.items()}
+            answers = simulation.answer(target, seen, held, counterfactual)
+            keys = ("low", "high") if counterfactual else ("estimate",)
+            figures = {label: dict.fromkeys(keys, value) for label, value in answers.items()}
             notices += simulation.notices
-        return Answer(self._question(target, seen, held, had), figures, notices)
+        return Answer(self._question(target, seen, held, counterfactual), figures, notices)
 
     def _question(
-        self, target: int, seen: Mapping[int, float], held: Mapping[int, float], had: bool
+        self,
+        target: int,
+        seen: Mapping[int, float],
+        held: Mapping[int, float],
+        counterfactual: bool,
     ) -> str:
-        done, known = ([self.words.term(*each) for each in own.items()] for own in (held, seen))
-        subject = self.words.names[target] + f" had it been {', '.join(done)}" * had
-        terms = known if had else [*(f"do({term})" for term in done), *known]
+        done, known = (
+            [self.words.term(*item) for item in values.items()] for values in (held, seen)
+        )
+        subject = self.words.names[target] + f" had it been {', '.join(done)}" * counterfactual
+        terms = known if counterfactual else [*(f"do({term})" for term in done), *known]
         question = f"{subject}{' | ' * bool(terms)}{', '.join(terms)}"
         return question if self.words.schema[target].continuous else f"P({question})"
 
@@ -110,7 +117,7 @@ class Model:
         seen: dict[int, int],
         held: dict[int, int],
         mode: Mode,
-        notices: list[str],
+        notices: list[Notice],
     ) -> dict[str, dict[str, float]]:
         network = self.result.network()
         counts, supposed = support.stored_counts(self.result, network), network.intervene(held)
@@ -131,11 +138,11 @@ class Model:
             used = support.tables_used(supposed, target, seen | held)
             drawn = {child: counts[child] for child in used}
             columns["low"], columns["high"] = support.posterior_interval(supposed, drawn, estimate)
-        found = list(support.support_notices(supposed, counts, target, codes))
+        doubts = list(support.support_notices(supposed, counts, target, codes))
         if mode == "counterfactual":
             real = _one_row(network, {v: level for v, level in seen.items() if v != target})
-            found += support.support_notices(network, counts, target, real)
-        notices += dict.fromkeys(found)
+            doubts += support.support_notices(network, counts, target, real)
+        notices += dict.fromkeys(doubts)
         return {
             level: {key: float(column[k]) for key, column in columns.items()}
             for k, level in enumerate(network.levels[target])
@@ -143,28 +150,40 @@ class Model:
 
     def _graph_notices(
         self, target: int, seen: Mapping[int, float], held: Mapping[int, float]
-    ) -> Iterator[str]:
+    ) -> Iterator[Notice]:
         names, edges = self.words.names, self.result.edges
         done = [names[v] for v in held]
         asked = list(dict.fromkeys(names[v] for v in (target, *seen) if v not in held))
         if deciding := deciding_edges(edges, done, asked):
             arrows = listing(f"{edge.source} -> {edge.target}" for edge in deciding)
             yield (
-                f"This effect {'depends' if len(asked) == 1 else 'may depend'} on a direction that "
-                f"the data do not settle: {arrows}. The answer takes it as it is written here. If "
-                "you know the direction, add it to the study's [knowledge] and learn again."
+                warning(
+                    "unsure-direction",
+                    f"This effect {'depends' if len(asked) == 1 else 'may depend'} on a direction "
+                    f"that the data do not settle: {arrows}. The answer takes it as it is written "
+                    "here. If you know the direction, add it to the study's [knowledge] and learn "
+                    "again.",
+                )
             )
         for pair in self.result.hidden_pairs:
             if not pair.isdisjoint(done):
                 yield (
-                    f"{' and '.join(map(repr, sorted(pair)))} show signs of a hidden common cause, "
-                    "for which this answer cannot adjust."
+                    warning(
+                        "hidden-cause",
+                        f"{' and '.join(map(repr, sorted(pair)))} show signs of a hidden common "
+                        "cause, for which this answer cannot adjust.",
+                        *sorted(pair),
+                    )
                 )
         if idle := [name for name in done if names[target] not in descendants(edges, [name])]:
             yield (
-                f"The graph has no path from {listing(map(repr, idle))} to {names[target]!r}, so "
-                "the answer shows no effect. That is no evidence that there is none, as a search "
-                "misses modest effects. `fedcd effect` estimates one with its interval."
+                warning(
+                    "no-path",
+                    f"The graph has no path from {listing(map(repr, idle))} to {names[target]!r}, "
+                    "so the answer shows no effect. That is no evidence that there is none, as a "
+                    "search misses modest effects. `fedcd effect` estimates one with its interval.",
+                    *idle,
+                )
             )
 
     def score(self, data: Data, name: str, site: str | None) -> Scored:
@@ -176,22 +195,29 @@ class Model:
             site = Path(data).stem
         table = read_table(data, study.file_options(site or ""))
         codes, absent = encode_rows(table, study, schema, target, site or "")
-        notices = list(map(str, table.notices))
+        notices = list(table.notices)
         if study.site_variable and (place := self.words.place(study.site_variable)) in absent:
             absent.remove(place)
             if (level := self.words.level(schema[place], site or "")) is not None:
                 codes[place] = level
             else:
                 notices.append(
-                    f"{schema[place].name!r} counts as missing. If the rows are from one of "
-                    "the model's sites, name it with --site (`site` in Python)."
+                    warning(
+                        "unknown-site",
+                        f"{schema[place].name!r} counts as missing. If the rows are from one of "
+                        "the model's sites, name it with --site (`site` in Python).",
+                        schema[place].name,
+                    )
                 )
         if absent:
             notices.append(
-                f"{table.origin} has no column for {listing(schema[v].name for v in absent)}, "
-                "so every row counts as missing there."
+                warning(
+                    "absent-columns",
+                    f"{table.origin} has no column for {listing(schema[v].name for v in absent)}, "
+                    "so every row counts as missing there.",
+                )
             )
-        notices += self._implausible_cells(table, target)
+        notices += self._implausible_cells(table, target, site or "")
         counts = support.stored_counts(self.result, network)
         patients = np.rint(support.least_support(network, counts, target, codes))
         for rows, who in (
@@ -200,21 +226,28 @@ class Model:
         ):
             if rows.any():
                 notices.append(
-                    f"{who} in the model's tables had the values of {_rows(table, rows)}. Each "
-                    "such prediction borrows from other patients, so it may be far off."
+                    warning(
+                        "few-patients",
+                        f"{who} in the model's tables had the values of {_rows(table, rows)}. Each "
+                        "such prediction borrows from other patients, so it may be far off.",
+                    )
                 )
         return Scored(table, schema[target], network.posterior(target, codes), notices)
 
-    def _implausible_cells(self, table: Table, target: int) -> Iterator[str]:
-        columns, _ = select(table, self.words.study)
+    def _implausible_cells(self, table: Table, target: int, site: str) -> Iterator[Notice]:
+        columns, _ = select(table, self.words.study, site=site)
         for place, variable in enumerate(self.words.schema):
             cells = columns.get(name_key(variable.name))
             if cells and variable.cuts and place != target:
                 far = far_beyond_cuts(variable, cells.numbers()).take(cells.column.index)
                 if far.any():
                     yield (
-                        f"{variable.name!r} is far from the cuts of its bins in "
-                        f"{_rows(table, far)}. Check the numbers and their unit."
+                        warning(
+                            "far-value",
+                            f"{variable.name!r} is far from the cuts of its bins in "
+                            f"{_rows(table, far)}. Check the numbers and their unit.",
+                            variable.name,
+                        )
                     )
 
 

@@ -91,15 +91,13 @@ class Result(StoredResult):
 
     @cached_property
     def hidden_pairs(self) -> dict[frozenset[str], float]:
-        return {frozenset(each.between): each.probability for each in self.hidden_causes}
+        return {frozenset(pair.between): pair.probability for pair in self.hidden_causes}
 
     def with_arrows(self, edges: Sequence[Edge]) -> list[Edge]:
         """The edges of another graph of this run, which have no confidence of their own.
 
         One is an arrow only if the knowledge directs it, or the main graph has the same arrow.
         """
-        if all(edge.arrow is None for edge in self.edges) and self.edges:
-            return list(edges)
         rules, place = self.declared.rules(self.variables, None), self.variables.index
         sure = {(edge.source, edge.target) for edge in self.edges if edge.directed}
         return [

@@ -15,6 +15,7 @@ from fedcd.model.sections import Line, LinearEquation, NoEquation
 from fedcd.model.vocabulary import Vocabulary
 from fedcd.study.arrays import Floats
 from fedcd.study.errors import InputError
+from fedcd.study.notices import Notice, warning
 from fedcd.study.text import listing
 
 PATIENTS = 200_000
@@ -42,7 +43,7 @@ class Simulation:
                 parents[child] = list(map(words.place, sources))
                 pending += parents[child]
         self._order = list(TopologicalSorter(parents).static_order())
-        self.notices: list[str] = []
+        self.notices: list[Notice] = []
 
     def answer(self, target: int, seen: Values, held: Values, had: bool) -> dict[str, float]:
         """With `had`, the findings are from before the intervention: a counterfactual."""
@@ -57,8 +58,11 @@ class Simulation:
             )
         if effective < _ENOUGH:
             self.notices.append(
-                f"Few patients of the model are like these findings. The answer rests on about "
-                f"{effective:.0f} simulated ones, so it is rough."
+                warning(
+                    "few-patients",
+                    f"Few patients of the model are like these findings. The answer rests on about "
+                    f"{effective:.0f} simulated ones, so it is rough.",
+                )
             )
         variable = self._words.schema[target]
         if variable.continuous:
@@ -151,6 +155,9 @@ class Simulation:
                 far.append(f"{self._words.term(place, value)} (the median is {median:.3g})")
         if far:
             self.notices.append(
-                f"These values are far from any that the model has seen: {listing(far)}. The "
-                "answer extends a straight line to them. Check the numbers and their units."
+                warning(
+                    "far-value",
+                    f"These values are far from any that the model has seen: {listing(far)}. The "
+                    "answer extends a straight line to them. Check the numbers and their units.",
+                )
             )

@@ -9,6 +9,7 @@ from fedcd.model.result import Result
 from fedcd.study.arrays import Floats, Floats2
 from fedcd.study.errors import InputError
 from fedcd.study.network import BayesNet, Codes
+from fedcd.study.notices import Notice, warning
 from fedcd.study.schema import MISSING
 from fedcd.study.text import counted
 
@@ -23,20 +24,20 @@ _DRAWS = 1_000
 def stored_counts(result: Result, network: BayesNet) -> list[Floats]:
     """The weighted counts behind each table.
 
-    A result of the first release has none. There, even odds mark a line that no patient fills, and
-    any other cell is taken to have enough.
+    Where a table has none, even odds mark a line that no patient fills, and any other cell is
+    taken to have enough.
     """
-    found = []
+    all_counts = []
     for name, table in zip(network.names, network.tables, strict=True):
         counts = result.tables[name].counts if result.tables else None
         if counts is None:
             even = (np.ptp(table, axis=-1, keepdims=True) == 0) & (table.ndim > 1 < table.shape[-1])
-            found.append(np.broadcast_to(np.where(even, 0, np.inf), table.shape))
+            all_counts.append(np.broadcast_to(np.where(even, 0, np.inf), table.shape))
         elif np.shape(counts) == (table.size // table.shape[-1], table.shape[-1]):
-            found.append(np.reshape(counts, table.shape))
+            all_counts.append(np.reshape(counts, table.shape))
         else:
             raise InputError("The counts in the result are damaged. Use it as fedcd wrote it.")
-    return found
+    return all_counts
 
 
 def _family(network: BayesNet, child: int) -> tuple[int, ...]:
@@ -60,7 +61,7 @@ def tables_used(network: BayesNet, target: int, known: Collection[int]) -> list[
 
 def support_notices(
     network: BayesNet, counts: list[Floats], target: int, codes: Codes
-) -> Iterator[str]:
+) -> Iterator[Notice]:
     """Warnings for the one row of `codes`. `network` already has any intervention made."""
     known = {v: int(level) for v, level in enumerate(codes[:, 0]) if level != MISSING}
     for child in tables_used(network, target, known):
@@ -72,16 +73,24 @@ def support_notices(
         if patients < FEW_PATIENTS - 0.5:
             who = f"Only {counted(round(patients), 'patient')}" if round(patients) else "No patient"
             yield (
-                f"{who} in the table of {network.names[child]!r} had {terms}. The answer borrows "
-                "from patients who differ in that, so it may be far off."
+                warning(
+                    "few-patients",
+                    f"{who} in the table of {network.names[child]!r} had {terms}. The answer "
+                    "borrows from patients who differ in that, so it may be far off.",
+                    network.names[child],
+                )
             )
         elif named != [child] and (
             (share := _unsupported(network, counts[child], child, codes)) > _MOST_UNSUPPORTED
         ):
             yield (
-                f"{share:.0%} of this answer rests on lines of the table of "
-                f"{network.names[child]!r} that no patient with {terms} fills. There it is "
-                "extrapolated by a model without interactions."
+                warning(
+                    "extrapolated",
+                    f"{share:.0%} of this answer rests on lines of the table of "
+                    f"{network.names[child]!r} that no patient with {terms} fills. There it is "
+                    "extrapolated by a model without interactions.",
+                    network.names[child],
+                )
             )
 
 
@@ -123,10 +132,7 @@ def posterior_interval(
     from fedcd.sums.tables.smoothing import prior_counts, shares  # Other queries are spared SciPy.
 
     if any(np.isinf(own).any() for own in counts.values()):
-        raise InputError(
-            "This result is from an earlier release, and lacks the counts that an interval needs. "
-            "Learn it again."
-        )
+        raise InputError("This result lacks the counts that an interval needs. Learn it again.")
     rng, tables, answers = np.random.default_rng(0), list(network.tables), []
     for _ in range(_DRAWS):
         for child, own in counts.items():

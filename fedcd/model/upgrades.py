@@ -8,6 +8,8 @@ _CODES = {
     "The conditional tables": "no-tables",
 }
 """The notices that code acts on, by their first words."""
+_TABLES_CHOSEN = ("fed-em scored tables", "was learned without site effects")
+"""Words of the notices with which fed-em said that it did not use the additive model."""
 
 
 def upgrade_notices(content: dict[str, Any]) -> dict[str, Any]:
@@ -26,13 +28,18 @@ def _notice(stored: str) -> dict[str, str]:
 
 
 def upgrade_graph(content: dict[str, Any]) -> dict[str, Any]:
-    return {"model": _model(content), **upgrade_notices(content)}
+    content = upgrade_notices(content)
+    # Before edges had a confidence, the arrows were the settled edges.
+    edges = [{"arrow": edge.get("settled", True), **edge} for edge in content["edges"]]
+    return content | {"model": content.get("model") or _model(content), "edges": edges}
 
 
 def _model(content: dict[str, Any]) -> str:
     if content["equations"] is not None:
-        return "linear"
+        bent = any("graph comes from the additive model" in text for text in content["notices"])
+        return "additive" if bent else "linear"
     strategy, site_effects = map(content["settings"].get, ("strategy", "site_effects"))
-    if strategy in ("fed-dp", "fed-lim") or (strategy == "fed-em" and site_effects == "on"):
-        return "additive"
-    return "tables"
+    if strategy == "fed-em" and site_effects == "on":
+        fell_back = any(words in text for text in content["notices"] for words in _TABLES_CHOSEN)
+        return "tables" if fell_back else "additive"
+    return "additive" if strategy == "fed-dp" else "tables"

@@ -10,10 +10,11 @@ from fedcd.model.result import Result
 from fedcd.model.sections import LinearEquation
 from fedcd.study.arrays import Floats
 from fedcd.study.errors import InputError
+from fedcd.study.notices import Notice, warning
 from fedcd.study.schema import Variable
 from fedcd.study.text import as_number, label_key, listing, name_key, number_text, suggestion, tidy
 
-Findings: TypeAlias = Mapping[str, str | float]
+Evidence: TypeAlias = Mapping[str, str | float]
 
 _FAR_SPANS = 5
 """A number this many times the span of the cuts beyond the outer one is probably a slip."""
@@ -50,7 +51,7 @@ class Vocabulary:
             raise InputError(f"No site observed {name!r}, so it has no levels. Choose another.")
         return place
 
-    def values(self, findings: Findings) -> dict[int, float]:
+    def values(self, findings: Evidence) -> dict[int, float]:
         """By each variable's place, its number if it is continuous, and else its level's place."""
         found: dict[int, float] = {}
         for name, given in findings.items():
@@ -90,7 +91,7 @@ class Vocabulary:
         inside = variable.closed == "left"
         return sum(cut < number or (inside and cut == number) for cut in variable.cuts)
 
-    def implausible(self, findings: Findings) -> list[str]:
+    def implausible(self, findings: Evidence) -> list[Notice]:
         """A warning for each number that lies far beyond the bins of its variable."""
         notices = []
         for name, value in findings.items():
@@ -98,9 +99,13 @@ class Vocabulary:
             number = self._number(variable, str(value))
             if number is not None and far_beyond_cuts(variable, np.array([number])).any():
                 notices.append(
-                    f"{variable.name}={number_text(number)} is far from the cuts of its bins "
-                    f"({listing(map(number_text, variable.cuts or ()))}). The answer treats it "
-                    "like any other value in the outer bin. Check the number and its unit."
+                    warning(
+                        "far-value",
+                        f"{variable.name}={number_text(number)} is far from the cuts of its bins "
+                        f"({listing(map(number_text, variable.cuts or ()))}). The answer treats it "
+                        "like any other value in the outer bin. Check the number and its unit.",
+                        variable.name,
+                    )
                 )
         return notices
 

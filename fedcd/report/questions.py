@@ -4,9 +4,9 @@ import os
 import warnings
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from fedcd.model.inference import Data, Model, mode_of
+from fedcd.model.inference import Data, FittedModel, mode_of
 from fedcd.model.result import Result
-from fedcd.model.vocabulary import Findings
+from fedcd.model.vocabulary import Evidence
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -18,8 +18,8 @@ def query(
     result: ResultSource,
     target: str,
     *,
-    given: Findings | None = None,
-    do: Findings | None = None,
+    given: Evidence | None = None,
+    do: Evidence | None = None,
     interval: bool = False,
     counterfactual: bool = False,
 ) -> dict[str, Any]:
@@ -47,9 +47,9 @@ def query(
             intervention has no path or depends on an unsure direction.
     """
     mode = mode_of(interval, counterfactual)
-    answer = Model(Result.of(result)).answer(target, given or {}, do or {}, mode)
+    answer = FittedModel(Result.of(result)).answer(target, given or {}, do or {}, mode)
     for notice in answer.notices:
-        warnings.warn(notice, stacklevel=2)
+        warnings.warn(notice.text, stacklevel=2)
     return answer.plain()
 
 
@@ -77,9 +77,9 @@ def predict(
     """
     import pandas as pd
 
-    scored = Model(Result.of(result)).score(data, target, site)
+    scored = FittedModel(Result.of(result)).score(data, target, site)
     for notice in scored.notices:
-        warnings.warn(notice, stacklevel=2)
+        warnings.warn(notice.text, stacklevel=2)
     index = (
         data.index if isinstance(data, pd.DataFrame) else pd.Index(scored.table.lines, name="row")
     )

@@ -52,12 +52,12 @@ def search(
     values |= {key: value for key, value in changed.items() if value is not None}
     settings = resolve(Settings.checked(**values), known)
 
-    found = NoisyCovariances(declared_schema(known), earlier.privacy.release)
+    covariances = NoisyCovariances(declared_schema(known), earlier.privacy.release)
     cost = Cost()
     cost.start_learning()
     try:
-        graph = search_release(found, known, settings)
-        new = release_result(found, earlier.privacy, graph, known, settings, cost)
+        graph = search_release(covariances, known, settings)
+        new = release_result(covariances, earlier.privacy, graph, known, settings, cost)
     except (ValueError, IndexError):
         raise InputError("The result's release is damaged. Use it as fedcd wrote it.") from None
     new = new.with_settings(**earlier.settings | new.settings).with_total_seconds(cost.seconds)
@@ -78,7 +78,7 @@ def _with_knowledge(earlier: Study, source: StudySource) -> Study:
             f"{listing(map(repr, variables), 30)}."
         )
     for name, spec in study.variables.items():
-        before = variables[own := spelling[name_key(name)]]
+        before = variables[declared := spelling[name_key(name)]]
         if any(
             getattr(spec, k) != getattr(before, k) for k in spec.model_fields_set - _OF_THE_SEARCH
         ):
@@ -86,6 +86,6 @@ def _with_knowledge(earlier: Study, source: StudySource) -> Study:
                 f"The study declares {name!r} otherwise than the one that the sites counted by. "
                 "Only knowledge can change without a new run, so put that variable back."
             )
-        variables[own] = before.model_copy(update=spec.model_dump(include=_OF_THE_SEARCH))
+        variables[declared] = before.model_copy(update=spec.model_dump(include=_OF_THE_SEARCH))
     changed = earlier.model_copy(update={"variables": variables, "knowledge": study.knowledge})
     return load_study(changed.model_dump(mode="json", exclude_defaults=True))

@@ -17,7 +17,7 @@ from datetime import UTC, datetime, timedelta
 import httpx
 import psutil
 import pytest
-from support import ROOT, SCRIPTS, cli, clinics, learn, marked_processes, write_csvs
+from support import ROOT, cli, clinics, learn, marked_processes, write_csvs
 
 from fedcd import FedcdError, InputError, Result
 from fedcd.deployment.credentials import make_node_key
@@ -41,8 +41,8 @@ def test_a_kit_gives_each_site_a_policy_and_no_secret(tmp_path):
     site = tmp_path / "kit/sites/a"
     assert not any(b"PRIVATE KEY" in path.read_bytes() for path in site.iterdir())
     assert SiteConfig.load(site / "site.toml").policy == Policy()
-    assert "--superlink link.example.org:9443" in (site / "start-node.sh").read_text()
-    subprocess.run([site / "make-key.sh"], env={"PATH": f"{SCRIPTS}:/usr/bin:/bin"}, check=True)
+    assert SiteConfig.load(site / "site.toml").superlink == "link.example.org:9443"
+    assert cli("keygen", site).returncode == 0
     for secret in (site / "node.key", tmp_path / "kit/coordinator/server.key"):
         assert stat.S_IMODE(secret.stat().st_mode) == 0o600
     with pytest.raises(InputError, match="exists"):

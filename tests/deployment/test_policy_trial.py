@@ -3,6 +3,7 @@
 import pytest
 from support import CLINIC_EDGES, cli, clinics, learn, pairs, write_csvs
 
+import fedcd
 from fedcd import InputError
 
 
@@ -44,3 +45,13 @@ def test_a_refusal_and_a_file_with_no_policy_are_reported(policy, tmp_path):
     (tmp_path / "bare.toml").write_text("min_rows = 5")
     with pytest.raises(InputError, match=r"no \[policy\] table"):
         learn(clinics(), policy=tmp_path / "bare.toml")
+
+
+def test_an_effect_takes_a_policy_too(tmp_path):
+    (policy := tmp_path / "site.toml").write_text("[policy]\n")
+    asked = {"treatment": "smoker", "outcome": "outcome", "adjust": ["sex"], "progress": False}
+    free, bound = (fedcd.effect(clinics(), policy=file, **asked) for file in (None, policy))
+    assert bound.settings["masked"] and bound.effects == free.effects
+    policy.write_text('[policy]\nrelease = ["scores"]\n')
+    with pytest.raises(fedcd.FedcdError, match="policy"):
+        fedcd.effect(clinics(), policy=policy, **asked)

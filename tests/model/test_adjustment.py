@@ -53,6 +53,6 @@ def test_tiers_keep_out_what_follows_the_treatment_though_no_edge_says_so(result
     assert found.reasons == dict.fromkeys(["age", "sex"], "a cause of the outcome")
     assert found.left_out == {"bleed": "it is in a later tier than the treatment"}
     untiered = from_graph(graph_of(result_of, names, edges), "drug", "died")
-    assert "bleed" in untiered.reasons and "no tier" in untiered.notices[1]
+    assert "bleed" in untiered.reasons and untiered.notices[1].code == "no-tier"
     with pytest.raises(InputError, match="cannot cause"):
         from_graph(graph_of(result_of, names, edges, tiers=tiers), "died", "drug")

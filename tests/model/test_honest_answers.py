@@ -73,7 +73,7 @@ def test_the_probability_of_necessity_has_tian_and_pearls_bounds(result_of):
     assert found == pytest.approx({"low": (0.8 - 0.3) / 0.8, "high": 0.7 / 0.8})
     with pytest.raises(InputError, match="needs --do"):
         query(result, "y", counterfactual=True)
-    with pytest.raises(InputError, match="earlier release"):
+    with pytest.raises(InputError, match="lacks the counts"):
         query(result, "y", interval=True)
 
 

@@ -1,6 +1,7 @@
 """The exports, read back by the tools that they are for."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -13,8 +14,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fedcd.report import exports
-from fedcd.report.exports import EXPORT_FILES
+from fedcd.report.exports import EXPORT_FILES, export_files
 from fedcd.report.exports.identifiers import identifiers, level_identifiers
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
@@ -38,10 +38,6 @@ AWKWARD = {
     "alone": ["true", "false"],
 }
 NAMES = list(AWKWARD)
-
-
-def export_files(result):
-    return exports.export_files(result)
 
 
 ARCS = [(0, 3), (2, 3), (1, 3), (3, 4), (5, 4), (6, 5), (7, 8), (9, 7), (6, 9), (10, 11), (11, 12)]
@@ -188,3 +184,30 @@ def test_any_texts_get_distinct_plain_stand_ins(texts):
     for found in (identifiers(texts), level_identifiers(texts)):
         assert len({each.lower() for each in found}) == len(found) >= len(texts)
         assert all(re.fullmatch(r"[A-Za-z]\w*|\d+", each, re.ASCII) for each in found)
+
+
+READ_IN_R = """
+model <- bnlearn::read.%s("model.%s")
+for (node in model) cat(node$node, node$parents, ":", sprintf("%%.17g", node$prob), "\\n")
+"""
+
+
+@pytest.mark.parametrize("kind", ["bif", "net"])
+def test_bnlearn_reads_the_same_probabilities(kind, result, folder, meaning):
+    if not (rscript := os.environ.get("FEDCD_RSCRIPT")):
+        pytest.skip("FEDCD_RSCRIPT does not name an Rscript with bnlearn")
+    command = [rscript, "-e", READ_IN_R % (kind, kind)]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    levels = {name: list(entry["levels"]) or ["unobserved"] for name, entry in meaning.items()}
+    tables = {}
+    for line in done.stdout.splitlines():
+        family, numbers = map(str.split, line.split(":"))
+        shape = [max(len(levels[name]), 2) for name in family]
+        tables[family[0]] = family, np.array(numbers, float).reshape(shape, order="F")
+
+    def probability(child, cell):
+        family, table = tables[child]
+        return table[tuple(levels[name].index(cell[name]) for name in family)]
+
+    assert_same_tables(result, meaning, probability, 1e-9)

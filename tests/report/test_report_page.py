@@ -9,12 +9,15 @@ from html.parser import HTMLParser
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from importlib.util import find_spec
 
+import numpy as np
+import pandas as pd
 import pytest
 from analysis_cases import clinic, clinics
+from support import learn
 
 import fedcd
 from fedcd.discovery.hc.mixtures import MIXTURES, MixedScores
-from fedcd.report.page import page
+from fedcd.report.page import methods, page
 from fedcd.report.picture import svg
 from fedcd.report.wording import percent
 from fedcd.study.notices import note
@@ -224,3 +227,16 @@ def test_in_a_browser(case, variables, request, tmp_path):
     assert found["overflow"] <= 0 and found["overlaps"] == 0
     assert found["smallest"] >= 10 or found["zoom"]
     assert len(found["dots"]) == 12 * bool(result.validation) and all(found["dots"])
+
+
+def test_the_methods_follow_the_model_that_gave_the_graph():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-2, 2, 1500)
+    noise = rng.uniform(-0.5, 0.5, 1500)
+    for y, model in ((x + noise, "linear"), (x + 2 * x**2 + noise, "additive")):
+        result = learn(pd.DataFrame({"x": x, "y": y}), strategy="fed-lim")
+        text = " ".join([*methods.paragraphs(result), *dict(methods.assumptions(result))])
+        linear = model == "linear"
+        assert result.model == model
+        assert ("Zeng" in text, "Linear effects" in text) == (linear, linear)
+        assert ("search over an additive model" in text) != linear

@@ -1,16 +1,21 @@
 """Each Strategy against the real ClientApp and NumPyClient, on a grid that needs no Ray."""
 
+import json
+
 import numpy as np
 import pytest
-from flwr.app import Context, RecordDict
+from flwr.app import Context, Message, RecordDict
 from flwr.serverapp import ServerApp
 from flwr.supercore.task_identity import TaskIdentity
 from private_support import STUDY
 from support import CLINIC_EDGES, clinics, learn, pairs, write_csvs
 
-from fedcd import InputError, Result
+from fedcd import FedcdError, InputError, Result, __version__
+from fedcd.deployment.client_app import compact_records
+from fedcd.deployment.engines.run_config import DEFAULTS, RunConfig
 from fedcd.discovery.hc.mixtures import MIXTURES, MixedScores
 from strategies import BY_NAME, FedEm, FedHcAipw, simulated_sites
+from strategies.server_app import serve
 
 
 class Grid:
@@ -106,3 +111,28 @@ def test_bad_arguments_are_refused_before_anything_is_sent():
 def test_a_setting_that_the_strategy_ignores_is_named(grid):
     notices = FedEm(sites=3, mixture="GW").start(grid).notices
     assert [notice for notice in notices if "mixture = GW was ignored" in notice]
+
+
+def test_a_site_with_another_release_is_named_with_the_release_to_install(grid, tmp_path):
+    current = grid.app
+    header = {"protocol": 1, "kind": "Refusal", "arrays": [], "fields": {"site": "site1"}}
+
+    def with_an_older_site(message, context):
+        if context.node_config["partition-id"] != 1:
+            return current(message, context)
+        packet = [np.frombuffer(json.dumps(header).encode(), np.uint8)]
+        return Message(compact_records(packet), reply_to=message)
+
+    grid.app, roster = with_an_older_site, tmp_path / "roster.toml"
+    roster.write_text("format_version = 1\n[nodes]\nsite0 = 100\nsite1 = 101\nsite2 = 102\n")
+    with pytest.raises(FedcdError, match=rf"Site site1: .*Install fedcd {__version__} there"):
+        FedHcAipw(sites=roster).start(grid)
+
+
+def test_a_run_config_with_a_treatment_is_an_effect_and_names_what_it_ignores(grid):
+    asked = {"treatment": "smoker", "outcome": "outcome", "adjust": "sex", "sites": 3}
+    result = serve(grid, Context(1, 0, {}, RecordDict(), DEFAULTS | asked | {"mixture": "GW"}))
+    assert result["risk_difference"].low > 0
+    assert result.notices[-1] == "This job has no use for mixture, which it ignored."
+    with pytest.raises(InputError, match="differential privacy"):
+        RunConfig.parse(asked | {"epsilon": 3})

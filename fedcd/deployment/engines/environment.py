@@ -45,10 +45,10 @@ def _search_path() -> str:
 
 
 def program(name: str) -> str:
-    found = shutil.which(name, path=_search_path())
-    if found is None:
+    path = shutil.which(name, path=_search_path())
+    if path is None:
         raise FedcdError(f"Cannot find Flower's program {name}. Install fedcd again.")
-    return found
+    return path
 
 
 def quiet_environment(home: Path) -> dict[str, str]:

@@ -20,7 +20,7 @@ from fedcd.model.privacy import Privacy
 from fedcd.model.result import Result
 from fedcd.model.sections import Missingness
 from fedcd.study.errors import InputError
-from fedcd.study.notices import WARNING, Routine
+from fedcd.study.notices import Notice, note, routine, warning
 from fedcd.study.schema import Schema
 from fedcd.study.settings import Settings
 from fedcd.study.study_file import Study
@@ -71,16 +71,20 @@ def release_result(
     notices = [*time_order_notices(names, arcs, study), *_notices(found, privacy), *graph.notices]
     if predicted:
         notices.append(
-            f"The release has no table of {listing(predicted)} with these parents. Their "
-            "probabilities come from its correlations, and are rough."
+            note(
+                "rough-table",
+                f"The release has no table of {listing(predicted)} with these parents. Their "
+                "probabilities come from its correlations, and are rough.",
+            )
         )
     holes = sum(release.sites.values()) - np.maximum(np.diagonal(release.pairs), 0)
     least = CLEARLY_HELD * release.count_noise
     if graph.site_effects:
         notices.append(
-            Routine(
+            routine(
+                "noisy-site-effects",
                 "Noise, and holes that differ by site, can pass for a site effect. The graph "
-                "allows for them either way, but the list of site effects is likely too long."
+                "allows for them either way, but the list of site effects is likely too long.",
             )
         )
     spelling = {name_key(name): name for name in names}
@@ -105,24 +109,30 @@ def release_result(
     )
 
 
-def _notices(found: NoisyCovariances, privacy: Privacy) -> Iterator[str]:
+def _notices(found: NoisyCovariances, privacy: Privacy) -> Iterator[Notice]:
     cost = (
         f"With the noise, the {privacy.pair_rows:,} rows behind a typical pair of variables tell "
         f"as much as {privacy.effective_rows:,} would without."
     )
     if privacy.effective_rows < _FEW_ROWS:
-        yield f"{WARNING}{cost} Weak links cannot show, so a missing link means little."
+        yield warning(
+            "few-effective-rows", f"{cost} Weak links cannot show, so a missing link means little."
+        )
     else:
-        yield cost
+        yield note("effective-rows", cost)
     held = zip(found.schema, found.pairs.diagonal(), strict=True)
     if empty := [repr(variable.name) for variable, rows in held if not rows]:
         yield (
-            f"{WARNING}{listing(empty)}: too few values to tell from the noise, so the data give "
-            "no edge. If there should be more, `fedcd check` at each site shows whether its file "
-            "fits the declared names and levels."
+            warning(
+                "too-few-values",
+                f"{listing(empty)}: too few values to tell from the noise, so the data give "
+                "no edge. If there should be more, `fedcd check` at each site shows whether its "
+                "file fits the declared names and levels.",
+            )
         )
-    yield Routine(
+    yield routine(
+        "no-file-report",
         "Under fed-dp no site reports on its file. A value that fits no declared level counts as "
         "missing, and a patient with several rows counts by the first unless `one_row` says "
-        "otherwise. `fedcd check` at a site shows both."
+        "otherwise. `fedcd check` at a site shows both.",
     )

@@ -71,10 +71,7 @@ def graphml(ids: Mapping[str, str], edges: Sequence[Edge]) -> str:
 
 
 def dagitty(ids: Mapping[str, str], edges: Sequence[Edge]) -> str:
-    """Stand-ins throughout, as dagitty turns names into terms of R formulas.
-
-    A result of the first release stays the `dag` that it was, since pgmpy reads no `pdag`.
-    """
+    """Stand-ins throughout, as dagitty turns names into terms of R formulas."""
     links = [f"{ids[e.source]} {'--' if e.arrow is False else '->'} {ids[e.target]}" for e in edges]
     kind = "dag" if all(edge.arrow is not False for edge in edges) else "pdag"
     return "\n".join([f"{kind} {{", *ids.values(), *links, "}", ""])

@@ -35,8 +35,13 @@ _LONGEST = 60
 
 def identifiers(names: Sequence[str]) -> list[str]:
     """For variables."""
+    return _distinct(names, _plain_name)
+
+
+def _plain_name(name: str) -> str:
     # pgmpy takes `table` or `default` before a digit or an `e` for the start of a table in BIF.
-    return _distinct(names, lambda n: re.sub(r"(table|default)(?=[\deE])", r"\1_", _plain(n, "v")))
+    # In NET it takes `node x` for a declaration, even at the end of a name such as `lymph_node`.
+    return re.sub(r"(table|default)(?=[\deE])|node$", r"\g<0>_", _plain(name, "v"))
 
 
 def level_identifiers(labels: Sequence[str]) -> list[str]:
@@ -68,14 +73,14 @@ def _plain(text: str, prefix: str) -> str:
 
 def _distinct(texts: Sequence[str], plain: Callable[[str], str]) -> list[str]:
     """Number the stand-ins that clash, in any letter case. A text that is plain stays as it is."""
-    found, taken = [plain(text) for text in texts], set()
-    for place in sorted(range(len(texts)), key=lambda place: found[place] != texts[place]):
-        stem, number = found[place], 1
-        while found[place].lower() in taken:
+    stand_ins, taken = [plain(text) for text in texts], set()
+    for place in sorted(range(len(texts)), key=lambda place: stand_ins[place] != texts[place]):
+        stem, number = stand_ins[place], 1
+        while stand_ins[place].lower() in taken:
             number += 1
-            found[place] = f"{stem}_{number}"
-        taken.add(found[place].lower())
-    return found
+            stand_ins[place] = f"{stem}_{number}"
+        taken.add(stand_ins[place].lower())
+    return stand_ins
 
 
 def with_identifiers(network: BayesNet, ids: Mapping[str, str]) -> BayesNet:

@@ -39,9 +39,7 @@ def net(network: BayesNet) -> str:
             size = len(network.levels[parent])
             groups = (nested[start : start + size] for start in range(0, len(nested), size))
             nested = ["(" + "\n    ".join(group) + ")" for group in groups]
-        # pgmpy takes `node x` for a declaration, even at the end of a name such as `lymph_node`.
-        family = f"{name}{given}".replace("node ", "node\n")
-        lines += [f"potential ({family}) {{", f"  data = {nested[0]};", "}"]
+        lines += [f"potential ({name}{given}) {{", f"  data = {nested[0]};", "}"]
     return "\n".join(lines) + "\n"
 
 

@@ -16,7 +16,7 @@ def page(result: Result, picture: bytes) -> bytes:
         method=method(result.settings["strategy"]),
         time_order="".join(notice.text for notice in time_order),
         notices=[str(notice) for notice in result.notice_details if notice not in time_order],
-        assessed=any(edge.arrow is not None for edge in result.edges),
+        assessed=any(edge.confidence is not None for edge in result.edges),
         sized=any(edge.size is not None for edge in result.edges),
         sure=ARROW_CONFIDENCE,
         picture=content.Picture.of(picture),

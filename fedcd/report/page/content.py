@@ -93,10 +93,10 @@ def averaged(result: Result) -> dict[str, Any] | None:
     if result.bootstrap is None:
         return None
     edges = result.with_arrows(result.bootstrap.averaged)
-    own, others = set(map(pair, result.edges)), set(map(pair, edges))
+    linked, others = set(map(pair, result.edges)), set(map(pair, edges))
     return {
         "edges": edges,
-        "gained": [edge for edge in edges if pair(edge) not in own],
+        "gained": [edge for edge in edges if pair(edge) not in linked],
         "lost": [edge for edge in result.edges if pair(edge) not in others],
         "picture": Picture.drawn(result, edges) if len(edges) <= MOST_DRAWN_EDGES else None,
     }
@@ -108,9 +108,12 @@ def holes(result: Result) -> dict[str, Any] | None:
         return None
     overall, sites = result.missingness.overall, by_site(result.missingness.sites)
     columns = [(overall, result.rows)]
-    columns += [(own, result.sites[site]) for site, own in sites.items()]
+    columns += [(counts, result.sites[site]) for site, counts in sites.items()]
     rows = [
-        (name, [None if (count := own[name]) is None else count / size for own, size in columns])
+        (
+            name,
+            [None if (count := counts[name]) is None else count / size for counts, size in columns],
+        )
         for name in result.variables
     ]
     if all(share is None for _, shares in rows for share in shares):
@@ -132,17 +135,17 @@ def causes(result: Result) -> dict[str, Any] | None:
     sites = by_site(result.missingness.causes if result.missingness else {})
     if not sites:
         return None
-    found: dict[str, dict[tuple[str, ...], list[str]]] = {}
-    for site, own in sites.items():
-        for name, reasons in own.items():
+    by_variable: dict[str, dict[tuple[str, ...], list[str]]] = {}
+    for site, at_site in sites.items():
+        for name, reasons in at_site.items():
             if reasons:
-                found.setdefault(name, {}).setdefault(tuple(reasons), []).append(site)
+                by_variable.setdefault(name, {}).setdefault(tuple(reasons), []).append(site)
     rows = [
-        (name, sorted(found[name].items(), key=lambda item: -len(item[1])))
+        (name, sorted(by_variable[name].items(), key=lambda item: -len(item[1])))
         for name in result.variables
-        if name in found
+        if name in by_variable
     ]
-    return {"rows": rows, "lines": sum(map(len, found.values())), "sites": len(sites)}
+    return {"rows": rows, "lines": sum(map(len, by_variable.values())), "sites": len(sites)}
 
 
 def tables(result: Result) -> list[dict[str, Any]]:
@@ -178,7 +181,7 @@ def _line(line: Line) -> str:
     terms = []
     for parent, slope in line.coefficients.items():
         if isinstance(slope, Mapping):
-            terms += [(own, f"[{parent} = {level}]") for level, own in slope.items() if own]
+            terms += [(shift, f"[{parent} = {level}]") for level, shift in slope.items() if shift]
         else:
             terms.append((slope, parent))
     text = f"{MINUS * (line.intercept < 0)}{abs(line.intercept):.3g}"

@@ -41,10 +41,15 @@ def paragraphs(result: Result) -> list[str]:
 def _learning(result: Result) -> list[str]:
     settings, knowledge = result.settings, result.declared.knowledge
     chosen, score = _method(result), settings["score"]
+    search = chosen.description or chosen.name
+    if result.model == "additive":
+        score = "bayes"
+        if not result.privacy:  # The strategy's description is of a search that was set aside.
+            search = f"a search over an additive model (strategy {chosen.name})"
     text = [
         f"We learned a directed acyclic graph over {counted(len(result.variables), 'variable')} "
         f"from {counted(result.rows, 'record')} at "
-        f"{counted(len(result.sites), 'site')}, by {chosen.description or chosen.name}, as "
+        f"{counted(len(result.sites), 'site')}, by {search}, as "
         f"implemented in fedcd {result.versions['fedcd']}.",
         "The records stayed at their sites, which answered with aggregate statistics."
         if settings["engine"] == "superlink"
@@ -65,6 +70,8 @@ def _learning(result: Result) -> list[str]:
             f"{settings['alpha']:g}, given up to "
             f"{counted(settings['max_conditioning'], 'other variable')}."
         )
+    if result.model == "additive" and result.equations is not None:
+        text.append("The residuals contradicted the linear model, so it gave only the equations.")
     if result.bins:
         text.append(f"We cut {counted(len(result.bins), 'numeric variable')} into intervals.")
     if name := result.declared.site_variable:
@@ -79,13 +86,13 @@ def _learning(result: Result) -> list[str]:
     ]:
         text.append(f"No edge could enter {in_words(randomised)}, which we declared randomised.")
     rules = [
-        counted(len(own), noun)
-        for own, noun in (
+        counted(len(items), noun)
+        for items, noun in (
             (knowledge.tiers, "ordered tier"),
             (knowledge.required, "required edge"),
             (knowledge.forbidden, "forbidden edge"),
         )
-        if own
+        if items
     ]
     text.append(
         f"Prior knowledge consisted of {in_words(rules)}."
@@ -162,7 +169,7 @@ def _checking(result: Result) -> list[str]:
 
 def assumptions(result: Result) -> list[tuple[str, str]]:
     """What must hold for an arrow to be read as a cause."""
-    found = [
+    assumed = [
         (
             "No hidden common cause",
             "Whatever influences two of the variables is itself among them. If not, a link may "
@@ -200,9 +207,17 @@ def assumptions(result: Result) -> list[tuple[str, str]]:
             "Incomplete records are left out of a statistic, with no correction for why they "
             "are incomplete.",
         )
-    found.append(missing)
-    if result.equations is not None:
-        found.append(
+    assumed.append(missing)
+    if result.model == "additive":
+        assumed.append(
+            (
+                "Additive effects",
+                "The effects of a variable's causes add up. Each may bend, but none changes with "
+                "another cause.",
+            )
+        )
+    if result.model == "linear":
+        assumed.append(
             (
                 "Linear effects",
                 "A numeric variable is a linear function of its causes plus noise that is not "
@@ -211,7 +226,7 @@ def assumptions(result: Result) -> list[tuple[str, str]]:
             )
         )
     if result.bins:
-        found.append(
+        assumed.append(
             (
                 "Intervals are fine enough",
                 "Values within one interval count as equal. Coarse intervals can leave a link "
@@ -219,8 +234,10 @@ def assumptions(result: Result) -> list[tuple[str, str]]:
             )
         )
     if "knowledge" in result.study:
-        found.append(("The prior knowledge is right", "The search obeyed it and did not test it."))
-    return found
+        assumed.append(
+            ("The prior knowledge is right", "The search obeyed it and did not test it.")
+        )
+    return assumed
 
 
 def settings(result: Result) -> list[tuple[str, object]]:
