@@ -13,27 +13,35 @@ import numpy as np
 from fedcd.study.arrays import Floats, Ints, Ints2
 from fedcd.sums.compiler.kernel import Kernel
 
-# The rows of `state`, which has a column for each variable or place.
-ORDER, PLACE, FAMILY, WITH, WITHOUT, OWN, REGION, MARK, SAVED_ORDER, SAVED_FAMILY = range(10)
+# The rows of `state`. ORDER lists the variables, PLACE is its inverse, and FAMILY holds each
+# variable's best family. While one variable is moved, WITH and WITHOUT hold each other variable's
+# best family if it comes after or before the moved one, and MOVED_FAMILY the moved one's at each
+# place. REGION lists the variables to move, and MARK has the last trial that listed each.
+ORDER, PLACE, FAMILY, WITH, WITHOUT, MOVED_FAMILY, REGION, MARK, SAVED_ORDER, SAVED_FAMILY = range(
+    10
+)
 MOVES = 70
 """The moves of one search, for each variable."""
 _COOLING = 5
+"""The sweeps over a region in which its temperature falls."""
 
 
-class Found(NamedTuple):
+class BestOrder(NamedTuple):
     order: Ints
     chosen: Ints
     """The place of each variable's family among those that were offered."""
     regrets: Floats
-    """For each family, the least that the score was seen to lose by its use."""
+    """For each family, the smallest loss in score that was seen for a graph which uses it."""
 
 
 def search_orders(
     families: Ints2, scores: Floats, order: Ints, rng: np.random.Generator, slack: float
-) -> Found:
+) -> BestOrder:
     """Improve on `order`, which every variable must have a family to fit.
 
-    With a `slack` of 1 the search ends on one of the likely graphs, and with 0 on the best.
+    A row of `families` holds a child and its parents, padded with the number of variables. `slack`
+    is the temperature at which the search ends: with 1 it draws a likely graph, and with 0 it takes
+    the best.
     """
     size = len(order)
     moves = MOVES * size
@@ -62,7 +70,7 @@ def search_orders(
     )
     unranked = np.empty_like(regrets)
     unranked[ranked] = regrets
-    return Found(state[ORDER, :size].copy(), ranked[state[FAMILY, :size]], unranked)
+    return BestOrder(state[ORDER, :size].copy(), ranked[state[FAMILY, :size]], unranked)
 
 
 def _last_place(family: int, parents: Ints2, place: Ints) -> int:
@@ -93,7 +101,7 @@ def _weigh_places(
 ) -> None:
     """Take a variable out of the order, and find the score with it at each place."""
     order, place, family = state[ORDER], state[PLACE], state[FAMILY]
-    with_it, without, own = state[WITH], state[WITHOUT], state[OWN]
+    with_it, without, moved_family = state[WITH], state[WITHOUT], state[MOVED_FAMILY]
     size, old = len(order) - 1, place[variable]
     for at in range(old, size - 1):
         order[at] = order[at + 1]
@@ -119,13 +127,13 @@ def _weigh_places(
     for offered in range(firsts[variable], firsts[variable + 1]):
         earliest = _last_place(offered, parents, place) + 1
         for at in range(earliest, lowest):
-            own[at] = offered
+            moved_family[at] = offered
         lowest = min(lowest, earliest)
         if lowest == 0:
             break
     others = 0.0
     for at in range(size):
-        totals[at] = others + scores[np.uint64(own[at])] if at >= lowest else -math.inf
+        totals[at] = others + scores[np.uint64(moved_family[at])] if at >= lowest else -math.inf
         passed = np.uint64(order[at])
         if at < size - 1 and without[passed] != with_it[passed]:
             lost = scores[with_it[passed]] - scores[without[passed]]
@@ -155,7 +163,7 @@ def _put_back(
         moved = order[size - 2 - step]
         order[size - 1 - step], place[np.uint64(moved)] = moved, size - 1 - step
         family[np.uint64(moved)] = state[WITH, np.uint64(moved)]
-    order[chosen], place[variable], family[variable] = variable, chosen, state[OWN, chosen]
+    order[chosen], place[variable], family[variable] = variable, chosen, state[MOVED_FAMILY, chosen]
 
 
 def _note_regrets(
@@ -168,7 +176,7 @@ def _note_regrets(
     later: Floats,
     regrets: Floats,
 ) -> None:
-    """What each family would cost if moving this variable brought it in."""
+    """Record the score that would be lost if a move of this variable brought each family in."""
     size, best = state.shape[1] - 1, -math.inf
     for at in range(size - 1):
         best = max(best, totals[at])
@@ -181,7 +189,10 @@ def _note_regrets(
     for step in range(size):
         at = size - 1 - step
         if totals[at] > -math.inf:
-            others, after = max(others, totals[at] - scores[state[OWN, at]]), max(after, totals[at])
+            others, after = (
+                max(others, totals[at] - scores[state[MOVED_FAMILY, at]]),
+                max(after, totals[at]),
+            )
         later[at] = others
         left = state[WITHOUT, state[ORDER, at - 1]] if at else -1
         if left >= 0:
@@ -248,20 +259,20 @@ def order_kernel(
     while not last:
         last, trial = used >= moves, trial + 1
         if last or trial % 8 == 1:  # Let all settle, which also shuffles the unrelated ones.
-            count, heat, sweeps = size, 0.0, 3 if last else 1
+            count, hottest, sweeps = size, 0.0, 3 if last else 1
             for at in range(size):
                 state[REGION, at] = order[at]
         else:
             wanted = int(2 * 16 ** uniforms[used + 1])
             count = _grow_region(int(uniforms[used] * size), wanted, parents, state, trial)
-            heat, sweeps = 3 * 100 ** uniforms[used + 2], _COOLING + 2
+            hottest, sweeps = 3 * 100 ** uniforms[used + 2], _COOLING + 2
             used += 3
         before = _total(scores, state)
         for at in range(size):
             state[SAVED_ORDER, at], state[SAVED_FAMILY, at] = order[at], family[at]
         for sweep in range(sweeps):
-            cold = heat == 0 or sweep >= _COOLING
-            temperature = max(slack, 1e-3) if cold else heat ** (1 - sweep / _COOLING)
+            cold = hottest == 0 or sweep >= _COOLING
+            temperature = max(slack, 1e-3) if cold else hottest ** (1 - sweep / _COOLING)
             for at in range(count):
                 variable = state[REGION, at]
                 _weigh_places(
@@ -271,7 +282,7 @@ def order_kernel(
                     _note_regrets(variable, parents, scores, firsts, state, totals, sums, regrets)
                 _put_back(variable, state, totals, sums, temperature, uniforms[used])
                 used += 1
-        if heat and _total(scores, state) < before - slack - 1e-6:
+        if hottest and _total(scores, state) < before - slack - 1e-6:
             for at in range(size):
                 order[at], family[at] = state[SAVED_ORDER, at], state[SAVED_FAMILY, at]
                 place[order[at]] = at

@@ -12,10 +12,10 @@ from fedcd.study.arrays import Floats, Ints
 class Criterion:
     """A score of the form log-likelihood minus penalty."""
 
-    price: Callable[[Ints], Floats]
+    per_parameter: Callable[[Ints], Floats]
     """The penalty for one parameter, given the number of rows."""
     least_rows: int
-    """The fewest rows at which that price is positive."""
+    """The fewest rows at which that penalty is positive."""
     corrected: bool = False
     """Whether the small-sample factor n / (n - parameters - 2) applies."""
 
@@ -25,14 +25,14 @@ class Criterion:
 
     def penalty(self, rows: Ints, parameters: Ints) -> Floats:
         """The penalty, wherever it is `defined`. Elsewhere it is finite and meaningless."""
-        plain = self.price(np.maximum(rows, self.least_rows)) * parameters
+        plain = self.per_parameter(np.maximum(rows, self.least_rows)) * parameters
         return plain * rows / np.maximum(rows - parameters - 2, 1) if self.corrected else plain
 
-    def affordable(self, rows: int) -> float:
-        """The most parameters that a gain of one nat a row can pay for, on up to `rows` rows."""
-        # rows / price falls and then rises, so its maximum is at one end.
+    def most_parameters(self, rows: int) -> float:
+        """The most parameters that a gain of one nat a row can outweigh, on up to `rows` rows."""
+        # The ratio of rows to penalty falls and then rises, so its maximum is at one end.
         ends = np.array([self.least_rows, max(rows, self.least_rows)])
-        return float((ends / self.price(ends)).max())
+        return float((ends / self.per_parameter(ends)).max())
 
 
 def _one(rows: Ints) -> Floats:

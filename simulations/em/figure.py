@@ -18,12 +18,14 @@ def draw(runs: Runs, keys: Sequence[Key]) -> bytes:
     figure = Figure(figsize=(max(6, 1.25 * len(settings)), 4), layout="constrained")
     axes, width = figure.subplots(), 0.8 / len(learners)
     for number, learner in enumerate(learners):
-        scores = [[run.f1 for run in finished(runs, learner, own, keys)] for own in settings]
+        scores = [
+            [run.f1 for run in finished(runs, learner, setting, keys)] for setting in settings
+        ]
         places = [place - 0.4 + (number + 0.5) * width for place in range(len(settings))]
-        means = [fmean(own or [0]) for own in scores]
+        means = [fmean(f1s or [0]) for f1s in scores]
         axes.bar(places, means, width, label=learner, color=_COLOURS[number % len(_COLOURS)])
-        for place, own in zip(places, scores, strict=True):
-            axes.plot([place] * len(own), own, ".", color="0.15", markersize=3, alpha=0.6)
+        for place, f1s in zip(places, scores, strict=True):
+            axes.plot([place] * len(f1s), f1s, ".", color="0.15", markersize=3, alpha=0.6)
     axes.set_xticks(range(len(settings)), [f"{name}\nratio {ratio:g}" for name, ratio in settings])
     axes.set(ylim=(0, 1.02), ylabel=f"CPDAG F1 under {keys[0].missingness}")
     tidy_axes(axes)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fedcd.discovery.orders import Found
+from fedcd.discovery.orders import BestOrder
 from fedcd.study.arrays import Floats, Ints, Ints2
 from fedcd.study.graph import as_set, leads_to
 
@@ -20,27 +20,32 @@ class Greedy:
 
     def __call__(
         self, families: Ints2, scores: Floats, order: Ints, rng: np.random.Generator, slack: float
-    ) -> Found:
+    ) -> BestOrder:
         size = len(order)
         places: list[dict[int, int]] = [{} for _ in range(size)]
         for place, (child, *parents) in enumerate(families.tolist()):
             places[child][as_set(parents) & ~(1 << size)] = place
         values = scores.tolist()
-        known = [{parents: values[place] for parents, place in own.items()} for own in places]
+        known = [
+            {parents: values[place] for parents, place in by_parents.items()}
+            for by_parents in places
+        ]
         dag = self._dag = self._dag or [0] * size
         while change := _best_change(dag, known):
             for child, changed in change.items():
                 dag[child] = changed
-        chosen = np.array([own[parents] for own, parents in zip(places, dag, strict=True)])
-        return Found(order, chosen, np.abs(scores[chosen[families[:, 0]]] - scores))
+        chosen = np.array(
+            [by_parents[parents] for by_parents, parents in zip(places, dag, strict=True)]
+        )
+        return BestOrder(order, chosen, np.abs(scores[chosen[families[:, 0]]] - scores))
 
 
 def _moves(dag: list[int], known: list[dict[int, float]]) -> Iterator[Move]:
-    for child, (parents, own) in enumerate(zip(dag, known, strict=True)):
+    for child, (parents, by_parents) in enumerate(zip(dag, known, strict=True)):
         for other in range(len(dag)):
-            if (toggled := parents ^ 1 << other) not in own:
+            if (toggled := parents ^ 1 << other) not in by_parents:
                 continue
-            gain, turned = own[toggled] - own[parents], dag[other] | 1 << child
+            gain, turned = by_parents[toggled] - by_parents[parents], dag[other] | 1 << child
             yield gain, {child: toggled}
             if toggled < parents and turned in known[other]:
                 gain += known[other][turned] - known[other][dag[other]]

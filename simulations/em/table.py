@@ -32,8 +32,8 @@ Setting = tuple[str, float]
 
 
 def finished(runs: Runs, learner: str, setting: Setting, keys: Sequence[Key]) -> list[Run]:
-    own = (key for key in keys if (key.learner, key.network, key.ratio) == (learner, *setting))
-    return [runs[key] for key in own if not isnan(runs[key].f1)]
+    matching = (key for key in keys if (key.learner, key.network, key.ratio) == (learner, *setting))
+    return [runs[key] for key in matching if not isnan(runs[key].f1)]
 
 
 def markdown(runs: Runs, keys: Sequence[Key]) -> str:
@@ -49,7 +49,7 @@ def markdown(runs: Runs, keys: Sequence[Key]) -> str:
             mean = f"{fmean(run.f1 for run in group):.2f}" if group else ""
             line.append(mean + "*" * (len(group) < seeds))
         if all(len(group) == seeds for group in groups):
-            by_seed = [fmean(run.f1 for run in own) for own in zip(*groups, strict=True)]
+            by_seed = [fmean(run.f1 for run in of_seed) for of_seed in zip(*groups, strict=True)]
             rounds = max(run.rounds for group in groups for run in group)
             line.append(f"{fmean(by_seed):.3f}")
             line.append(f"{stdev(by_seed) / seeds**0.5:.3f}" if seeds > 1 else "")

@@ -1,4 +1,4 @@
-"""Run one cell of the grid: draw a federation, and let each learner loose on the same rows."""
+"""Run one cell of the grid: draw a federation, and run each learner on the same rows."""
 
 from dataclasses import dataclass, replace
 from functools import cache
@@ -49,10 +49,10 @@ def run_cell(cell: Cell, learners: list[Learner]) -> list[Scores]:
         cost = replace(so_far)
         search = method(settings.strategy).search(agreement, Study(), settings)
         edges = run_plan(search, sites, cost, _silent).edges
-        found = compare([(edge.source, edge.target) for edge in edges], drawn.true_edges)
-        shares = (round(share, 6) for share in (found.precision, found.recall, found.f1))
+        accuracy = compare([(edge.source, edge.target) for edge in edges], drawn.true_edges)
+        shares = (round(share, 6) for share in (accuracy.precision, accuracy.recall, accuracy.f1))
         rows = sum(agreement.sites.values())
-        return Scores._make((rows, len(edges), *shares, found.shd, cost.total_rounds))
+        return Scores._make((rows, len(edges), *shares, accuracy.shd, cost.total_rounds))
 
     def settings_of(learner: Learner) -> Settings:
         # At one site the mixtures agree, and on complete rows so do the strategies.

@@ -71,7 +71,9 @@ _MODEL = {
 }
 _SOMETIMES_UNMEASURED = ("CA125", "CTMRI", "L1CAM", "Platelets")
 
-TRUE_EDGES = tuple((parent, name) for name, own in _MODEL.items() for parent in own.effects)
+TRUE_EDGES = tuple(
+    (parent, name) for name, equation in _MODEL.items() for parent in equation.effects
+)
 
 STUDY = {
     "only_declared": True,
@@ -83,21 +85,23 @@ STUDY = {
 
 
 def _table(name: str) -> Floats2:
-    own = _MODEL[name]
-    configurations = product(*(range(len(_MODEL[parent].levels)) for parent in own.effects))
-    push = np.array([np.dot(codes, list(own.effects.values())) for codes in configurations])
+    equation = _MODEL[name]
+    configurations = product(*(range(len(_MODEL[parent].levels)) for parent in equation.effects))
+    log_odds = np.array(
+        [np.dot(codes, list(equation.effects.values())) for codes in configurations]
+    )
     if name == SITE:
         # The later clinics are larger, and more of the high grades are referred to them.
-        weights = np.exp(np.outer(1.6 + 2 * push, np.linspace(0, 1, len(CLINICS))))
+        weights = np.exp(np.outer(1.6 + 2 * log_odds, np.linspace(0, 1, len(CLINICS))))
         return np.asarray(weights / weights.sum(axis=1, keepdims=True))
-    beyond = expit(push[:, None] + own.baselines)
+    beyond = expit(log_odds[:, None] + equation.baselines)
     return np.asarray(-np.diff(beyond, prepend=1, append=0))
 
 
 @cache
 def network() -> Network:
     names = tuple(_MODEL)
-    parents = tuple(tuple(map(names.index, own.effects)) for own in _MODEL.values())
+    parents = tuple(tuple(map(names.index, equation.effects)) for equation in _MODEL.values())
     return Network(names, parents, tuple(map(_table, names)))
 
 
@@ -110,8 +114,8 @@ def clinic_files(seed: int = 0) -> dict[str, bytes]:
     parents = [[columns.index(p) for p in model.parents[v] if p != site] for v in columns]
     files = {}
     for number, clinic in enumerate(CLINICS):
-        own = patients[columns][:, patients[site] == number]
-        codes = mask(own, draw_causes(parents, "MNAR", rng), rng)
+        at_site = patients[columns][:, patients[site] == number]
+        codes = mask(at_site, draw_causes(parents, "MNAR", rng), rng)
         codes[[names.index(name) for name in _SOMETIMES_UNMEASURED if rng.random() < 0.2]] = MISSING
         cells = [
             ["" if code == MISSING else _MODEL[name].levels[code] for code in column]

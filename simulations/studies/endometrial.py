@@ -45,8 +45,8 @@ def endometrial(
     true = set(map(frozenset, TRUE_EDGES))
     together = sum({edge.source, edge.target} in true for edge in result.edges)
     alone = max(
-        sum({edge["from"], edge["to"]} in true for edge in own["edges"])
-        for own in single_sources(result)
+        sum({edge["from"], edge["to"]} in true for edge in graph["edges"])
+        for graph in single_sources(result)
     )
     print(
         f"Of the {len(true)} pairs that the cohort's model links, the federation finds {together}, "

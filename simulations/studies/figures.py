@@ -41,12 +41,12 @@ def _values(entries: Sequence[Entry], key: str) -> list[Any]:
 
 def single_sources(result: Result) -> list[Entry]:
     """Each site's own graph, under the run's strategy and score, from most edges to fewest."""
-    own = [
+    entries = [
         entry
         for entry in _validation(result)["single_source"]
         if all(entry[key] == result.settings[key] for key in ("strategy", "score"))
     ]
-    return sorted(own, key=lambda entry: -len(entry["edges"]))
+    return sorted(entries, key=lambda entry: -len(entry["edges"]))
 
 
 def single_source_figure(result: Result, graphs: Sequence[Entry]) -> Figure:
@@ -125,8 +125,10 @@ def overview(result: Result) -> str:
     rows = [["mean", "edges", *keys.values()]]
     for axis in ("mixture", "score", "strategy"):
         for value in filter(None, _values(grid, axis)):
-            own = [entry for entry in grid if entry[axis] == value]
-            rows.append([value, _mean(own, "edges", 1), *(_mean(own, key, 3) for key in keys)])
+            entries = [entry for entry in grid if entry[axis] == value]
+            rows.append(
+                [value, _mean(entries, "edges", 1), *(_mean(entries, key, 3) for key in keys)]
+            )
     lines = [as_markdown(rows), ""]
     for key in ("nal_out", "auc_out"):
         if measured := [entry for entry in grid if entry[key] is not None]:

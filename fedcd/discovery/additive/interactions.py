@@ -3,40 +3,42 @@
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fedcd.discovery.additive.model import AdditiveModel
 from fedcd.discovery.additive.posterior import Posterior
 from fedcd.federation.plan import Plan
+from fedcd.study.arrays import Floats
 from fedcd.study.graph import members
 from fedcd.study.schema import Schema, cardinalities
 from fedcd.study.study_file import Study
 from fedcd.sums.tables.families import CountTables
+from fedcd.sums.tables.smoothing import main_effects
 
 _MOST_PARENTS, _MOST_CELLS = 3, 2_000
 """Interactions are looked for among this many of a variable's strongest parents."""
-_SWEEPS = 30
+_PSEUDOCOUNT, _SWEEPS = 1e-6, 30
+"""Near enough to maximum likelihood that a poor fit does not pass for an interaction."""
 
 
 def link_and_site_gains(model: AdditiveModel, posterior: Posterior) -> tuple[float, float]:
     """What the best graph's edges gain, and what its site effects gain beyond chance."""
     links = sites = 0.0
     for child, parents in enumerate(map(members, posterior.best)):
-        own, rows = model.columns([child]), model.pairs[child, child]
+        columns, rows = model.columns([child]), model.pairs[child, child]
         alone, within, pooled = (
-            rows / 2 * np.linalg.slogdet(model.residual(own, given, pooled))[1]
+            rows / 2 * np.linalg.slogdet(model.residual(columns, given, pooled))[1]
             for given, pooled in (([], False), (parents, False), (parents, True))
         )
         links += alone - within
         if child in posterior.shifted:
-            sites += max(pooled - within - (model.sites - 1) * len(own), 0)
+            sites += max(pooled - within - (model.sites - 1) * len(columns), 0)
     return links, sites
 
 
 def interaction_gain(
     model: AdditiveModel, posterior: Posterior, schema: Schema, study: Study
 ) -> Plan[float]:
-    """What free tables gain over logits in which the parents' effects add, by Akaike's measure."""
+    """The log-likelihood that full tables gain over main effects, less Akaike's penalty."""
     levels, families, shared = cardinalities(schema), [], model.sum_by_pair(model.within**2)
     for child, parents in enumerate(map(members, posterior.best)):
         parents.sort(key=lambda parent: -round(shared[parent, child], 6))
@@ -52,13 +54,12 @@ def interaction_gain(
     return sum(map(interactions, request.tables((yield request)["tables"])))
 
 
-def interactions(table: NDArray[np.float64]) -> float:
-    """The gain of one table, whose last axis is the child's. Iterative scaling fits the logits."""
-    parents, fitted = range(table.ndim - 1), np.ones_like(table)
-    margins = [(table.ndim - 1,), *(tuple(v for v in parents if v != kept) for kept in parents)]
-    for summed in margins * _SWEEPS:
-        fitted *= table.sum(summed, keepdims=True) / (fitted.sum(summed, keepdims=True) + 1e-300)
-    seen = table > 0
-    gain = float(table[seen] @ np.log(table[seen] / fitted[seen]))
-    rows = math.prod(table.shape[:-1]) - 1 - sum(levels - 1 for levels in table.shape[:-1])
-    return max(gain - rows * (table.shape[-1] - 1), 0)
+def interactions(table: Floats) -> float:
+    """That gain for one table, whose last axis is the child's."""
+    if not (occupied := table > 0).any():
+        return 0.0
+    fitted = table.sum(axis=-1, keepdims=True) * main_effects(table, _PSEUDOCOUNT, _SWEEPS)
+    gain = float(table[occupied] @ np.log(table[occupied] / fitted[occupied]))
+    *parents, child = table.shape
+    terms = math.prod(parents) - 1 - sum(levels - 1 for levels in parents)
+    return max(gain - terms * (child - 1), 0)

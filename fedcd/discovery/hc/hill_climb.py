@@ -31,9 +31,9 @@ class _Move(NamedTuple):
 
     parent: int
     child: int
-    above: int
+    of_parent: int
     """For a reversal, the parent's parents when the move was scored. Otherwise -1."""
-    beside: int
+    of_child: int
     """The child's parents when the move was scored."""
 
 
@@ -79,7 +79,9 @@ class _Climb:
         for gain, parent in self.gains.toggles(child, dag[child]):
             heappush(self.heap, (-gain, _Move(parent, child, -1, dag[child])))
         incoming = [(parent, child) for parent in members(dag[child])]
-        for a, b in incoming + [(child, below) for below in members(self.children[child])]:
+        for a, b in incoming + [
+            (child, grandchild) for grandchild in members(self.children[child])
+        ]:
             gain = self.gains.reversal(a, b, dag[a], dag[b])
             if gain > TOLERANCE:
                 heappush(self.heap, (-gain, _Move(a, b, dag[a], dag[b])))
@@ -87,16 +89,19 @@ class _Climb:
     def _after(self, move: _Move) -> tuple[int, ...]:
         dag = self.dag.copy()
         dag[move.child] ^= 1 << move.parent
-        if move.above >= 0:
+        if move.of_parent >= 0:
             dag[move.parent] |= 1 << move.child
         return tuple(dag)
 
     def _is_current(self, move: _Move) -> bool:
-        return move.beside == self.dag[move.child] and move.above in (-1, self.dag[move.parent])
+        return move.of_child == self.dag[move.child] and move.of_parent in (
+            -1,
+            self.dag[move.parent],
+        )
 
     def _makes_cycle(self, move: _Move) -> bool:
-        if move.above >= 0:
-            return any(self.ancestors[other] >> move.parent & 1 for other in members(move.beside))
+        if move.of_parent >= 0:
+            return any(self.ancestors[other] >> move.parent & 1 for other in members(move.of_child))
         return bool(self.ancestors[move.parent] >> move.child & 1)
 
     def _best(self) -> _Move | None:
@@ -118,17 +123,17 @@ class _Climb:
 
     def _take(self, move: _Move) -> None:
         self._toggle(move.parent, move.child)
-        if move.above >= 0:
+        if move.of_parent >= 0:
             self._toggle(move.child, move.parent)
         self.visited.add(reached := tuple(self.dag))
         if not self.gains.guessed:
             self.certain.append(reached)
-        if move.beside >> move.parent & 1:  # With an arc gone, some cycles may be gone too.
+        if move.of_child >> move.parent & 1:  # With an arc gone, some cycles may be gone too.
             blocked, self.cyclic = self.cyclic, []
             for entry in blocked:
                 if self._is_current(entry[1]):
                     heappush(self.cyclic if self._makes_cycle(entry[1]) else self.heap, entry)
-        if move.above >= 0:
+        if move.of_parent >= 0:
             self._offer(move.parent)
         self._offer(move.child)
 
@@ -139,9 +144,9 @@ class _Climb:
         pending = deque([child])
         while pending:
             variable = pending.popleft()
-            found = self.dag[variable]
-            for own in members(found):
-                found |= self.ancestors[own]
-            if found != self.ancestors[variable]:
-                self.ancestors[variable] = found
+            ancestors = self.dag[variable]
+            for other in members(ancestors):
+                ancestors |= self.ancestors[other]
+            if ancestors != self.ancestors[variable]:
+                self.ancestors[variable] = ancestors
                 pending += members(self.children[variable])

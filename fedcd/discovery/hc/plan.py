@@ -48,12 +48,14 @@ def fed_hc(
     levels, rows = cardinalities(agreement.schema), sum(agreement.sites.values())
     rules = discrete_rules(agreement, study, settings)
     correction = Correction.of(weighting, settings)
-    found, shifted = None, []
+    additive, shifted = None, []
     if settings.site_effects == "on":
-        found = yield from find(agreement.schema, study)
-    if isinstance(found, Findings):
+        additive = yield from find(agreement.schema, study)
+    if isinstance(additive, Findings):
         # A move may give a variable any parents, so all count that differ without any parent too.
-        shifted = sorted({*found.posterior.shifted, *found.sampler.shifted([0] * len(levels))})
+        shifted = sorted(
+            {*additive.posterior.shifted, *additive.sampler.shifted([0] * len(levels))}
+        )
 
     def evaluate(groups: list[Group]) -> Plan[Floats]:
         """The gain in score of each query. A batch beyond the limits takes several rounds."""
@@ -73,7 +75,7 @@ def fed_hc(
             gains.append(mixture.aggregate(queries, answers.sums))
         return np.concatenate(gains)
 
-    cache = Gains(levels, rules, CRITERIA[settings.score].affordable(rows))
+    cache = Gains(levels, rules, CRITERIA[settings.score].most_parameters(rows))
     dag = yield from relay(hill_climb(cache, rules, rows), evaluate)
 
     notices = [
@@ -86,16 +88,16 @@ def fed_hc(
         for name in (agreement.names[child] for child in sorted(cache.oversized))
     ]
     graph = Graph(equivalence_edges(dag, agreement.names, rules), tuple(notices))
-    if found is None:
+    if additive is None:
         return graph
-    if isinstance(found, Findings):
-        yield from found.look_for_interactions(study)
+    if isinstance(additive, Findings):
+        yield from additive.look_for_interactions(study)
         graph = replace(
-            graph, site_effects=tuple(agreement.names[v] for v in found.posterior.shifted)
+            graph, site_effects=tuple(agreement.names[v] for v in additive.posterior.shifted)
         )
     elif MIXTURES[settings.mixture].needs_tables:  # A site's own scores never mix the sites.
-        graph = replace(graph, notices=(*notices, *unadjusted_notice(found, agreement)))
-    return assessed(graph, found, agreement.schema, study)
+        graph = replace(graph, notices=(*notices, *unadjusted_notice(additive, agreement)))
+    return assessed(graph, additive, agreement.schema, study)
 
 
 def _method(name: str, weighting: Weighting, correction: str) -> Method:

@@ -27,16 +27,15 @@ class FamilySpace:
         self.most_cells = min(MAX_TABLE_CELLS, max(rows, SMALL_TABLE))
         required = [members(parents) for parents in rules.required]
         self.width = max(self.most_parents, *map(len, required), 1)
-        self.least = self.of([[child, *parents] for child, parents in enumerate(required)])
-        """The graph of the required arcs."""
-        self.required = self.arcs(self.least)
+        self.required_graph = self.of([[child, *parents] for child, parents in enumerate(required)])
+        self.required = self.arcs(self.required_graph)
         self.allowed: Mask = rules.allowed.T & (levels > 1) & (levels > 1)[:, None]
         """`allowed[child, parent]`."""
         self._codes = np.random.default_rng(0).integers(2**58, size=(2, size + 1))
         self._codes[:, size] = 0
 
     def of(self, families: list[list[int]]) -> Ints2:
-        padded = [own + [self.size] * (1 + self.width - len(own)) for own in families]
+        padded = [family + [self.size] * (1 + self.width - len(family)) for family in families]
         return np.array(padded, np.int64).reshape(-1, 1 + self.width)
 
     def parent_lists(self, families: Ints2) -> list[list[int]]:
@@ -74,9 +73,9 @@ class FamilySpace:
     def subsets(self, families: Ints2) -> Ints2:
         """For each family and parent, the place of the family without that parent, or -1."""
         keys, real = self.keys(families), families[:, 1:] < self.size
-        found = np.full(real.shape, -1)
-        found[real] = _places((keys[:, None] - self._codes[1][families[:, 1:]])[real], keys)
-        return found
+        places = np.full(real.shape, -1)
+        places[real] = _places((keys[:, None] - self._codes[1][families[:, 1:]])[real], keys)
+        return places
 
     def grown(self, bases: Ints2, wanted: Mask | bool = True) -> Ints2:
         """Each base with each new parent that its row of `wanted` marks. The new one comes last."""
@@ -91,14 +90,21 @@ class FamilySpace:
         families[np.arange(len(base)), 1 + counts[base]] = parent
         return families
 
-    def turned(self, families: Ints2) -> Ints2:
+    def with_each_parent_last(self, families: Ints2) -> Ints2:
         """Each family once for each parent that is not required, with that parent last."""
         parents = families[:, 1:]
         free = (parents < self.size) & ~self.required[families[:, :1], parents]
         source, column = np.nonzero(free)
-        turned, each, last = families[source], np.arange(len(source)), self.counts(families)[source]
-        turned[each, 1 + column], turned[each, last] = turned[each, last], turned[each, 1 + column]
-        return turned
+        swapped, rows, last = (
+            families[source],
+            np.arange(len(source)),
+            self.counts(families)[source],
+        )
+        swapped[rows, 1 + column], swapped[rows, last] = (
+            swapped[rows, last],
+            swapped[rows, 1 + column],
+        )
+        return swapped
 
     def split(self, families: Ints2) -> tuple[Ints2, Ints]:
         """The families without their last parents, and those parents. Padding stands for none."""
@@ -109,10 +115,10 @@ class FamilySpace:
 
     def shrunk(self, families: Ints2) -> Ints2:
         """Each family without each parent that is not required."""
-        return self.split(self.turned(families))[0]
+        return self.split(self.with_each_parent_last(families))[0]
 
 
 def _places(wanted: Ints, keys: Ints) -> Ints:
     ranked = np.argsort(keys)
-    found = ranked[np.minimum(np.searchsorted(keys[ranked], wanted), len(keys) - 1)]
-    return np.where(keys[found] == wanted, found, -1)
+    places = ranked[np.minimum(np.searchsorted(keys[ranked], wanted), len(keys) - 1)]
+    return np.where(keys[places] == wanted, places, -1)

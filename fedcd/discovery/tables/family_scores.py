@@ -19,7 +19,7 @@ SCORES = ("bayes", "bdeu", "bic")
 _BAYES, _BDEU, _BIC = range(3)
 
 FLAT = (0.01, 0.06, 0.3, 1.0)
-"""The imagined rows in each cell, under the priors that treat all levels alike."""
+"""The pseudocount of each cell, under the priors that treat all levels alike."""
 CENTRED = (0.5, 2.0, 8.0, 32.0)
 """Their mean, under the priors that are centred on the child's own distribution."""
 _LOOKUP = 256
@@ -102,17 +102,17 @@ def _add_rising(
         sums[prior] += sign * (stirling - bases[line, prior])
 
 
-def _classic(kind: int, counts: Ints, size: int, cells: int) -> float:
-    """One configuration's part in BDeu with one imagined row, or in the log-likelihood."""
-    total, each = 0.0, 1 / cells
+def _bdeu_or_likelihood(kind: int, counts: Ints, size: int, cells: int) -> float:
+    """One configuration's part in BDeu (equivalent sample size 1), or in the log-likelihood."""
+    total, prior = 0.0, 1 / cells
     for level in range(len(counts)):
         count = counts[level]
         if count and kind == _BDEU:
-            total += math.lgamma(each + count) - math.lgamma(each)
+            total += math.lgamma(prior + count) - math.lgamma(prior)
         elif count:
             total += count * math.log(count / size)
     if kind == _BDEU:
-        total += math.lgamma(each * len(counts)) - math.lgamma(each * len(counts) + size)
+        total += math.lgamma(prior * len(counts)) - math.lgamma(prior * len(counts) + size)
     return total
 
 
@@ -131,14 +131,14 @@ def score_kernel(
     best: Ints,
     rows: Ints,
 ) -> None:
-    sums, pull = scratch[0], scratch[1]
+    sums, prior_influence = scratch[0], scratch[1]
     start = 0
     for family in range(len(shapes)):
         first, levels, configurations = firsts[family], shapes[family, 0], 1
         for column in range(1, shapes.shape[1]):
             configurations *= shapes[family, column]
         for prior in range(len(sums)):
-            sums[prior] = pull[prior] = 0.0
+            sums[prior] = prior_influence[prior] = 0.0
         total, classic = 0, 0.0
         for _ in range(configurations):
             counts, size = tables[start : start + levels], 0
@@ -147,7 +147,7 @@ def score_kernel(
                 size += counts[level]
             total += size
             if size and kind != _BAYES:
-                classic += _classic(kind, counts, size, configurations * levels)
+                classic += _bdeu_or_likelihood(kind, counts, size, configurations * levels)
             elif size:
                 for level in range(levels):
                     if counts[level]:
@@ -155,7 +155,7 @@ def score_kernel(
                 _add_rising(-1.0, first + levels, size, priors, bases, rising, sums)
                 for prior in range(flat, len(sums)):
                     weight = priors[first + levels, prior]
-                    pull[prior] += size * (weight + 1) / (size + weight)
+                    prior_influence[prior] += size * (weight + 1) / (size + weight)
         rows[family] = total
         if kind != _BAYES:
             penalty = math.log(max(total, 2)) / 2 * configurations * (levels - 1)
@@ -163,9 +163,9 @@ def score_kernel(
             continue
         top = 0
         for prior in range(len(sums)):
-            # The centre was estimated from these rows, and is paid for as far as it matters.
+            # The centre was estimated from these rows, and is penalised by its influence.
             if prior >= flat:
-                sums[prior] -= (levels - 1) / 2 * math.log(1 + pull[prior] / levels)
+                sums[prior] -= (levels - 1) / 2 * math.log(1 + prior_influence[prior] / levels)
             if sums[prior] > sums[top]:
                 top = prior
         mass = 0.0

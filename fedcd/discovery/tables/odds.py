@@ -2,10 +2,13 @@
 
 Each level of each parent multiplies the odds of each level of the child by a factor, as in a
 multinomial logistic regression. The parameters then grow with the sum of the parents' levels, not
-with their product, so a weak third or fourth parent can pay for itself.
+with their product, so a weak third or fourth parent can outweigh its penalty.
 
 The factors have a Gamma prior and are fitted by iterative scaling. Each is then integrated out
 with the others held, which approximates the marginal likelihood.
+
+`main_effects` in sums/tables/smoothing.py fits the same model to one table. A search scores tens of
+thousands, and this kernel takes about 4 microseconds for each where that takes over 1,000.
 """
 
 import math
@@ -19,8 +22,8 @@ SHAPE = 2.0
 """The shape and the rate of the factors' prior."""
 SWEEPS = 4
 _CONSTANT = SHAPE * math.log(SHAPE) - math.lgamma(SHAPE)
-# The rows of `seen`, which has a column for each configuration that occurs. From PLACES on, there
-# is one for each parent: where that parent's level begins in `margins`.
+# The rows of `occupied`, which has a column for each configuration that occurs. From PLACES on,
+# there is one for each parent: where that parent's level begins in `margins`.
 SIZE, START, PLACES = range(3)
 # The rows of `margins`. Its columns run over the child's levels, and then over those again for
 # each level of each parent.
@@ -45,7 +48,9 @@ def additive_scores(shapes: Ints2, tables: Ints) -> Floats:
     return scores
 
 
-def _tally(table: Ints, shape: Ints, seen: Ints2, margins: Floats2, digits: Ints) -> int:
+def _count_margins(
+    table: Ints, shape: Ints, occupied: Ints2, margins: Floats2, digits: Ints
+) -> int:
     """List the configurations that occur, and count the margins. Returns how many occur."""
     levels, counts, end = shape[0], margins[COUNT], shape[0]
     for column in range(1, len(shape)):
@@ -58,10 +63,10 @@ def _tally(table: Ints, shape: Ints, seen: Ints2, margins: Floats2, digits: Ints
         for level in range(levels):
             size += table[np.uint64(row + level)]
         if size:
-            seen[SIZE, used], seen[START, used], first = size, row, 0
+            occupied[SIZE, used], occupied[START, used], first = size, row, 0
             for column in range(len(shape)):
                 at = first + digits[column] * levels if column else 0
-                seen[PLACES + column, used] = at
+                occupied[PLACES + column, used] = at
                 first += shape[column] * levels if column else levels
                 for level in range(levels):
                     counts[np.uint64(at + level)] += table[np.uint64(row + level)]
@@ -99,7 +104,7 @@ def _rescale(
             odds[np.uint64(row + level)] *= work[np.uint64(at + level)]
 
 
-def _occam(margins: Floats2, first: int, end: int) -> float:
+def _log_occam_factor(margins: Floats2, first: int, end: int) -> float:
     """The logarithm of the factors' marginal likelihood, less that of their fitted one."""
     total = 0.0
     for place in range(first, end):
@@ -113,7 +118,7 @@ def _occam(margins: Floats2, first: int, end: int) -> float:
 def additive_kernel(
     tables: Ints,
     shapes: Ints2,
-    seen: Ints2,
+    occupied: Ints2,
     margins: Floats2,
     odds: Floats,
     digits: Ints,
@@ -129,8 +134,8 @@ def additive_kernel(
         start += cells
         if parents < 2:
             continue
-        used = _tally(table, shape, seen, margins, digits)
-        sizes, total = seen[SIZE][:used], 0.0
+        used = _count_margins(table, shape, occupied, margins, digits)
+        sizes, total = occupied[SIZE][:used], 0.0
         for level in range(levels):
             total += margins[COUNT, level] + 0.5
         for item in range(used):
@@ -141,14 +146,16 @@ def additive_kernel(
             end = levels
             for column in range(1, len(shape)):
                 first, end = end, end + shape[column] * levels
-                _rescale(sizes, seen[PLACES + column], first, end, levels, margins, odds)
-        # Only ratios between the child's levels matter, and their own shares are paid for too.
-        score = (levels - 1) * (_occam(margins, levels, end) / levels - math.log(1 + parents) / 2)
+                _rescale(sizes, occupied[PLACES + column], first, end, levels, margins, odds)
+        # Only ratios between the child's levels matter. Its overall shares are penalised too.
+        score = (levels - 1) * (
+            _log_occam_factor(margins, levels, end) / levels - math.log(1 + parents) / 2
+        )
         for item in range(used):
             mass = 0.0
             for level in range(levels):
                 value = odds[np.uint64(item * levels + level)]
-                count = table[np.uint64(seen[START, item] + level)]
+                count = table[np.uint64(occupied[START, item] + level)]
                 mass += value
                 if count:
                     score += count * math.log(value)

@@ -37,9 +37,11 @@ def fed_em(agreement: Agreement, study: Study, settings: Settings) -> Plan[Graph
     if not FED_EM.adjusts_for_sites(settings):
         return (yield from search_tables(agreement, study, settings))
     rules = discrete_rules(agreement, study, settings)
-    found = yield from find(agreement.schema, study)
-    if isinstance(found, Findings) and (yield from _suits(found, agreement, study, settings)):
-        graph = best_graph(found, rules.max_parents)
+    additive_fit = yield from find(agreement.schema, study)
+    if isinstance(additive_fit, Findings) and (
+        yield from _additive_is_better(additive_fit, agreement, study, settings)
+    ):
+        graph = best_graph(additive_fit, rules.max_parents)
         notices = []
         if settings.score != SCORES[0]:
             text = (
@@ -56,19 +58,21 @@ def fed_em(agreement: Agreement, study: Study, settings: Settings) -> Plan[Graph
                 "variable has site effects.",
             )
         ]
-        if isinstance(found, Unavailable):
-            notices = list(unadjusted_notice(found, agreement))
+        if isinstance(additive_fit, Unavailable):
+            notices = list(unadjusted_notice(additive_fit, agreement))
     graph = replace(graph, notices=(*graph.notices, *notices))
-    return assessed(graph, found, agreement.schema, study)
+    return assessed(graph, additive_fit, agreement.schema, study)
 
 
-def _suits(found: Findings, agreement: Agreement, study: Study, settings: Settings) -> Plan[bool]:
+def _additive_is_better(
+    additive_fit: Findings, agreement: Agreement, study: Study, settings: Settings
+) -> Plan[bool]:
     """Whether site effects and unbinned measurements gain more than interactions would."""
-    links, sites = link_and_site_gains(found.model, found.posterior)
+    links, sites = link_and_site_gains(additive_fit.model, additive_fit.posterior)
     additive = sites - _APPARENT_SHIFT * links
     if settings.score == SCORES[0] and any(map(is_measurement, agreement.schema)):
         additive += 1 + _LOST_TO_BINS * links
-    return additive > (yield from found.look_for_interactions(study))
+    return additive > (yield from additive_fit.look_for_interactions(study))
 
 
 FED_EM = Method(

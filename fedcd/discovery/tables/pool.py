@@ -1,6 +1,6 @@
-"""Choose the families that are worth a count table in the next round.
+"""Choose the families whose tables are counted in the next round.
 
-A search over orders needs the scores of many families at once, and a round is dear. So each round
+A search over orders needs the scores of many families at once, and rounds are slow. So each round
 counts a pool: the families that nearly entered the graph, and their neighbours.
 """
 
@@ -9,12 +9,12 @@ import numpy as np
 from fedcd.discovery.tables.families import SMALL_TABLE, FamilySpace, Mask
 from fedcd.study.arrays import Floats, Floats2, Ints, Ints2
 
-MOST_USEFUL = 24
+MOST_UNDOMINATED = 24
 """For each child, the most families to keep that score better than all their subsets."""
 MOST_DOMINATED = 6
 """For each child, the most families to keep that one of their subsets beats."""
 DOMINATED_REGRET = 12
-"""Such a family is kept only if using it would cost the graph less than this much score."""
+"""Such a family is kept only if using it would lower the graph's score by less than this."""
 BASES = 3
 """For each child, the number of kept families that are tried with one more parent."""
 NEAR = 10
@@ -32,17 +32,19 @@ class Pool:
         self, space: FamilySpace, families: Ints2, scores: Floats, regrets: Floats, graph: Ints2
     ) -> None:
         self._space, self._graph, self.scores = space, graph, scores
-        rivals = np.append(scores, -np.inf)[space.subsets(families)].max(axis=1)
-        useful = scores > rivals
-        dominated = ~useful & (regrets < DOMINATED_REGRET)
-        self._useful = _cheapest(families[useful], regrets[useful], MOST_USEFUL)
-        self._dominated = _cheapest(families[dominated], regrets[dominated], MOST_DOMINATED)
+        best_subset = np.append(scores, -np.inf)[space.subsets(families)].max(axis=1)
+        undominated = scores > best_subset
+        dominated = ~undominated & (regrets < DOMINATED_REGRET)
+        self._undominated = _lowest(families[undominated], regrets[undominated], MOST_UNDOMINATED)
+        self._dominated = _lowest(families[dominated], regrets[dominated], MOST_DOMINATED)
 
     def core(self) -> Ints2:
         """The graph, what is one removal or reversal from it, and the families that are kept."""
         space, graph = self._space, self._graph
         nearby = space.shrunk(graph), reversals(space, graph)
-        return space.distinct(graph, space.least, *nearby, self._useful, self._dominated)
+        return space.distinct(
+            graph, space.required_graph, *nearby, self._undominated, self._dominated
+        )
 
     def additions(self, step: int, rng: np.random.Generator) -> Ints2:
         """Families of the graph with one more parent: near ones, and the others in turn."""
@@ -52,19 +54,21 @@ class Pool:
 
     def neighbours(self, rng: np.random.Generator) -> Ints2:
         """Neighbours of some kept families, and exchanges of a parent in the graph."""
-        space, ranks = self._space, _ranks(self._useful)
+        space, ranks = self._space, _ranks(self._undominated)
         fewer = space.shrunk(self._graph)
         bases = np.concatenate(
             (
-                _cheapest(self._useful, (ranks + 2) * rng.exponential(size=len(ranks)), BASES),
-                _cheapest(fewer, rng.random(len(fewer)), 1),
+                _lowest(self._undominated, (ranks + 2) * rng.exponential(size=len(ranks)), BASES),
+                _lowest(fewer, rng.random(len(fewer)), 1),
             )
         )
         grown = space.grown(bases, self._near(bases, rng))
         # Large tables take most of the time, and are tried only where the graph has them.
         room = np.maximum(2 * space.cells(self._graph), SMALL_TABLE)
         grown = grown[space.cells(grown) <= room[grown[:, 0]]]
-        return np.concatenate((grown, space.shrunk(self._useful[ranks < MOST_USEFUL // 2])))
+        return np.concatenate(
+            (grown, space.shrunk(self._undominated[ranks < MOST_UNDOMINATED // 2]))
+        )
 
     def _near(self, bases: Ints2, rng: np.random.Generator) -> Mask:
         """For each base, a draw of `NEAR` variables that favours those close to its child."""
@@ -74,24 +78,24 @@ class Pool:
 
     def _closeness(self) -> Floats2:
         space = self._space
-        arcs, kept = space.arcs(self._graph)[:, :-1], space.arcs(self._useful)[:, :-1]
+        arcs, kept = space.arcs(self._graph)[:, :-1], space.arcs(self._undominated)[:, :-1]
         links = arcs | arcs.T
-        two_steps = np.array([links[own].any(axis=0) for own in links])
+        two_steps = np.array([links[linked].any(axis=0) for linked in links])
         weights = links + TWO_STEPS_AWAY * two_steps + IN_A_KEPT_FAMILY * (kept | kept.T)
         return np.asarray((weights + ANY_VARIABLE) * space.allowed)
 
 
 def reversals(space: FamilySpace, graph: Ints2) -> Ints2:
     """For each arc, its ends' families with the arc turned round, and each other's parents."""
-    found = []
+    candidates = []
     parents, allowed = space.parent_lists(graph), space.allowed
-    for child, own in enumerate(parents):
-        for parent in (parent for parent in own if allowed[parent, child]):
-            rest, above = [v for v in own if v != parent], parents[parent]
-            for base, offered in (([parent, *above, child], rest), ([child, *rest], above)):
+    for child, of_child in enumerate(parents):
+        for parent in (parent for parent in of_child if allowed[parent, child]):
+            rest, of_parent = [v for v in of_child if v != parent], parents[parent]
+            for base, offered in (([parent, *of_parent, child], rest), ([child, *rest], of_parent)):
                 more = [v for v in offered if v not in base and allowed[base[0], v]]
-                found += [base, base + more, *([*base, v] for v in more)]
-    families = space.of([family for family in found if len(family) <= 1 + space.most_parents])
+                candidates += [base, base + more, *([*base, v] for v in more)]
+    families = space.of([family for family in candidates if len(family) <= 1 + space.most_parents])
     cells: Floats = space.levels[families].prod(axis=1, dtype=float)
     return families[cells <= space.most_cells]
 
@@ -101,6 +105,6 @@ def _ranks(families: Ints2) -> Ints:
     return np.asarray(np.arange(len(families)) - np.searchsorted(families[:, 0], families[:, 0]))
 
 
-def _cheapest(families: Ints2, costs: Floats, most: int) -> Ints2:
-    ranked = families[np.lexsort((costs, families[:, 0]))]
+def _lowest(families: Ints2, losses: Floats, most: int) -> Ints2:
+    ranked = families[np.lexsort((losses, families[:, 0]))]
     return ranked[_ranks(ranked) < most]

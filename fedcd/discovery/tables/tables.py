@@ -13,7 +13,7 @@ from graphlib import TopologicalSorter
 import numpy as np
 
 from fedcd.discovery.discrete import discrete_rules, equivalence_edges
-from fedcd.discovery.orders import Found, search_orders
+from fedcd.discovery.orders import BestOrder, search_orders
 from fedcd.discovery.tables import evidence
 from fedcd.discovery.tables.families import FamilySpace
 from fedcd.discovery.tables.family_scores import Scored, Scorer
@@ -34,15 +34,15 @@ from fedcd.sums.tables.em import CompletedTables, column_levels
 from fedcd.sums.tables.weighting import Correction
 from fedcd.sums.wire import to_fixed
 
-Search = Callable[[Ints2, Floats, Ints, np.random.Generator, float], Found]
+Search = Callable[[Ints2, Floats, Ints, np.random.Generator, float], BestOrder]
 
 MOST_PARENTS = 8
 """Unless `max_parents` is set."""
 AVERAGING_ROUNDS = 6
-SURCHARGE = 0.5
-"""The last search charges this share more for an arc, as the filled cells favour arcs in use."""
+FINAL_EXTRA_PENALTY = 0.5
+"""The last search penalises an arc this share more, as filled cells favour the arcs in use."""
 _LIKELY, _BEST = 1.0, 0.0
-"""The slack of a search."""
+"""The temperature at which a search ends: on a likely graph, or on the best."""
 _UNCOUNTED = -1e9
 """The score of a family on which every site abstains."""
 
@@ -71,8 +71,8 @@ def search_tables(
     space, rng = chain.space, chain.rng
     yield from chain.start()
 
-    additions = space.grown(space.least)
-    pool = yield from chain.advance(space.distinct(additions, space.least), additions)
+    additions = space.grown(space.required_graph)
+    pool = yield from chain.advance(space.distinct(additions, space.required_graph), additions)
     for step in range(exploring_rounds(space.size) - 1):
         additions = pool.additions(step, rng)
         families = space.distinct(additions, pool.neighbours(rng), pool.core())
@@ -82,7 +82,9 @@ def search_tables(
     families, draws = pool.core(), []
     for _ in range(AVERAGING_ROUNDS):
         draws.append((yield from chain.advance(families, families[:0])).scores)
-    scores = np.mean(draws, axis=0) - SURCHARGE * chain.price * space.counts(families)
+    scores = np.mean(draws, axis=0) - FINAL_EXTRA_PENALTY * chain.arc_penalty * space.counts(
+        families
+    )
     graph = families[options.search(families, scores, chain.order, rng, _BEST).chosen]
 
     dag, names = space.dag(graph), agreement.names
@@ -135,10 +137,10 @@ class _Chain:
         self._rows = sum(agreement.sites.values())
         self.space = space = FamilySpace(self._levels, rules, self._rows)
         self.rng = np.random.default_rng(settings.seed)
-        self.price = math.log(max(space.size, 8))
-        """What the prior charges for an arc."""
-        self.graph = space.least
-        required = dict(enumerate(space.parent_lists(space.least)))
+        self.arc_penalty = math.log(max(space.size, 8))
+        """Minus the prior log-odds of an arc."""
+        self.graph = space.required_graph
+        required = dict(enumerate(space.parent_lists(space.required_graph)))
         self.order: Ints = np.fromiter(TopologicalSorter(required).static_order(), np.int64)
         self._network = space.of([[variable] for variable in range(space.size)])
         self._weights: Floats = np.ones(self._levels.sum())
@@ -148,7 +150,9 @@ class _Chain:
         _, counts = yield from self._count(self._network[:0], self._network)
         marginals = np.split(counts, np.cumsum(self._levels)[:-1])
         self._scorer = Scorer(self._settings.score, marginals)
-        self._weights = np.concatenate([(own + 0.5) / (own + 0.5).sum() for own in marginals])
+        self._weights = np.concatenate(
+            [(margin + 0.5) / (margin + 0.5).sum() for margin in marginals]
+        )
 
     def advance(self, families: Ints2, additions: Ints2) -> Plan[Pool]:
         """Score `families` on a new draw of the holes, and move to a graph made of them.
@@ -156,11 +160,11 @@ class _Chain:
         The graph's arcs, and the last parents of `additions`, are checked on the observed rows.
         """
         space = self.space
-        probes = np.concatenate((space.turned(self.graph), additions))
-        places = space.find(probes, families), space.find(space.split(probes)[0], families)
+        checked = np.concatenate((space.with_each_parent_last(self.graph), additions))
+        places = space.find(checked, families), space.find(space.split(checked)[0], families)
         usable = (places[0] >= 0) & (places[1] >= 0) & self._options.observed_check
-        probes = probes[usable]
-        tables, observed = yield from self._count(families, probes)
+        checked = checked[usable]
+        tables, observed = yield from self._count(families, checked)
 
         scored = self._scorer.score(families, tables)
         # A site's policy may leave a few rows out of a table, which must not favour it.
@@ -168,32 +172,32 @@ class _Chain:
         values[scored.rows == 0] = _UNCOUNTED
         added = evidence.corrections(
             space,
-            probes,
-            evidence.observed_gains(space, self._scorer, probes, observed),
+            checked,
+            evidence.observed_gains(space, self._scorer, checked, observed),
             values[places[0][usable]] - values[places[1][usable]],
-            self.price,
+            self.arc_penalty,
         )
-        added[:, : space.size] -= self.price
+        added[:, : space.size] -= self.arc_penalty
         scores = np.round(values + added[families[:, :1], families[:, 1:]].sum(axis=1), 6)
 
-        found = self._options.search(families, scores, self.order, self.rng, _LIKELY)
-        self.order, self.graph = found.order, families[found.chosen]
+        best = self._options.search(families, scores, self.order, self.rng, _LIKELY)
+        self.order, self.graph = best.order, families[best.chosen]
         if self._options.imputation:
-            self._draw_network(families, tables, scored, found.chosen)
-        return Pool(space, families, scores, found.regrets, self.graph)
+            self._draw_network(families, tables, scored, best.chosen)
+        return Pool(space, families, scores, best.regrets, self.graph)
 
     def unsupported(self, graph: Ints2) -> Plan[list[tuple[int, int]]]:
         """The child and the parent of each arc that the observed rows do not bear out."""
-        probes = self.space.turned(graph)
-        if not len(probes):
+        checked = self.space.with_each_parent_last(graph)
+        if not len(checked):
             return []
-        _, tables = yield from self._count(probes[:0], probes)
-        gains = evidence.observed_gains(self.space, self._scorer, probes, tables)
-        failed = probes[gains < evidence.DOUBT * self.price]
+        _, tables = yield from self._count(checked[:0], checked)
+        gains = evidence.observed_gains(self.space, self._scorer, checked, tables)
+        failed = checked[gains < evidence.LEAST_OBSERVED_GAIN * self.arc_penalty]
         return list(zip(failed[:, 0].tolist(), self.space.split(failed)[1].tolist(), strict=True))
 
     def _draw_network(self, families: Ints2, tables: Ints, scored: Scored, chosen: Ints) -> None:
-        """Draw the graph's tables from their posterior, so that the holes show its doubt too."""
+        """Draw the graph's tables from their posterior, so that imputation reflects their error."""
         cells = self.space.cells(families)
         ends, weights = np.cumsum(cells), []
         for child, family in enumerate(chosen.tolist()):
@@ -203,8 +207,8 @@ class _Chain:
             weights.append(np.ravel(drawn / drawn.sum(axis=1, keepdims=True)))
         self._network, self._weights = self.graph, np.concatenate(weights)
 
-    def _count(self, families: Ints2, probes: Ints2) -> Plan[tuple[Ints, Ints]]:
-        """The tables of `families` on all rows, and of `probes` on the rows that hold both their
+    def _count(self, families: Ints2, checked: Ints2) -> Plan[tuple[Ints, Ints]]:
+        """The tables of `families` on all rows, and of `checked` on the rows that hold both their
         child and their last parent. A batch beyond the limits takes several rounds.
         """
         size, parents = self.space.size, self._network[:, 1:]
@@ -212,7 +216,7 @@ class _Chain:
             "aipw" if self._options.missingness_model else "pairwise", self._settings
         )
         seed, sums = int(self.rng.integers(2**63)), []
-        for batch in _batch(self.space, families, probes).pieces():
+        for batch in _batch(self.space, families, checked).pieces():
             answers = yield CompletedTables(
                 study=self._study,
                 variables=self._schema,
@@ -230,12 +234,12 @@ class _Chain:
         return completed, observed
 
 
-def _batch(space: FamilySpace, families: Ints2, probes: Ints2) -> Batch:
+def _batch(space: FamilySpace, families: Ints2, checked: Ints2) -> Batch:
     """One query a family. Neighbours that differ only in their last parent share a group."""
     size = space.size
-    heads, lasts = space.split(np.concatenate((families, probes)))
+    heads, lasts = space.split(np.concatenate((families, checked)))
     real = heads < size
-    shift = np.repeat((0, size), (len(families), len(probes)))
+    shift = np.repeat((0, size), (len(families), len(checked)))
     heads[:, 0] += shift
     lasts = np.where(lasts < size, lasts + shift, 2 * size)
     first = np.ones(len(heads), bool)

@@ -31,7 +31,7 @@ SIDES = {"in": "train", "out": "test"}
 """In sample and out of sample, and the kind of rows behind each."""
 
 Fitting = tuple[tuple[Family, ...], Correction]
-"""A graph, and how its tables are fitted. Many combinations of the grid arrive at the same."""
+"""A graph's families, and the weights of their tables. Many cells of the grid share one."""
 
 
 @dataclass(frozen=True)

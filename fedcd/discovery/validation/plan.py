@@ -1,4 +1,8 @@
-"""The four analyses of Zanga et al. (2025), section 5.2, over a grid of settings."""
+"""The four analyses of Zanga et al. (2025), section 5.2, over a grid of settings.
+
+They are each site's own graph, and the cross-validated likelihood, edge tests and AUC. A cell of
+the grid is one combination of strategy, score and mixture.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -34,7 +34,8 @@ class Group(NamedTuple):
     parents: Sequence[int]
     candidates: Sequence[int]
     also: Sequence[int] = ()
-    rival: int = 0
+    """Further variables that a row must hold: those of the other family in a reversal."""
+    other_parameters: int = 0
     """The parameters of the other family in a reversal. A site scores both sides or neither."""
 
 
@@ -43,13 +44,15 @@ class Batch:
     levels: Ints
     """The number of levels of each variable."""
     groups: Ints2
-    """A row for each group: its numbers of parents, `also` and candidates, then its `rival`."""
+    """For each group: its numbers of parents, `also` and candidates, then `other_parameters`."""
     variables: Ints
     """Group after group: the child, the parents, `also` and the candidates."""
 
     @classmethod
     def of(cls, levels: Ints, groups: Sequence[Group]) -> Self:
-        sizes = [(len(g.parents), len(g.also), len(g.candidates), g.rival) for g in groups]
+        sizes = [
+            (len(g.parents), len(g.also), len(g.candidates), g.other_parameters) for g in groups
+        ]
         flat = chain.from_iterable((g.child, *g.parents, *g.also, *g.candidates) for g in groups)
         return cls(levels, np.array(sizes, np.int64).reshape(-1, 4), np.fromiter(flat, np.int64))
 
@@ -139,12 +142,16 @@ class Batch:
 
     def __iter__(self) -> Iterator[Group]:
         flat = self.variables.tolist()
-        for start, (parents, also, candidates, rival) in zip(
+        for start, (parents, also, candidates, other_parameters) in zip(
             self.starts.tolist(), self.groups.tolist(), strict=False
         ):
             rest = flat[start + 1 : start + 1 + parents + also + candidates]
             yield Group(
-                flat[start], rest[:parents], rest[parents + also :], rest[parents:][:also], rival
+                flat[start],
+                rest[:parents],
+                rest[parents + also :],
+                rest[parents:][:also],
+                other_parameters,
             )
 
     @cached_property
@@ -155,8 +162,8 @@ class Batch:
 
     def scorable(self, rows: Ints, criterion: Criterion) -> NDArray[np.bool_]:
         """Whether each query has enough rows for the criterion."""
-        rivals = np.repeat(self.groups[:, 3], self.groups[:, 2])
-        return criterion.defined(rows, np.maximum(self.parameters[1], rivals))
+        others = np.repeat(self.groups[:, 3], self.groups[:, 2])
+        return criterion.defined(rows, np.maximum(self.parameters[1], others))
 
     def scored(self, gains: Floats, rows: Ints, criterion: Criterion) -> Floats:
         """Log-likelihood gains less the penalty for the candidate. NaN where rows are too few."""

@@ -34,7 +34,9 @@ class Counter:
         kernel.index_rows(codes, levels, first, self._level_bits, self._observed)
         self.observed_rows: Ints = np.bitwise_count(self._observed).sum(axis=1, dtype=np.int64)
 
-        causes = {variable: own for variable, own in (causes or {}).items() if own}
+        causes = {
+            variable: its_causes for variable, its_causes in (causes or {}).items() if its_causes
+        }
         self._about = np.zeros((len(levels), kernel.LAST_CAUSE + 1), np.int64)
         self._about[:, kernel.LEVELS] = levels
         self._about[:, kernel.FIRST_LEVEL] = first
@@ -42,10 +44,10 @@ class Counter:
         self._about[:, kernel.FACTOR] = -1
         self._factors = np.empty((len(causes), codes.shape[1]))
         flat: list[int] = []
-        for place, (variable, own) in enumerate(causes.items()):
-            self._factors[place] = weight_factor(codes, variable, own)
-            self._about[variable, kernel.FACTOR :] = place, len(flat), len(flat) + len(own)
-            flat += own
+        for place, (variable, its_causes) in enumerate(causes.items()):
+            self._factors[place] = weight_factor(codes, variable, its_causes)
+            self._about[variable, kernel.FACTOR :] = place, len(flat), len(flat) + len(its_causes)
+            flat += its_causes
         self._causes = np.array(flat, np.int64)
 
     def count(

@@ -48,11 +48,11 @@ def _family_bits(family: Ints, about: Ints2, level_bits: Bits2, cell_bits: Bits2
         levels, first = about[family[place], LEVELS], about[family[place], FIRST_LEVEL]
         for step in range(levels):
             level = levels - 1 - step  # Level 0 comes last, as it overwrites what the others read.
-            own = level_bits[first + level]
+            row_bits = level_bits[first + level]
             for cell in range(cells):
                 source, target = cell_bits[cell], cell_bits[level * cells + cell]
-                for word in range(len(own)):
-                    target[word] = source[word] & own[word]
+                for word in range(len(row_bits)):
+                    target[word] = source[word] & row_bits[word]
         cells *= levels
 
 
@@ -72,9 +72,9 @@ def _count_bits(
     candidate_bits: Bits2, cell_bits: Bits2, kept: Bits, both: Bits, table: Floats
 ) -> None:
     for level in range(len(candidate_bits)):
-        own = candidate_bits[level]
+        row_bits = candidate_bits[level]
         for word in range(len(kept)):
-            both[word] = own[word] & kept[word]
+            both[word] = row_bits[word] & kept[word]
         for cell in range(len(cell_bits)):
             rows, count = cell_bits[cell], 0
             for word in range(len(kept)):
@@ -137,13 +137,13 @@ def count_batch(
                         weighted[weights] = about[required[item], FACTOR]
                         weights += 1
 
-            own = observed[candidate]
+            row_bits = observed[candidate]
             for word in range(len(kept)):
-                kept[word] = own[word]
+                kept[word] = row_bits[word]
             for item in range(size):
-                own = observed[required[item]]
+                row_bits = observed[required[item]]
                 for word in range(len(kept)):
-                    kept[word] &= own[word]
+                    kept[word] &= row_bits[word]
             count = 0
             for word in range(len(kept)):
                 count += popcount(kept[word])

@@ -29,14 +29,18 @@ class Imputer:
         holes = self.codes == MISSING
         self._partial = holes.any(axis=1)
         self._variables = len(levels)
-        informative = {v: own for v, own in causes.items() if self._partial[list(own)].any()}
+        informative = {
+            v: its_causes
+            for v, its_causes in causes.items()
+            if self._partial[list(its_causes)].any()
+        }
         self._rows = np.concatenate((self.codes, holes[list(informative)].view(np.uint8))).T.copy()
         self._levels = np.concatenate((levels, np.full(len(informative), 2)))
         self._scopes: list[list[int]] = []
         self._tables: list[Floats] = []
-        for place, own in enumerate(informative.values()):
-            scope = [len(levels) + place, *own]
-            if math.prod(levels[own].tolist()) <= len(self._rows):
+        for place, its_causes in enumerate(informative.values()):
+            scope = [len(levels) + place, *its_causes]
+            if math.prod(levels[its_causes].tolist()) <= len(self._rows):
                 self._scopes.append(scope)
                 self._tables.append(_indicator_table(self._rows[:, scope], self._levels[scope]))
 
@@ -103,7 +107,7 @@ def _fill(
     about = np.zeros((len(sizes), kernel.MESSAGE + 1), np.int64)
     about[:, kernel.LEVELS], about[:, kernel.BLOCK] = levels, -1
     about[order, kernel.RANK] = np.arange(len(order))
-    about[:, kernel.LAST_USE] = np.cumsum([len(own) for own in uses])
+    about[:, kernel.LAST_USE] = np.cumsum([len(used_in) for used_in in uses])
     about[1:, kernel.FIRST_USE] = about[:-1, kernel.LAST_USE]
     values = np.empty(len(tables) + 2 * kernel.BUCKET_CELLS * len(order))
     values[: len(tables)] = tables
@@ -112,7 +116,7 @@ def _fill(
         rows,
         np.array(order, np.int64),
         about,
-        np.array([factor for own in uses for factor in own], np.int64),
+        np.array([factor for used_in in uses for factor in used_in], np.int64),
         np.array(factors, np.int64),
         np.array(members, np.int64),
         values,

@@ -155,7 +155,7 @@ def test_the_greedy_search_of_the_ablation_ends_on_a_local_optimum(seed):
 
 def test_families_grow_and_shrink_only_within_the_knowledge():
     space = space_of([2, 2, 2, 2, 1], 2, required=[("v0", "v1")], forbidden=[("v2", "v1")])
-    grown = space.grown(space.least[1:2])
+    grown = space.grown(space.required_graph[1:2])
     assert space.parent_lists(grown) == [[0, 3]]
     assert not len(space.grown(grown))
     assert space.parent_lists(space.shrunk(grown)) == [[0]]
