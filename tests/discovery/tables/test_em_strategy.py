@@ -128,7 +128,7 @@ def test_counts_that_no_rows_can_give_stop_the_run():
     schema = tuple(Variable(name=name, levels=("n", "y")) for name in "ab")
     plan = tables.search_tables(Agreement(schema, {"x": 9}, (), {}, ()), Study(), SETTINGS)
     with pytest.raises(ProtocolError, match="cannot give"):
-        plan.send(Answers({}, np.full(next(plan).sums_size(), -1)))
+        plan.send(Answers({}, np.full((request := next(plan)).sums_size(), -1), request))
 
 
 @pytest.mark.parametrize("seed", range(5))
