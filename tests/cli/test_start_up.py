@@ -80,7 +80,7 @@ def test_a_full_disk_is_noticed_first_and_costs_no_finished_result(
     assert fedcd.Result.load(kept).edges == result.edges
 
 
-@pytest.mark.parametrize("place", ["reading.parsing._parse", "report.picture.arrange"])
+@pytest.mark.parametrize("place", ["data.reading.parsing._parse", "report.picture.arrange"])
 def test_running_out_of_memory_gives_one_line(tmp_path, monkeypatch, capsys, caplog, place):
     (tmp_path / "a.csv").write_text(ROWS)
     monkeypatch.setattr(f"fedcd.{place}", lambda *_: bytes(2**60))

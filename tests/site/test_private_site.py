@@ -74,7 +74,7 @@ def test_the_draws_of_a_whole_run_cost_no_more_than_its_epsilon(monkeypatch):
     monkeypatch.setattr(site, "handle", lambda p: asked.append(p) or handle(p))
     run_at([site], **PRIVATE)
     one_cell_each = COUNT_UNIT * 4**0.5
-    lengths = [*[one_cell_each] * 2, decode(asked[1], NoisyMoments).bound * 256**2, one_cell_each]
+    lengths = [*[one_cell_each] * 2, decode(asked[2], NoisyMoments).bound * 256**2, one_cell_each]
     cost = sum((length / scale) ** 2 / 2 for length, scale in zip(lengths, made, strict=True))
     assert 0.999 * rho_of(3, 1e-6) < cost <= rho_of(3, 1e-6)
 
