@@ -18,7 +18,7 @@ from fedcd.model.outcome import Graph
 from fedcd.study.arrays import Floats, Ints
 from fedcd.study.settings import Settings
 from fedcd.study.study_file import Study
-from fedcd.sums.tables.families import FamilyRequest
+from fedcd.sums.tables.counts import FamilyRequest
 from fedcd.sums.tables.weighting import AIPW, WeightingRule
 from strategies.learning import LearningStrategy
 

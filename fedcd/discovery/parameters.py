@@ -16,7 +16,7 @@ from fedcd.study.settings import Settings
 from fedcd.sums.fields import split_sums
 from fedcd.sums.request import RULES, Rule
 from fedcd.sums.tables.batch import Family
-from fedcd.sums.tables.families import MAX_FAMILY_CELLS, CountTables
+from fedcd.sums.tables.counts import MAX_FAMILY_CELLS, CountTables
 from fedcd.sums.tables.smoothing import probabilities
 from fedcd.sums.tables.weighting import Correction
 

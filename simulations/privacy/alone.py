@@ -28,9 +28,8 @@ from fedcd.study.schema import MISSING, Schema, cardinalities
 from fedcd.study.settings import Settings
 from fedcd.study.study_file import Study, load_study
 from fedcd.sums.request import Request
-from fedcd.sums.tables.analysis import FamilyCounts
-from fedcd.sums.tables.em import CompletedTables
-from fedcd.sums.tables.families import CountTables
+from fedcd.sums.tables.completed import CompletedTables
+from fedcd.sums.tables.counts import CountTables
 
 RUNS: dict[str, dict[str, str]] = {
     "fed-hc-aipw": {},
@@ -53,7 +52,7 @@ def lone_patients(
 def _in_answer(request: Request, sums: Ints, codes: Bytes2, levels: Ints) -> Iterator[Ints]:
     """For each table in the answer, its lone patients."""
     size = len(levels)
-    if isinstance(request, FamilyCounts):
+    if isinstance(request, CountTables) and request.whole_families:
         for family, counts in Counts.of(request, sums).tables.items():
             yield lone_patients(codes, levels, family, counts)
     elif isinstance(request, CountTables | CompletedTables):
@@ -77,7 +76,7 @@ def measure(sources: Mapping[str, Source], study: Study, **chosen: Any) -> tuple
         answers = yield request
         ends = np.cumsum([part.sums_size() for part in request.parts()])
         for part, sums in zip(request.parts(), np.split(answers.sums, ends), strict=False):
-            if isinstance(part, FamilyCounts | CountTables | CompletedTables):
+            if isinstance(part, CountTables | CompletedTables):
                 if (schema := part.variables) not in pooled:
                     pooled[schema] = np.hstack([own.codes(schema) for own in data])
                 found.extend(_in_answer(part, sums, pooled[schema], cardinalities(schema)))

@@ -11,7 +11,7 @@ from fedcd.sums.fields import split_sums
 from fedcd.sums.request import Refusal, Reply
 from fedcd.sums.sample import Sample
 from fedcd.sums.tables.batch import Batch
-from fedcd.sums.tables.families import CountTables
+from fedcd.sums.tables.counts import CountTables
 from fedcd.sums.tables.overview import Overview
 from fedcd.sums.tables.risk_counts import RiskCounts
 from fedcd.sums.wire import decode, encode

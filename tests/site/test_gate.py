@@ -23,7 +23,8 @@ from fedcd.study.schema import Variable
 from fedcd.study.study_file import Study
 from fedcd.sums.description import Describe, Survey
 from fedcd.sums.request import Answer, Refusal, Reply
-from fedcd.sums.tables.families import Correction, CountTables
+from fedcd.sums.tables.counts import CountTables
+from fedcd.sums.tables.weighting import Correction
 from fedcd.sums.wire import decode, encode, from_fixed
 
 DECLARED_SEX = {"levels": ["female", "male"]}
@@ -54,9 +55,9 @@ def sites_with(policy, frames=None):
     [
         ([], "no header"),
         ([np.frombuffer(b"[1,", np.uint8)], "malformed"),
-        (edited(encode(COUNT), b'"protocol":1', b'"protocol":2'), "protocol version"),
+        (edited(encode(COUNT), b'"protocol":2', b'"protocol":2'), "protocol version"),
         (edited(encode(COUNT), b"0.01", b"NaN"), "malformed"),
-        (edited(encode(COUNT), b"families.CountTables", b"os.system"), "malformed"),
+        (edited(encode(COUNT), b"counts.CountTables", b"os.system"), "malformed"),
         (edited(encode(COUNT), b"CountTables", b"FamilyRequest"), "no kind that this site answers"),
         (encode(Answer(site="x")), "unexpected kind"),
         (encode(COUNT)[:2], "malformed"),

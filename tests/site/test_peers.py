@@ -18,7 +18,8 @@ from fedcd.sums.hello import Hello
 from fedcd.sums.masking import Masking
 from fedcd.sums.request import Answer
 from fedcd.sums.tables.batch import Batch, Group
-from fedcd.sums.tables.families import Correction, CountTables
+from fedcd.sums.tables.counts import CountTables
+from fedcd.sums.tables.weighting import Correction
 from fedcd.sums.wire import encode
 
 SURVEY = counts_up_to(Study(), "stage", (1.0, 2.0))

@@ -15,9 +15,10 @@ from fedcd.study.study_file import Study
 from fedcd.sums.gaussian.moments import Moments
 from fedcd.sums.lim.derivatives import Derivatives
 from fedcd.sums.request import RULES, Refusal
-from fedcd.sums.tables.analysis import FamilyCounts
 from fedcd.sums.tables.batch import Batch, Group
-from fedcd.sums.tables.families import Correction, CountTables, ScoreGains
+from fedcd.sums.tables.counts import CountTables
+from fedcd.sums.tables.scores import ScoreGains
+from fedcd.sums.tables.weighting import Correction
 from fedcd.sums.terms import Term
 from fedcd.sums.wire import encode, from_fixed, to_fixed
 
@@ -80,7 +81,7 @@ def test_no_answer_in_clear_breaks_a_rule(seed, policy, order, parents, also, ki
         and (kind == "scores" or cells.min() >= policy.min_count)
     )
     if kind == "families":
-        request = FamilyCounts(
+        request = CountTables.of_families(
             study=DECLARED, variables=SCHEMA, correction=PLAIN, families=[family]
         )
         shown = reply(frame, policy, request).sums[len(RULES) + 1 :]

@@ -14,8 +14,8 @@ from fedcd.study.schema import Variable
 from fedcd.study.study_file import Study
 from fedcd.sums.request import Answer, Refusal
 from fedcd.sums.sample import Sample
-from fedcd.sums.tables.em import MAX_WEIGHT, CompletedTables
-from fedcd.sums.tables.families import Correction
+from fedcd.sums.tables.completed import MAX_WEIGHT, CompletedTables
+from fedcd.sums.tables.weighting import Correction
 from fedcd.sums.wire import encode
 
 A, B, SEEN_A, SEEN_B, CONSTANT = range(5)

@@ -12,11 +12,12 @@ from fedcd.sums.lim.derivatives import Derivatives
 from fedcd.sums.lim.residuals import Residuals
 from fedcd.sums.regression.kernel import sum_derivatives, sum_products
 from fedcd.sums.request import Request
+from fedcd.sums.tables.completed import CompletedTables
 from fedcd.sums.tables.counting_kernel import count_batch, index_rows
-from fedcd.sums.tables.em import CompletedTables
-from fedcd.sums.tables.families import CountTables, ScoreGains
+from fedcd.sums.tables.counts import CountTables
 from fedcd.sums.tables.imputation_kernel import fill_rows
 from fedcd.sums.tables.likelihood import gains_kernel
+from fedcd.sums.tables.scores import ScoreGains
 
 _COUNTING = (count_batch, index_rows, gains_kernel)
 SITE_KERNELS: dict[type[Request], tuple[Kernel[Any], ...]] = {

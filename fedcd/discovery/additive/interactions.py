@@ -11,7 +11,7 @@ from fedcd.study.arrays import Floats
 from fedcd.study.graph import members
 from fedcd.study.schema import Schema, cardinalities
 from fedcd.study.study_file import Study
-from fedcd.sums.tables.families import CountTables
+from fedcd.sums.tables.counts import CountTables
 from fedcd.sums.tables.smoothing import main_effects
 
 _MOST_PARENTS, _MOST_CELLS = 3, 2_000

@@ -11,8 +11,9 @@ from fedcd.study.study_file import Study
 from fedcd.sums.criteria import CRITERIA
 from fedcd.sums.fields import split_sums
 from fedcd.sums.tables.batch import Batch
-from fedcd.sums.tables.families import CountTables, FamilyRequest, ScoreGains, Share
+from fedcd.sums.tables.counts import CountTables, FamilyRequest
 from fedcd.sums.tables.likelihood import gains_over_expected, likelihood_gains
+from fedcd.sums.tables.scores import ScoreGains, Share
 from fedcd.sums.tables.weighting import Correction
 
 

@@ -32,7 +32,8 @@ from fedcd.study.settings import Settings
 from fedcd.study.study_file import Study
 from fedcd.sums.criteria import CRITERIA
 from fedcd.sums.tables.batch import Batch, Group
-from fedcd.sums.tables.families import CountTables, ScoreGains
+from fedcd.sums.tables.counts import CountTables
+from fedcd.sums.tables.scores import ScoreGains
 from fedcd.sums.tables.weighting import Correction, Weighting
 
 

@@ -23,8 +23,8 @@ from fedcd.model.outcome import Graph
 from fedcd.study.notices import note, routine
 from fedcd.study.settings import Settings
 from fedcd.study.study_file import Study
-from fedcd.sums.tables.em import CompletedTables
-from fedcd.sums.tables.families import CountTables
+from fedcd.sums.tables.completed import CompletedTables
+from fedcd.sums.tables.counts import CountTables
 from fedcd.sums.terms import is_measurement
 
 _LOST_TO_BINS = 0.05

@@ -30,7 +30,7 @@ from fedcd.study.settings import Settings
 from fedcd.study.study_file import Study
 from fedcd.study.text import listing
 from fedcd.sums.tables.batch import Batch
-from fedcd.sums.tables.em import CompletedTables, column_levels
+from fedcd.sums.tables.completed import CompletedTables, column_levels
 from fedcd.sums.tables.weighting import Correction
 from fedcd.sums.wire import to_fixed
 

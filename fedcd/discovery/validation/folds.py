@@ -20,8 +20,8 @@ from fedcd.sums.batching import batches
 from fedcd.sums.request import Rule
 from fedcd.sums.sample import Sample
 from fedcd.sums.tables.batch import Family
+from fedcd.sums.tables.counts import MAX_FAMILY_CELLS, CountTables
 from fedcd.sums.tables.edge_tests import EdgeTests, edge_statistics
-from fedcd.sums.tables.families import MAX_FAMILY_CELLS, CountTables
 from fedcd.sums.tables.prediction import auc
 from fedcd.sums.tables.risk_counts import RiskCounts
 from fedcd.sums.tables.smoothing import probabilities

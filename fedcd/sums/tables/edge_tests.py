@@ -8,7 +8,7 @@ import numpy as np
 from fedcd.study.arrays import Floats, Floats2
 from fedcd.sums.blocks import Block, DeclinedItems, RulesApplied, Score
 from fedcd.sums.fields import Fields, integers, reals
-from fedcd.sums.tables.families import APPLIED_RULES, FamilyRequest
+from fedcd.sums.tables.counts import APPLIED_RULES, FamilyRequest
 from fedcd.sums.view import View
 from fedcd.sums.wire import to_fixed
 

@@ -23,7 +23,7 @@ from fedcd.sums.fields import Fields, integers
 from fedcd.sums.request import Answer
 from fedcd.sums.summary import Summary
 from fedcd.sums.tables.corrected import causes_of_missingness
-from fedcd.sums.tables.families import CountTables
+from fedcd.sums.tables.counts import CountTables
 from fedcd.sums.view import View
 
 

@@ -15,7 +15,7 @@ from fedcd.study.schema import MISSING
 from fedcd.sums.blocks import Basis, Block, CountTable, RulesApplied, smallest_counts
 from fedcd.sums.fields import Fields, integers
 from fedcd.sums.tables.corrected import other_folds
-from fedcd.sums.tables.families import APPLIED_RULES, FamilyRequest
+from fedcd.sums.tables.counts import APPLIED_RULES, FamilyRequest
 from fedcd.sums.tables.prediction import RISK_BINS, risk_bins
 from fedcd.sums.view import View
 from fedcd.sums.wire import Vector

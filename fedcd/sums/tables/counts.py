@@ -1,12 +1,12 @@
-"""Requests about families, each a variable with its parents: their count tables, or scores."""
+"""Requests about families, each a variable with its parents: how a site counts their tables."""
 
 from collections.abc import Iterable, Mapping
 from functools import cache, cached_property, partial
 from itertools import compress
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
 from fedcd.study.arrays import Floats, Ints
 from fedcd.study.limits import MAX_BATCH_CELLS
@@ -18,16 +18,14 @@ from fedcd.sums.blocks import (
     DeclinedItems,
     Members,
     RulesApplied,
-    Score,
     smallest_counts,
 )
-from fedcd.sums.criteria import CRITERIA
 from fedcd.sums.fields import Fields, SumField, integers, reals
 from fedcd.sums.request import RULES, Request
 from fedcd.sums.tables.batch import Batch, Family
 from fedcd.sums.tables.corrected import weighted_counter
 from fedcd.sums.tables.counting import Counter
-from fedcd.sums.tables.likelihood import expected_tables, likelihood_gains
+from fedcd.sums.tables.likelihood import expected_tables
 from fedcd.sums.tables.weighting import UNWEIGHTED, Correction, Weighting
 from fedcd.sums.view import View
 from fedcd.sums.wire import Vector, to_fixed
@@ -200,49 +198,3 @@ class CountTables(FamilyRequest):
             expected = expected_tables(cells, self.batch.shapes)
             blocks["expected"] = CountTable(basis, to_fixed(expected), self.cells)
         return blocks
-
-
-Share = Literal["whole", "site rows", "kept rows"]
-"""How much a site's gain counts: in full, by its share of all rows, or by the rows that it kept."""
-
-
-class ScoreGains(FamilyRequest):
-    """Each query's gain in score on the site's own rows, times the site's share.
-
-    A site that abstains from a query reports no rows and no gain.
-    """
-
-    whole_families: Literal[False] = False
-    criterion: str
-    share: Share
-    total_rows: int = Field(gt=0, lt=2**53)
-    """The rows of all sites, of which shares are taken."""
-
-    @model_validator(mode="after")
-    def _check_criterion(self) -> Self:
-        if self.criterion not in CRITERIA:
-            raise ValueError("unknown criterion")
-        return self
-
-    def fields(self) -> Fields:
-        return self.query_fields(self.batch)
-
-    @staticmethod
-    def query_fields(batch: Batch) -> Fields:
-        return {"rows": integers(len(batch)), "gains": reals(len(batch))}
-
-    def compute(self, view: View) -> Mapping[str, Block]:
-        batch, criterion = self.batch, CRITERIA[self.criterion]
-        tables, basis = self.count(view)
-        likelihood, _ = likelihood_gains(tables, batch.shapes)
-        site_rows = weighted_counter(view, self.variables, self.correction).codes.shape[1]
-
-        def scored_rows(rows: Ints) -> Ints:
-            return rows * batch.scorable(rows, criterion)
-
-        def gains(rows: Ints) -> Ints:
-            shares = {"whole": self.total_rows, "site rows": site_rows, "kept rows": rows}
-            scores = np.nan_to_num(batch.scored(likelihood, rows, criterion))
-            return to_fixed(scores * (shares[self.share] / self.total_rows))
-
-        return {"rows": Score(basis, scored_rows), "gains": Score(basis, gains)}
