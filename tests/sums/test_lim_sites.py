@@ -1,6 +1,7 @@
 """What a site releases for the linear mixed model, and what it refuses."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from lim_support import Bench, chain, with_levels
 from support import learn, run_at, site_of, write_csvs
@@ -8,18 +9,20 @@ from support import learn, run_at, site_of, write_csvs
 from fedcd import InputError
 from fedcd.deployment.engines.local import ask
 from fedcd.discovery.lim.fits import Regression
+from fedcd.site.data import SiteData
 from fedcd.site.gate import Site
-from fedcd.site.policy import Policy
+from fedcd.site.policy import OPEN, Policy
 from fedcd.site.sources import FileSource
 from fedcd.study.study_file import Study
 from fedcd.sums.fields import split_sums
 from fedcd.sums.gaussian.imputation import impute
 from fedcd.sums.gaussian.moments import Moments
 from fedcd.sums.lim.derivatives import Derivatives
-from fedcd.sums.lim.propensity import inverse_propensities
 from fedcd.sums.regression.linear import Layout
 from fedcd.sums.request import Refusal
+from fedcd.sums.sample import Sample
 from fedcd.sums.terms import Term
+from fedcd.sums.view import View
 from fedcd.sums.wire import encode
 from simulations.lim.generator import split
 from simulations.lim.trials import Setting, draw
@@ -132,16 +135,18 @@ def test_drawn_values_keep_the_correlations():
         assert set(done[3]) == {0, 1}
 
 
-def test_the_propensity_follows_its_cause_and_nothing_else():
+def test_the_weights_follow_the_cause_of_missingness_and_nothing_else():
     rng = np.random.default_rng(0)
-    columns = np.vstack((np.ones(10_000), rng.normal(size=(4, 10_000))))
-    columns[2] += columns[1]
-    chance = 0.3 + 0.6 / (1 + np.exp(2 * columns[1]))
-    columns[3, rng.random(10_000) > chance] = columns[4, rng.random(10_000) > 0.5] = np.nan
-    caused, random = inverse_propensities(columns, Layout([1] * 4, [True] * 4), [2, 3], 0.01, 3)
-    seen = ~np.isnan(columns[3])
+    table = pd.DataFrame(rng.normal(size=(10_000, 4)), columns=list("abcd"))
+    table["b"] += table.a
+    chance = 0.3 + 0.6 / (1 + np.exp(2 * table.a.to_numpy()))
+    table.loc[rng.random(10_000) > chance, "c"] = np.nan
+    table.loc[rng.random(10_000) > 0.5, "d"] = np.nan
+    data = SiteData("site", site_of("site", table)._source, OPEN, Study(), {})
+    caused, random = request_for(table).fit_at_site(View(data, Sample(), False)).rows.factors
+    seen = table.c.notna().to_numpy()
     assert not caused[~seen].any()
-    assert np.abs(1 / caused[seen] - chance[seen]).mean() < 0.02
+    assert np.abs(1 / caused[seen] - chance[seen]).mean() < 0.03
     assert np.unique(random) == pytest.approx([0, 2], abs=0.05)
 
 

@@ -25,7 +25,7 @@ SITE_KERNELS: dict[type[Request], tuple[Kernel[Any], ...]] = {
     ScoreGains: _COUNTING,
     CompletedTables: (*_COUNTING, fill_rows),
     Residuals: (sum_products,),
-    Derivatives: (sum_derivatives,),
+    Derivatives: (sum_derivatives, *_COUNTING),
 }
 """What a site runs to answer each kind of request. Any other kernel loads when it is first used."""
 

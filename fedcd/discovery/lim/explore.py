@@ -26,6 +26,8 @@ _ALL_SUBSETS = 5
 """A variable with this many possible parents, or fewer, has all its families fitted."""
 _CANDIDATES = 24
 """The most additions that are tried for one family."""
+_LEAST_SHARE_OF_PENALTY = 0.25
+"""A parent is tried only if the surrogate expects it to gain this share of its penalty."""
 _RESOLUTION = 1e-3
 """Scores are rounded to this, so that rounding errors break no tie."""
 _PATIENCE = 4
@@ -81,8 +83,8 @@ class Explorer:
         # Drawn values repeat the chance patterns of the observed ones, so their edges cost more.
         rows, widths = self.surrogate.rows, fits.layout.widths
         drawn = np.minimum(rows / np.maximum(pairs, 1) - 1, _MOST_SURCHARGE)
-        price = min(fits.penalty(rows, 1), rows)
-        self._surcharges = (price * np.outer(widths, widths) * drawn).tolist()
+        self._penalty_a_parameter = min(fits.penalty(rows, 1), rows)
+        self._surcharges = (self._penalty_a_parameter * np.outer(widths, widths) * drawn).tolist()
         self._shrunk = cache(self._shrink)
 
     def run(self, rounds: int) -> Steps[list[int]]:
@@ -230,8 +232,12 @@ class Explorer:
 
     def _candidates(self, child: int, parents: int) -> list[int]:
         """The parents that could be added, the most promising first."""
-        gains = self.surrogate.additions(child, parents).round(3).tolist()
-        return sorted(members(self.space.optional[child] & ~parents), key=lambda v: -gains[v])
+        gains, widths = self.surrogate.additions(child, parents).round(3), self.fits.layout.widths
+        least = _LEAST_SHARE_OF_PENALTY * self._penalty_a_parameter * widths[child]
+        options = members(self.space.optional[child] & ~parents)
+        return sorted(
+            (v for v in options if gains[v] >= least * widths[v]), key=lambda v: -gains[v]
+        )
 
     def _grow(self, child: int, parents: int, allowed: int) -> int:
         """Add parents while the surrogate gains, then remove those that no longer help."""

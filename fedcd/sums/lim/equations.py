@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 
 from fedcd.study.arrays import Floats, Floats2, Ints
 from fedcd.study.limits import MAX_BATCH_CELLS
-from fedcd.study.schema import Schema
+from fedcd.study.schema import MISSING, Schema, cardinalities
 from fedcd.sums.blocks import Basis, Members, smallest_counts
 from fedcd.sums.fields import square, triangle
 from fedcd.sums.gaussian.imputation import impute
@@ -18,6 +18,7 @@ from fedcd.sums.regression.layout import LARGEST_PARAMETER, ROWS, Families
 from fedcd.sums.regression.linear import Layout
 from fedcd.sums.regression.sums import WeightedRows, family_sums
 from fedcd.sums.request import Request
+from fedcd.sums.tables.weighting import weight_factor
 from fedcd.sums.terms import LARGEST_STANDARD_SCORE, Term, design_matrix, values
 from fedcd.sums.view import Key, View
 from fedcd.sums.wire import Packet, Vector, from_fixed, packet_digest
@@ -29,6 +30,10 @@ rows that hold its variables, with inverse probability weights."""
 _OFFSET_PRECISION = 0.25
 """A weak prior on a site's offset, with a deviation of 2 logits or scales of the noise. It keeps
 the offset of a small site finite, and makes the shared intercept the average over the sites."""
+_BINS = 8
+"""As a cause of missingness, a measurement is cut at the site's own quantiles into this many."""
+_LARGEST_FACTOR = 20
+"""No row counts for more than this, for any one of its variables."""
 
 
 def layout_of(variables: Schema, terms: tuple[Term, ...]) -> Layout:
@@ -140,15 +145,24 @@ class EquationsRequest(Request):
         if not incomplete:
             return np.zeros(0, np.int64), columns[:0]
         tests = self.alpha, self.max_conditioning
-
-        def fit() -> Packet:
-            # Imported here, so that only the round that fits the weights pays for SciPy.
-            from fedcd.sums.lim.propensity import inverse_propensities
-
-            return [inverse_propensities(columns, layout, incomplete, *tests)]
-
-        (factors,) = view.recall("weights", [*self.variables, *self.terms, *tests], fit)
+        key: Key = [*self.variables, *self.terms, *tests]
+        (factors,) = view.recall("weights", key, lambda: [self._factors(view, incomplete)])
         return np.array(incomplete, np.int64), factors
+
+    def _factors(self, view: View, incomplete: list[int]) -> Floats2:
+        """The hill climb's inverse probability weights, with each measurement cut into bins."""
+        # Imported here, so that only the round that learns the weights pays for SciPy.
+        from fedcd.sums.tables.missingness import learn_causes
+
+        codes, levels = view.codes(self.variables).copy(), cardinalities(self.variables)
+        for place, numbers in enumerate(values(view, self.variables)):
+            if self.variables[place].continuous and (observed := ~np.isnan(numbers)).any():
+                cuts = np.quantile(numbers[observed], np.arange(1, _BINS) / _BINS, method="lower")
+                codes[place, observed] = np.searchsorted(cuts, numbers[observed])
+                levels[place] = _BINS
+        causes = learn_causes(codes, levels, self.alpha, self.max_conditioning)
+        factors = np.array([weight_factor(codes, v, causes.get(v, ())) for v in incomplete])
+        return np.asarray(np.minimum(factors, _LARGEST_FACTOR) * (codes[incomplete] != MISSING))
 
     def _members(self) -> Members:
         """The variables that a site's rows must hold to count in each equation."""
