@@ -28,6 +28,8 @@ _CANDIDATES = 24
 """The most additions that are tried for one family."""
 _LEAST_SHARE_OF_PENALTY = 0.25
 """A parent is tried only if the surrogate expects it to gain this share of its penalty."""
+_OPTIMISM = 2.0
+"""An unfinished fit may yet gain this many times what its next Newton step should."""
 _RESOLUTION = 1e-3
 """Scores are rounded to this, so that rounding errors break no tie."""
 _PATIENCE = 4
@@ -80,11 +82,12 @@ class Explorer:
         self._enumerated = [v for v in self.varied if space.optional[v].bit_count() <= _ALL_SUBSETS]
         self.candidates = cache(self._candidates)
         self._guess = cache(self._guessed_score)
-        # Drawn values repeat the chance patterns of the observed ones, so their edges cost more.
+        # Imputed values repeat the chance patterns of the observed ones, so their edges cost more.
         rows, widths = self.surrogate.rows, fits.layout.widths
-        drawn = np.minimum(rows / np.maximum(pairs, 1) - 1, _MOST_SURCHARGE)
-        self._penalty_a_parameter = min(fits.penalty(rows, 1), rows)
-        self._surcharges = (self._penalty_a_parameter * np.outer(widths, widths) * drawn).tolist()
+        imputed = np.minimum(rows / np.maximum(pairs, 1) - 1, _MOST_SURCHARGE)
+        penalties = min(fits.penalty(rows, 1), rows) * np.outer(widths, widths)
+        self._surcharges = (penalties * imputed).tolist()
+        self._edge_penalties = penalties * (1 + imputed)
         self._shrunk = cache(self._shrink)
 
     def run(self, rounds: int) -> Steps[list[int]]:
@@ -93,14 +96,21 @@ class Explorer:
         for child, parents in self._subsets() if exhaustive else self._first_families():
             self.fits.get(Regression(child, parents))
         chosen: list[Fit] = []
+        outscored: set[Regression] = set()
         same = 0
         for left in reversed(range(rounds)):
             waiting = [fit for fit in chosen if fit.remaining > PRECISE]
-            waiting += [fit for fit in self.fits.known.values() if fit.remaining > ROUGH]
+            waiting += [
+                fit
+                for fit in self.fits.known.values()
+                if fit.remaining > ROUGH and fit.family not in outscored
+            ]
             if not waiting:
                 break
             yield from self.fits.step(waiting)
-            before, ranked = self.dag, self._search(self._table())
+            before, table = self.dag, self._table()
+            ranked = self._search(table)
+            outscored = set(self._outscored(table, ranked))
             same = same + 1 if self.dag == before else 0
             if same >= _PATIENCE or not left:
                 break
@@ -145,6 +155,15 @@ class Explorer:
             if fit.steps and (score := self.fits.score(fit)) > _LAST_RESORT:
                 table[child][parents] = score - self._surcharge(child, parents)
         return table
+
+    def _outscored(self, table: Table, ranked: list[list[int]]) -> Iterator[Regression]:
+        """The families that further Newton steps would leave below a subset of their parents."""
+        for family, fit in self.fits.known.items():
+            scores = table[family.child]
+            if fit.remaining > ROUGH and family.parents in scores:
+                best = scores[_best_within(ranked[family.child], family.parents)]
+                if scores[family.parents] + _OPTIMISM * fit.remaining < best:
+                    yield family
 
     def _surcharge(self, child: int, parents: int) -> float:
         return float(sum(self._surcharges[child][parent] for parent in members(parents)))
@@ -232,12 +251,10 @@ class Explorer:
 
     def _candidates(self, child: int, parents: int) -> list[int]:
         """The parents that could be added, the most promising first."""
-        gains, widths = self.surrogate.additions(child, parents).round(3), self.fits.layout.widths
-        least = _LEAST_SHARE_OF_PENALTY * self._penalty_a_parameter * widths[child]
+        gains = self.surrogate.additions(child, parents).round(3).tolist()
+        least = (_LEAST_SHARE_OF_PENALTY * self._edge_penalties[child]).tolist()
         options = members(self.space.optional[child] & ~parents)
-        return sorted(
-            (v for v in options if gains[v] >= least * widths[v]), key=lambda v: -gains[v]
-        )
+        return sorted((v for v in options if gains[v] >= least[v]), key=lambda v: -gains[v])
 
     def _grow(self, child: int, parents: int, allowed: int) -> int:
         """Add parents while the surrogate gains, then remove those that no longer help."""
