@@ -11,7 +11,7 @@ from pydantic import Field, NonNegativeInt, model_validator
 from fedcd.study.limits import MAX_LEVELS
 from fedcd.study.schema import Schema
 from fedcd.sums.blocks import Basis, Block, CountTable, DeclinedItems, Members, smallest_counts
-from fedcd.sums.fields import Fields, integers
+from fedcd.sums.fields import Fields, SumField, integers
 from fedcd.sums.request import Request
 from fedcd.sums.terms import values_of
 from fedcd.sums.view import View
@@ -41,7 +41,7 @@ class Quantiles(Request):
         return self
 
     def fields(self) -> Fields:
-        fields = {}
+        fields: dict[str, SumField] = {}
         for place, cuts in self.cuts.items():
             fields |= {f"counts {place}": integers(len(cuts)), f"declined {place}": integers()}
         return fields

@@ -7,6 +7,7 @@ from fedcd.model.edge import Edge
 from fedcd.model.outcome import Graph
 from fedcd.study.graph import arcs, leads_to, members, settled_arcs
 from fedcd.study.limits import MAX_TABLE_CELLS
+from fedcd.study.notices import note
 from fedcd.study.schema import cardinalities
 from fedcd.study.text import listing
 
@@ -16,7 +17,7 @@ def best_graph(findings: Findings, max_parents: int) -> Graph:
     posterior, rules, size = findings.posterior, findings.rules, len(findings.schema)
     names = [variable.name for variable in findings.schema]
     # As one more parent, the site settles directions like any other variable.
-    with_site = [own | (v in posterior.shifted) << size for v, own in enumerate(posterior.best)]
+    with_site = [ps | (v in posterior.shifted) << size for v, ps in enumerate(posterior.best)]
     settled = settled_arcs([*with_site, 0], lambda a, b: a == size or rules.fixes(a, b))
 
     dag = list(posterior.best)
@@ -45,7 +46,7 @@ def best_graph(findings: Findings, max_parents: int) -> Graph:
     )
     return Graph(
         edges=tuple(sorted(Edge(names[a], names[b], (a, b) in settled) for a, b in arcs(dag))),
-        notices=(notice,) if trimmed else (),
+        notices=(note("edges-left-out", notice),) if trimmed else (),
         site_effects=tuple(names[v] for v in posterior.shifted),
         model="additive",
     )

@@ -52,14 +52,14 @@ class Findings:
     """With no cap on parents, as a cap would hide the graphs that fit nearly as well."""
     model: AdditiveModel
     notices: tuple[Notice, ...] = ()
-    leanings: Floats2 | None = None
+    arc_log_odds: Floats2 | None = None
     """Log-odds for each arc, from evidence that the moments do not hold."""
     interactions: float | None = None
     """The likelihood that tables gain over the model, once `look_for_interactions` has asked."""
 
     @cached_property
     def posterior(self) -> Posterior:
-        return sample_posterior(self.model, self.rules, self.leanings)
+        return sample_posterior(self.model, self.rules, self.arc_log_odds)
 
     @cached_property
     def sparsity(self) -> float:
@@ -142,12 +142,13 @@ class Findings:
             for e, p in zip(edges, pairs, strict=True)
         ]
         if any(doubted) and self.sparsity < ARROW_CONFIDENCE:
-            notices.append(
+            text = (
                 "The data do not show that the pairs without an edge are truly independent (the "
                 f"probability is {self.sparsity:.0%}). There are too few such pairs to tell, or "
                 "causes that were not recorded link them all a little. Directions read from such "
                 "data often run backward in time, so the data alone give few arrows here, or none."
             )
+            notices.append(note("not-sparse", text))
         return replace(
             graph,
             edges=tuple(edges),
@@ -197,19 +198,19 @@ def assess(
     distributions: Mapping[str, Distribution | None] | None = None,
 ) -> Plan[Graph]:
     """Give a confidence to each edge of a graph that was found without the additive model."""
-    found = yield from find(schema, study, distributions)
-    if isinstance(found, Findings) and found.confounded:
-        yield from found.look_for_interactions(study)
-    return assessed(graph, found, schema, study)
+    fit = yield from find(schema, study, distributions)
+    if isinstance(fit, Findings) and fit.confounded:
+        yield from fit.look_for_interactions(study)
+    return assessed(graph, fit, schema, study)
 
 
-def assessed(graph: Graph, found: Findings | Unavailable, schema: Schema, study: Study) -> Graph:
+def assessed(graph: Graph, fit: Findings | Unavailable, schema: Schema, study: Study) -> Graph:
     """The graph with a confidence for each edge, or with a notice of why there is none."""
-    if isinstance(found, Findings):
-        return found.assessed(graph)
+    if isinstance(fit, Findings):
+        return fit.assessed(graph)
     names = [variable.name for variable in schema]
     rules, place = study.rules(names, None), {name: v for v, name in enumerate(names)}
     edges = [replace(e, arrow=rules.fixes(place[e.source], place[e.target])) for e in graph.edges]
-    notice = f"The edges have no confidence, because {found}. Only knowledge makes one an arrow."
-    notices = (*graph.notices, notice) if edges else graph.notices
+    notice = f"The edges have no confidence, because {fit}. Only knowledge makes one an arrow."
+    notices = (*graph.notices, note("no-confidence", notice)) if edges else graph.notices
     return replace(graph, edges=tuple(edges), notices=notices, assessed=True)

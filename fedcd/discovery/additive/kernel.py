@@ -31,18 +31,18 @@ _HOPELESS = 12.0
 
 def _toggle(a: Arrays, child: int, parent: int) -> None:
     """Add or remove a parent. They stay in rising order, as a score depends a little on theirs."""
-    own, place = a.graph[child], FIRST
-    own[KEY] ^= a.codes[AS_PARENT, parent]
-    while place < FIRST + own[COUNT] and own[place] < parent:
+    row, place = a.graph[child], FIRST
+    row[KEY] ^= a.codes[AS_PARENT, parent]
+    while place < FIRST + row[COUNT] and row[place] < parent:
         place += 1
-    if place < FIRST + own[COUNT] and own[place] == parent:
-        own[COUNT] -= 1
-        for later in range(place, FIRST + own[COUNT]):
-            own[later] = own[later + 1]
+    if place < FIRST + row[COUNT] and row[place] == parent:
+        row[COUNT] -= 1
+        for later in range(place, FIRST + row[COUNT]):
+            row[later] = row[later + 1]
         return
-    own[COUNT] += 1
-    for later in range(place, FIRST + own[COUNT]):
-        own[later], parent = parent, own[later]
+    row[COUNT] += 1
+    for later in range(place, FIRST + row[COUNT]):
+        row[later], parent = parent, row[later]
 
 
 def _toggle_arcs(a: Arrays, trio: Ints, choice: int) -> None:
@@ -53,21 +53,21 @@ def _toggle_arcs(a: Arrays, trio: Ints, choice: int) -> None:
 
 def _ancestry(a: Arrays, trio: Ints, size: int, visit: int, stack: Ints) -> int:
     """Which of the variables are ancestors of which, as a choice of arcs."""
-    graph, found = a.graph, 0
+    graph, ancestors = a.graph, 0
     for place in range(size):
         stack[0], pending = trio[place], 1
         while pending:
             pending -= 1
-            own = graph[stack[pending]]
-            for parent in own[FIRST : FIRST + own[COUNT]]:
+            row = graph[stack[pending]]
+            for parent in row[FIRST : FIRST + row[COUNT]]:
                 if graph[parent, VISIT] != visit + place:
                     graph[parent, VISIT], stack[pending] = visit + place, parent
                     pending += 1
         for step in range(2):
             other = (place + 1 + step) % 3
             if other < size and graph[trio[other], VISIT] == visit + place:
-                found |= 1 << (2 * place + step)
-    return found
+                ancestors |= 1 << (2 * place + step)
+    return ancestors
 
 
 def _cyclic(choice: int) -> bool:
@@ -75,7 +75,7 @@ def _cyclic(choice: int) -> bool:
     return two or choice & 21 == 21 or choice & 42 == 42
 
 
-def _release(a: Arrays, trio: Ints, size: int, closed: Ints2) -> tuple[int, int]:
+def _remove_arcs(a: Arrays, trio: Ints, size: int, closed: Ints2) -> tuple[int, int]:
     """Take out the arcs that a move may change. Returns those, and the arcs it may not add."""
     current = banned = 0
     for bit in range(6):
@@ -110,7 +110,7 @@ def _tally(tallies: Floats2, values: Floats, one: int, other: int) -> None:
 def sample_graphs(
     moments: Floats2,
     starts: Ints,
-    prices: Floats2,
+    penalty_factors: Floats2,
     constants: Floats,
     codes: Ints2,
     graph: Ints2,
@@ -120,7 +120,7 @@ def sample_graphs(
     work: Floats2,
     slopes: Floats2,
     closed: Ints2,
-    leanings: Floats2,
+    arc_log_odds: Floats2,
     may_hide: Ints2,
     hidden_odds: Floats,
     trios: Ints2,
@@ -135,13 +135,23 @@ def sample_graphs(
     """For each row of `trios`, draw the arcs among its variables given the rest of the graph.
 
     A row whose last two variables are the same stands for a pair, which may also become partners,
-    and whose chances are added to `tallies`. No move changes an arc that is `closed`. `leanings`
-    holds each arc's prior log-odds, and `hidden_odds` those of one more hidden cause, by how many
-    there are. `temperature` divides the scores, and `sharpness` multiplies scores and priors
-    alike. `trace` gets the change in the log posterior at each move.
+    and whose chances are added to `tallies`. No move changes an arc that is `closed`.
+    `arc_log_odds` holds each arc's prior log-odds, and `hidden_odds` those of one more hidden
+    cause, by how many there are. `temperature` divides the scores, and `sharpness` multiplies
+    scores and priors alike. `trace` gets the change in the log posterior at each move.
     """
     a = Arrays(
-        moments, starts, prices, constants, codes, graph, cache, scores, columns, work, slopes
+        moments,
+        starts,
+        penalty_factors,
+        constants,
+        codes,
+        graph,
+        cache,
+        scores,
+        columns,
+        work,
+        slopes,
     )
     families, values, weights = options[0], options[1], options[2]
     count, ends = len(graph), 0
@@ -154,7 +164,7 @@ def sample_graphs(
         were_partners = size == 2 and closed[one, other] >= PAIRED
         _pair_up(a, closed, one, other, -were_partners)
         ends -= 2 * were_partners
-        current, banned = _release(a, trio, size, closed)
+        current, banned = _remove_arcs(a, trio, size, closed)
         current += _HIDDEN_CAUSE * were_partners
         ancestry = _ancestry(a, trio, size, 3 * move, stack)
 
@@ -166,8 +176,8 @@ def sample_graphs(
                 _toggle_arcs(a, trio, choice)
                 families[option] = family_score(a, child, -1) / temperature
                 _toggle_arcs(a, trio, choice)
-                families[option] += leanings[trio[(place + 1) % 3], child] * (option & 1)
-                families[option] += leanings[trio[(place + 2) % 3], child] * (option >> 1 & 1)
+                families[option] += arc_log_odds[trio[(place + 1) % 3], child] * (option & 1)
+                families[option] += arc_log_odds[trio[(place + 2) % 3], child] * (option >> 1 & 1)
 
         top, paired = IMPOSSIBLE, graph[one, PARTNERS] + graph[other, PARTNERS]
         paired += graph[trio[2], PARTNERS]

@@ -1,4 +1,4 @@
-"""Second moments in the form in which families are scored, and the evidence that they are worth."""
+"""Second moments in the form in which families are scored, with their effective sample size."""
 
 import math
 from collections.abc import Iterable
@@ -37,19 +37,19 @@ class AdditiveModel:
     def of(cls, moments: SecondMoments) -> Self:
         total, starts = moments.within + moments.between, moments.starts
         blocks = [slice(starts[v], starts[v + 1]) for v in range(len(moments.terms))]
-        changes = [_orthonormal(total[own, own]) for own in blocks]
+        changes = [_orthonormal(total[block, block]) for block in blocks]
         within = _changed(moments.within, blocks, changes)
         ends = np.cumsum([0, *(change.shape[1] for change in changes)])
         skews, trends = np.zeros(len(blocks)), []
-        for v, (term, own) in enumerate(zip(moments.terms, blocks, strict=True)):
+        for v, (term, block) in enumerate(zip(moments.terms, blocks, strict=True)):
             rising = np.eye(term.width, 1)[:, 0] if term.numeric else np.array(term.levels, float)
             if term.levels:
-                shares = np.append(moments.means[own], 1 - moments.means[own].sum())
+                shares = np.append(moments.means[block], 1 - moments.means[block].sum())
                 rarest = shares[shares * moments.pairs[v, v] > 0.5].min(initial=0.5)
                 skews[v] = (1 - 2 * rarest) / math.sqrt(rarest * (1 - rarest))
-                mine = slice(ends[v], ends[v + 1])
-                changes[v] = changes[v] @ _ranked(within, mine, moments.pairs[v].max())
-            trend = rising @ total[own, own] @ changes[v]
+                changed = slice(ends[v], ends[v + 1])
+                changes[v] = changes[v] @ _ranked(within, changed, moments.pairs[v].max())
+            trend = rising @ total[block, block] @ changes[v]
             trends.append(trend / (np.linalg.norm(trend) or 1))
         return cls(
             total=_changed(total, blocks, changes),
@@ -67,14 +67,16 @@ class AdditiveModel:
 
     @cached_property
     def rows(self) -> float:
-        """What the rows behind a typical pair of variables count for."""
-        held = self.pairs[np.triu(self.pairs, 1) > 0]
+        """The effective sample size of a typical pair of variables."""
+        counts = self.pairs[np.triu(self.pairs, 1) > 0]
         return float(
-            effective_rows(np.array(np.median(held if len(held) else self.pairs.max(initial=1))))
+            effective_rows(
+                np.array(np.median(counts if len(counts) else self.pairs.max(initial=1)))
+            )
         )
 
     @cached_property
-    def prices(self) -> Floats2:
+    def penalty_factors(self) -> Floats2:
         """How many times more than usual each pair of variables can gain by chance.
 
         That is so where fewer rows hold the pair. It is also so for rare levels, where the
@@ -117,16 +119,16 @@ def _orthonormal(covariance: Floats2) -> Floats2:
 def _changed(covariance: Floats2, blocks: list[slice], changes: list[Floats2]) -> Floats2:
     for _ in range(2):  # The rows, and then the columns.
         parts = zip(blocks, changes, strict=True)
-        covariance = np.vstack([change.T @ covariance[own] for own, change in parts]).T
+        covariance = np.vstack([change.T @ covariance[block] for block, change in parts]).T
     return np.ascontiguousarray(covariance)
 
 
-def _ranked(within: Floats2, own: slice, rows: float) -> Floats2:
+def _ranked(within: Floats2, block: slice, rows: float) -> Floats2:
     """The rotation that puts first what a variable has in common with the others.
 
     For levels in a natural order this finds their trend, without being told of the order.
     """
-    shared = np.delete(within[own], own, axis=1)
+    shared = np.delete(within[block], block, axis=1)
     if len(shared) < 2:
         return np.eye(len(shared))
     values, vectors = np.linalg.eigh(shared @ shared.T)

@@ -78,14 +78,14 @@ class Posterior:
 
 
 def sample_posterior(
-    model: AdditiveModel, rules: Rules, leanings: Floats2 | None = None
+    model: AdditiveModel, rules: Rules, arc_log_odds: Floats2 | None = None
 ) -> Posterior:
-    """`leanings[parent, child]` adds log-odds to an arc, from evidence that moments do not hold."""
-    sampler = Sampler(model, rules, leanings)
+    """`arc_log_odds[parent, child]` is evidence for that arc which the moments do not hold."""
+    sampler = Sampler(model, rules, arc_log_odds)
     # The chains of one thread share a cache of scores. What is in it changes no draw.
-    chains = CHAINS // sampler.haste
+    chains = CHAINS // sampler.effort_divisor
     threads = min(cores(), chains)
-    run = functools.partial(sampler.run, sampler.promise())
+    run = functools.partial(sampler.run, sampler.proposal_weights())
     with ThreadPoolExecutor(threads) as pool:
         shares = pool.map(run, [range(first, chains, threads) for first in range(threads)])
     done = sorted((chain for share in shares for chain in share), key=lambda chain: chain.number)
@@ -93,7 +93,7 @@ def sample_posterior(
     weights = np.exp((means - means.max()) / CHAIN_TEMPERATURE)
     directed, hidden = np.average([chain.chances for chain in done], axis=0, weights=weights)
     winner = max(done, key=lambda chain: round(chain.value, 3))
-    best = [as_set(own[FIRST : FIRST + own[COUNT]]) for own in winner.graph.tolist()]
+    best = [as_set(row[FIRST : FIRST + row[COUNT]]) for row in winner.graph.tolist()]
     return Posterior(
         arcs=np.maximum(directed, sampler.required),
         hidden=hidden,
@@ -104,12 +104,14 @@ def sample_posterior(
 
 
 class Sampler:
-    """What all chains share: the model, the prior, and which pairs are worth a move."""
+    """What all chains share: the model, the prior, and how often each pair is proposed."""
 
-    def __init__(self, model: AdditiveModel, rules: Rules, leanings: Floats2 | None = None) -> None:
+    def __init__(
+        self, model: AdditiveModel, rules: Rules, arc_log_odds: Floats2 | None = None
+    ) -> None:
         self.model, self.rules = model, rules
         self.size = size = len(model.widths)
-        self.haste = 2 if size > MANY_VARIABLES else 1
+        self.effort_divisor = 2 if size > MANY_VARIABLES else 1
         self.required = np.zeros((size, size), np.int64)
         for parent, child in arcs(rules.required):
             self.required[parent, child] = 1
@@ -118,7 +120,9 @@ class Sampler:
         # Where knowledge rules out one direction, the other gets the prior of both.
         self.edge_odds = math.log(EDGES_A_VARIABLE / max(size, LEAST_VARIABLES))
         prior = self.edge_odds + math.log(2) * ~rules.allowed.T
-        self.leanings = np.ascontiguousarray(prior + (0 if leanings is None else leanings))
+        self.arc_log_odds = np.ascontiguousarray(
+            prior + (0 if arc_log_odds is None else arc_log_odds)
+        )
         self.closed = self.required | ~(rules.allowed & known)
         open_pairs = known & (self.required + self.required.T == 0)
         self.may_hide = open_pairs.astype(np.int64)
@@ -143,22 +147,22 @@ class Sampler:
             if len(parents) > MOST_PARENTS or model.widths[[child, *parents]].sum() > MOST_COLUMNS:
                 raise Unavailable("a variable has more required parents than the model can take")
 
-    def promise(self) -> Floats2:
+    def proposal_weights(self) -> Floats2:
         """A weight for each pair, by how dependent it is alone or given all other variables."""
         model = self.model
         precision = np.linalg.inv(model.within + 1e-3 * np.eye(len(model.within)))
         partial = precision**2 / np.outer(precision.diagonal(), precision.diagonal())
         squares = np.maximum(model.sum_by_pair(partial), model.sum_by_pair(model.within**2) / 4)
-        excess = squares * model.rows / model.prices - np.outer(model.widths, model.widths)
+        excess = squares * model.rows / model.penalty_factors - np.outer(model.widths, model.widths)
         excess = np.round(excess, 3) * self.known
         among_best = excess >= np.sort(excess, axis=1)[:, -min(_CANDIDATES, self.size), None]
         clear = np.clip(excess / _CLEAR_STATISTIC, 0, 1) * (among_best | among_best.T)
         weights = clear / 2 + 0.3 / self.size
         return np.asarray(np.round(weights, 6) * self.known)
 
-    def run(self, promise: Floats2, numbers: range) -> list["Chain"]:
+    def run(self, proposal_weights: Floats2, numbers: range) -> list["Chain"]:
         arrays = self.arrays()
-        return [Chain(self, arrays, number).run(promise) for number in numbers]
+        return [Chain(self, arrays, number).run(proposal_weights) for number in numbers]
 
     def arrays(self) -> Arrays:
         widest = np.sort(self.model.widths)[-MOST_PARENTS - 4 :].sum()
@@ -166,7 +170,7 @@ class Sampler:
         return Arrays(
             moments=self.moments,
             starts=self.model.starts,
-            prices=self.model.prices,
+            penalty_factors=self.model.penalty_factors,
             constants=self.constants,
             codes=self.codes,
             graph=self.graph(self.rules.required),
@@ -179,10 +183,10 @@ class Sampler:
 
     def graph(self, dag: Dag) -> Ints2:
         graph = np.zeros((self.size, FIRST + MOST_PARENTS + 2), np.int64)
-        for own, parents in zip(graph, map(members, dag), strict=True):
+        for row, parents in zip(graph, map(members, dag), strict=True):
             parents = parents[:MOST_PARENTS]
-            own[COUNT], own[FIRST : FIRST + len(parents)] = len(parents), parents
-            own[KEY] = np.bitwise_xor.reduce(self.codes[AS_PARENT, parents])
+            row[COUNT], row[FIRST : FIRST + len(parents)] = len(parents), parents
+            row[KEY] = np.bitwise_xor.reduce(self.codes[AS_PARENT, parents])
         return graph
 
     def move(
@@ -199,7 +203,7 @@ class Sampler:
         kernel.sample_graphs(
             *arrays,
             closed,
-            self.leanings,
+            self.arc_log_odds,
             self.may_hide * (temperature == 1),
             self.edge_odds + _hidden_odds(arrays.graph),
             trios,
@@ -216,8 +220,8 @@ class Sampler:
     def shifted(self, dag: Dag) -> list[int]:
         """The variables that the site shifts, given their parents in `dag`."""
         arrays = self.arrays()._replace(graph=self.graph(dag))
-        each = np.repeat(np.arange(self.size), 3).reshape(-1, 3)
-        self.move(arrays, np.ones_like(self.closed), each, np.zeros(self.size))
+        trios = np.repeat(np.arange(self.size), 3).reshape(-1, 3)
+        self.move(arrays, np.ones_like(self.closed), trios, np.zeros(self.size))
         return list(np.flatnonzero(arrays.graph[:, SHIFTED]).tolist())
 
 
@@ -241,12 +245,12 @@ class Chain:
         self.chances = np.zeros((2, sampler.size, sampler.size))
         """Of each arc, and of each hidden cause."""
 
-    def run(self, promise: Floats2) -> "Chain":
-        weights = promise
+    def run(self, proposal_weights: Floats2) -> "Chain":
+        weights = proposal_weights
         for temperature in TEMPERATURES:
             self._advance(self._trios(weights, MOVES), temperature)
             links = self.chances[0] + self.chances[0].T + self.chances[1] + self._links()
-            weights = 0.3 * promise + np.sqrt(np.round(np.minimum(links, 1), 6))
+            weights = 0.3 * proposal_weights + np.sqrt(np.round(np.minimum(links, 1), 6))
         # Every pair that may be linked is visited, so that none is left without a tally.
         visited = np.argwhere(np.triu(links > _UNLIKELY))[:, [0, 1, 1]]
         trios = np.vstack((self._trios(weights, TALLIED * MOVES), *[visited] * TALLIED))
@@ -258,19 +262,19 @@ class Chain:
         return self
 
     def _links(self) -> Floats2:
-        held = self._arcs()
-        return held + held.T
+        present = self._arcs()
+        return present + present.T
 
     def _arcs(self) -> Floats2:
         listed = np.arange(MOST_PARENTS + 2) < self.graph[:, COUNT, None]
-        held = np.zeros((self.sampler.size, self.sampler.size))
-        held[self.graph[:, FIRST:][listed], np.nonzero(listed)[0]] = 1
-        return held
+        present = np.zeros((self.sampler.size, self.sampler.size))
+        present[self.graph[:, FIRST:][listed], np.nonzero(listed)[0]] = 1
+        return present
 
     def _prior(self) -> float:
         sampler = self.sampler
         chosen = self._arcs() > sampler.required
-        return float(sampler.leanings[chosen].sum())
+        return float(sampler.arc_log_odds[chosen].sum())
 
     def _advance(self, trios: Ints2, temperature: float, sharpness: float = 1.0) -> float:
         """Make some moves, and return the mean log posterior over them."""
@@ -290,7 +294,7 @@ class Chain:
         size, running = self.sampler.size, np.cumsum(weights)
         if not running[-1]:
             return np.zeros((0, 3), np.int64)
-        first, second, kind = self.rng.random((3, moves * size // self.sampler.haste))
+        first, second, kind = self.rng.random((3, moves * size // self.sampler.effort_divisor))
         one, other = np.divmod(np.searchsorted(running, first * running[-1], "right"), size)
         bounds = np.append(0, running[size - 1 :: size])
         third = (

@@ -1,9 +1,9 @@
 """The loops that score families from second moments.
 
 A variable is a block of columns. Its family's score is the Gaussian log-likelihood of that block
-given its parents' blocks, which is the same in Markov-equivalent graphs, less a price for each
-parent. An edge always pays for the link between its ends' first columns. The links among the other
-columns, and the variable's own intercepts at the sites, are paid for only where they are worth it.
+given its parents' blocks, which is the same in Markov-equivalent graphs, less a penalty for each
+parent. The link between the first columns of an edge's ends is always penalised. The links among
+the other columns, and the variable's intercepts at the sites, count only where they gain enough.
 
 Two variables may be *partners*: they share a hidden cause, so their noises are correlated. That is
 scored by regressing one of them on the other's residuals. A variable has one partner at most,
@@ -23,7 +23,7 @@ MOST_COLUMNS = 128
 IMPOSSIBLE = -1e12
 
 # The entries of `constants`.
-ROWS, SITES, LINK_PRICE, MARGIN, ODDS = range(5)
+ROWS, SITES, LINK_PENALTY, MARGIN, ODDS = range(5)
 # The columns of `graph`, which has a row for each variable. Its parents are listed from FIRST on.
 COUNT, KEY, PARTNERS, SHIFTED, VISIT, FIRST = range(6)
 # The rows of `codes`, from which the key of a family in the cache is made.
@@ -37,8 +37,8 @@ class Arrays(NamedTuple):
     moments: Floats2
     """The covariance over all rows, and below it the covariance within sites."""
     starts: Ints
-    prices: Floats2
-    """How many times the usual price each pair of variables pays."""
+    penalty_factors: Floats2
+    """The multiple of the usual penalty that each pair of variables gets."""
     constants: Floats
     codes: Ints2
     graph: Ints2
@@ -96,24 +96,26 @@ def _take_residuals(a: Arrays, partner: int, start: int, end: int, size: int, co
             if start <= row < end or row >= size:
                 entry = a.moments[a.columns[row] + a.moments.shape[1], a.columns[column]]
                 work[row, column] = work[column, row] = entry
-    for own in range(start, end):
+    for output in range(start, end):
         for cause in range(size, count):
-            slope = a.slopes[cause - size, own - start]
+            slope = a.slopes[cause - size, output - start]
             for column in range(count):
-                work[own, column] -= slope * work[cause, column]
+                work[output, column] -= slope * work[cause, column]
             for row in range(count):
-                work[row, own] -= slope * work[row, cause]
+                work[row, output] -= slope * work[row, cause]
 
 
-def _price(a: Arrays, parameters: float) -> float:
-    """Of parameters that a family can do without: what they gain by chance, and a margin."""
+def _penalty(a: Arrays, parameters: float) -> float:
+    """The penalty for optional parameters: what they gain by chance, and a margin."""
     return float(
         parameters / 2 + a.constants[MARGIN] * math.sqrt(parameters / 2) + a.constants[ODDS]
     )
 
 
-def _edge_price(a: Arrays, start: int, end: int, inputs: int, size: int, times: float) -> float:
-    """What one parent costs, whether it uses no bend, those of one end, or all of them.
+def _edge_penalty(
+    a: Arrays, start: int, end: int, inputs: int, size: int, multiple: float
+) -> float:
+    """The penalty for one parent, averaged over using no bend, those of one end, or all of them.
 
     Wald statistics tell what the bends that it does without had gained. Its bends then leave the
     regression, so that parents which are alike cannot excuse each other.
@@ -137,11 +139,11 @@ def _edge_price(a: Arrays, start: int, end: int, inputs: int, size: int, times: 
     across, down = max(end - start - 1, 0), max(size - inputs - 1, 0)  # A constant has no column.
     extra = straight = -parent_bends - child_bends - both_bend
     if across or down:
-        extra = log_sum(extra, -times * _price(a, across + down + across * down))
+        extra = log_sum(extra, -multiple * _penalty(a, across + down + across * down))
     if across and down:
-        extra = log_sum(extra, straight + parent_bends - times * _price(a, across))
-        extra = log_sum(extra, straight + child_bends - times * _price(a, down))
-    return float(times * constants[LINK_PRICE] - extra)
+        extra = log_sum(extra, straight + parent_bends - multiple * _penalty(a, across))
+        extra = log_sum(extra, straight + child_bends - multiple * _penalty(a, down))
+    return float(multiple * constants[LINK_PENALTY] - extra)
 
 
 def _compute_score(a: Arrays, child: int, partner: int) -> tuple[float, bool]:
@@ -155,8 +157,8 @@ def _compute_score(a: Arrays, child: int, partner: int) -> tuple[float, bool]:
         for row in range(causes):
             for column in range(causes, size):
                 a.slopes[row, column - causes] = work[row, column]
-    own = _list_columns(a, child, True, 0)
-    inputs = _list_columns(a, partner, False, own) if partner >= 0 else own
+    partner_start = _list_columns(a, child, True, 0)
+    inputs = _list_columns(a, partner, False, partner_start) if partner >= 0 else partner_start
     size = _list_columns(a, child, False, inputs)
     count = _list_columns(a, partner, True, size) if partner >= 0 else size
     if size > MOST_COLUMNS or graph[child, COUNT] > MOST_PARENTS:
@@ -166,7 +168,7 @@ def _compute_score(a: Arrays, child: int, partner: int) -> tuple[float, bool]:
         pooled, pooled_first, total = total, first, 0.0
         _gather(a, count, within)
         if partner >= 0:
-            _take_residuals(a, partner, own, inputs, size, count)
+            _take_residuals(a, partner, partner_start, inputs, size, count)
         _sweep(work, inputs, size)
         for output in range(inputs, size):  # Each of the child's columns, given those before it.
             variance = max(work[output, output], _LEAST_VARIANCE)
@@ -184,16 +186,16 @@ def _compute_score(a: Arrays, child: int, partner: int) -> tuple[float, bool]:
         ):  # From the last columns to the first.
             parent = graph[child, FIRST + count_of_parents - step] if step else partner
             start = end - a.starts[parent + 1] + a.starts[parent]
-            total -= _edge_price(a, start, end, inputs, size, a.prices[parent, child])
+            total -= _edge_penalty(a, start, end, inputs, size, a.penalty_factors[parent, child])
             end = start
     if a.constants[SITES] <= 1 or size == inputs:
         return total, False
-    times, others = a.prices[child, child], a.constants[SITES] - 1
-    lead = (first - pooled_first) / times - _price(a, others)
+    multiple, others = a.penalty_factors[child, child], a.constants[SITES] - 1
+    lead = (first - pooled_first) / multiple - _penalty(a, others)
     if size > inputs + 1:
-        rest = (total - first - pooled + pooled_first) / times
-        lead += log_sum(0.0, rest - _price(a, others * (size - inputs - 1)))
-    return pooled + times * log_sum(0.0, lead), lead > 0
+        rest = (total - first - pooled + pooled_first) / multiple
+        lead += log_sum(0.0, rest - _penalty(a, others * (size - inputs - 1)))
+    return pooled + multiple * log_sum(0.0, lead), lead > 0
 
 
 def family_score(a: Arrays, child: int, partner: int) -> float:

@@ -37,15 +37,15 @@ def chance_of_sparsity(model: AdditiveModel, posterior: Posterior) -> float:
 
     def density(size: float, shape: dict[float, float]) -> Floats:
         variances = errors + np.outer(np.square(list(shape)), size**2)
-        each = np.exp(-(np.arctanh(correlations) ** 2) / variances / 2) / np.sqrt(variances)
-        return np.asarray(np.array(list(shape.values())) @ each + 1e-30)
+        parts = np.exp(-(np.arctanh(correlations) ** 2) / variances / 2) / np.sqrt(variances)
+        return np.asarray(np.array(list(shape.values())) @ parts + 1e-30)
 
     sparse = [
         np.log(share * density(0, {1: 1}) + (1 - share) * density(size, _EDGE_SHAPE)).sum()
         for share, size in itertools.product(_ABSENT_SHARES, _EDGE_SIZES)
     ]
     dense = [np.log(density(size, _WEAK_SHAPE)).sum() for size in _WEAK_SIZES]
-    for_it, against = (np.logaddexp.reduce(each) - np.log(len(each)) for each in (sparse, dense))
+    for_it, against = (np.logaddexp.reduce(logs) - np.log(len(logs)) for logs in (sparse, dense))
     return float(np.exp(for_it - np.logaddexp(for_it, against)))
 
 
@@ -57,9 +57,9 @@ def _nearby_correlations(model: AdditiveModel, posterior: Posterior) -> tuple[Fl
         links[a, b] = links[b, a] = 1
     varied = model.widths > 0
     near = (links @ links > 0) & (model.pairs >= _LEAST_ROWS) & np.outer(varied, varied)
-    found = []
+    correlations = []
     for a, b in (pairs := np.argwhere(np.triu(near, 1))).tolist():
         given = dag[b] if dag[b] >> a & 1 else dag[a] if dag[a] >> b & 1 else dag[a] | dag[b]
         left = model.residual(model.starts[[a, b]].tolist(), members(given & ~(1 << a | 1 << b)))
-        found.append(left[0, 1] / np.sqrt(abs(left[0, 0] * left[1, 1])))
-    return np.clip(found, -0.999, 0.999), model.pairs[pairs[:, 0], pairs[:, 1]]
+        correlations.append(left[0, 1] / np.sqrt(abs(left[0, 0] * left[1, 1])))
+    return np.clip(correlations, -0.999, 0.999), model.pairs[pairs[:, 0], pairs[:, 1]]

@@ -11,6 +11,7 @@ from fedcd.federation.plan import Plan
 from fedcd.study.arrays import Floats, Floats2
 from fedcd.study.graph import members
 from fedcd.study.limits import MAX_BATCH_CELLS, MAX_BATCH_QUERIES
+from fedcd.study.notices import Notice, note
 from fedcd.study.text import listing
 from fedcd.sums.batching import batches
 from fedcd.sums.fields import square
@@ -41,15 +42,15 @@ def check_equations(
     """`suspects` holds for some children the other measurements that may have a bent effect."""
     layout, checks = design.layout, {}
     queries = [
-        (Regression(child, own, suspects.get(child, 0)), fit.estimate)
+        (Regression(child, fit.family.parents, suspects.get(child, 0)), fit.estimate)
         for child, fit in fits.items()
-        if (own := fit.family.parents) | suspects.get(child, 0) and fit.rows > len(fit.theta)
+        if fit.family.parents | suspects.get(child, 0) and fit.rows > len(fit.theta)
     ]
 
     def size(query: tuple[Regression, Floats]) -> int:
         (child, parents, also), theta = query
-        own = check_size(layout, child, members(parents), members(also))
-        return max(own, answer_size(len(theta)))
+        checked = check_size(layout, child, members(parents), members(also))
+        return max(checked, answer_size(len(theta)))
 
     for piece in batches(queries, size, MAX_BATCH_CELLS, MAX_BATCH_QUERIES):
         answers = yield design.residuals(piece)
@@ -70,8 +71,8 @@ def _read(layout: Layout, family: Regression, sums: Floats, rows: float) -> Chec
         """What a score test gains beyond chance. A level's residuals have variance 1 already."""
         gain = 0.0
         for products in squares:
-            before = _left(products, output, list(range(given)))
-            after = _left(products, output, [*range(given), *tried])
+            before = _residual_squares(products, output, list(range(given)))
+            after = _residual_squares(products, output, [*range(given), *tried])
             gain += (before - after) / 2 / (max(before / rows, _NO_NOISE) if continuous else 1)
         return max(gain - len(squares) * len(tried) - _CLEAR_GAIN - _SLIGHT * rows, 0.0)
 
@@ -86,40 +87,41 @@ def _read(layout: Layout, family: Regression, sums: Floats, rows: float) -> Chec
     return Check(misfit, bends)
 
 
-def _left(products: Floats2, output: int, inputs: list[int]) -> float:
+def _residual_squares(products: Floats2, output: int, inputs: list[int]) -> float:
     """The sum of squares that some columns leave unexplained. They may be collinear."""
-    cross, own = products[inputs, output], products[np.ix_(inputs, inputs)]
-    slopes = np.linalg.solve(own + 0.01 * np.eye(len(inputs)), cross)
+    cross, gram = products[inputs, output], products[np.ix_(inputs, inputs)]
+    slopes = np.linalg.solve(gram + 0.01 * np.eye(len(inputs)), cross)
     return float(products[output, output] - cross @ slopes)
 
 
-def bend_notices(design: Design, checks: Mapping[int, Check]) -> list[str]:
+def bend_notices(design: Design, checks: Mapping[int, Check]) -> list[Notice]:
     names = design.agreement.names
-    bent = [f"{names[child]!r} on {names[p]!r}" for child, own in checks.items() for p in own.bends]
+    bent = [f"{names[child]!r} on {names[p]!r}" for child, c in checks.items() for p in c.bends]
     text = (
         f"A straight line misses a bend in the regression of {listing(bent)}. Such a coefficient "
         "is only an average slope, and can be near 0 for a strong effect."
     )
-    return [text] if bent else []
+    children = [names[child] for child, check in checks.items() if check.bends]
+    return [note("bent-effect", text, *children)] if bent else []
 
 
-def laplace_notices(design: Design, fits: Fits, dag: list[int]) -> Plan[list[str]]:
+def laplace_notices(design: Design, fits: Fits, dag: list[int]) -> Plan[list[Notice]]:
     """Warn where residuals contradict Laplace noise. `design` and `fits` use least squares."""
     layout, names = design.layout, design.agreement.names
-    own = [
+    linear = [
         fits.get(Regression(child, parents))
         for child, parents in enumerate(dag)
         if layout.continuous[child] and layout.widths[child]
     ]
-    yield from design.ask(fits.step(own), "complete")
+    yield from design.ask(fits.step(linear), "complete")
     contradicting = [
-        repr(names[fit.family.child])
-        for fit in own
+        names[fit.family.child]
+        for fit in linear
         if fit.shape.gain - fit.shape.laplace > _CLEAR_CONTRADICTION
     ]
     text = (
-        f"The residuals of {listing(contradicting)} contradict the Laplace noise that lim assumes. "
-        "Edges there may be false or reversed, even if they are settled. The strategy fed-lim fits "
-        "the shape of each noise."
+        f"The residuals of {listing(map(repr, contradicting))} contradict the Laplace noise that "
+        "lim assumes. Edges there may be false or reversed, even if they are settled. The strategy "
+        "fed-lim fits the shape of each noise."
     )
-    return [text] if contradicting else []
+    return [note("noise-not-laplace", text, *contradicting)] if contradicting else []

@@ -141,13 +141,15 @@ class Explorer:
 
     def _subsets(self) -> list[tuple[int, int]]:
         """All the families of the variables that have few."""
-        found = []
+        families = []
         for child in self._enumerated:
             subsets = [self.required[child]]
             for parent in members(self.space.optional[child]):
                 subsets += [parents | 1 << parent for parents in subsets]
-            found += [(child, parents) for parents in subsets if self.space.admits(child, parents)]
-        return found
+            families += [
+                (child, parents) for parents in subsets if self.space.admits(child, parents)
+            ]
+        return families
 
     def _table(self) -> Table:
         table: Table = [{parents: _LAST_RESORT} for parents in self.required]
@@ -170,15 +172,15 @@ class Explorer:
 
     def _search(self, table: Table) -> list[list[int]]:
         """Update the order and the graph. Returns each variable's families, best first."""
-        ranked = [ranking(own) for own in table]
-        offered = [(child, parents) for child, own in enumerate(ranked) for parents in own]
+        ranked = [ranking(scores) for scores in table]
+        offered = [(child, parents) for child, sets in enumerate(ranked) for parents in sets]
         size, width = self.space.size, max(parents.bit_count() for _, parents in offered)
         families = np.full((len(offered), 2 + width), size)
         for row, (child, parents) in zip(families, offered, strict=True):
             row[: 1 + parents.bit_count()] = child, *members(parents)
         scores = np.array([table[child][parents] for child, parents in offered]).round(3)
-        found = search_orders(families, scores, np.array(self.order), self.rng, slack=0.0)
-        self.order = found.order.tolist()
+        best = search_orders(families, scores, np.array(self.order), self.rng, slack=0.0)
+        self.order = best.order.tolist()
         self.dag = self.dag.copy()
         for child, earlier in zip(self.order, self._prefixes(), strict=False):
             self.dag[child] = _best_within(ranked[child], earlier)
@@ -206,34 +208,36 @@ class Explorer:
 
     def _rivals(self) -> list[tuple[int, int]]:
         """The families in the graph, and those that reversing one of its edges would use."""
-        found = [(child, self.dag[child]) for child in self.varied]
+        families = [(child, self.dag[child]) for child in self.varied]
         for child in self.varied:
             for parent in members(self.dag[child]):
-                found += [
+                families += [
                     (child, self.dag[child] ^ 1 << parent),
                     (parent, self.dag[parent] | 1 << child),
                 ]
-        return [(child, parents) for child, parents in found if self.space.admits(child, parents)]
+        return [
+            (child, parents) for child, parents in families if self.space.admits(child, parents)
+        ]
 
     def _proposals(
         self, ranked: list[list[int]], thorough: bool = True
     ) -> Iterator[tuple[int, int, int]]:
-        """Families worth scoring, each with a known one near it.
+        """Families to score next, each with a known one near it.
 
         A `thorough` list also has those that the surrogate does not believe in.
         """
         seen = set()
         for child, allowed in self._situations():
             best = _best_within(ranked[child], allowed)
-            found = [best, self._grow(child, best, allowed)]
-            found.append(self._grow(child, self.dag[child] & allowed, allowed))
+            families = [best, self._grow(child, best, allowed)]
+            families.append(self._grow(child, self.dag[child] & allowed, allowed))
             if thorough:
                 added = [v for v in self.candidates(child, best) if allowed >> v & 1]
-                found += [
+                families += [
                     best | 1 << v for v in added[: _CANDIDATES if best == self.dag[child] else 1]
                 ]
-                found += [best ^ 1 << parent for parent in members(best)]
-            for parents in found:
+                families += [best ^ 1 << parent for parent in members(best)]
+            for parents in families:
                 if (child, parents) not in seen and self.space.admits(child, parents):
                     yield child, parents, best
                 seen.add((child, parents))

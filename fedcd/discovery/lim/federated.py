@@ -29,7 +29,7 @@ from fedcd.federation.sharing import together
 from fedcd.model.outcome import Graph
 from fedcd.study.arrays import Floats2
 from fedcd.study.graph import Arc, Dag, arcs, as_set, from_arcs, leads_to, members
-from fedcd.study.notices import Routine
+from fedcd.study.notices import Notice, note, ranked, routine
 from fedcd.study.settings import Settings
 from fedcd.study.study_file import Study
 from fedcd.study.text import listing
@@ -38,27 +38,28 @@ from fedcd.sums.lim.derivatives import Derivatives
 from fedcd.sums.lim.residuals import Residuals
 
 ROUNDS = 26
-"""Of 30, which leaves four for the set-up and the exchange of keys."""
+"""The most rounds of learning. With the set-up and the exchange of keys, a run has at most 30."""
 MAX_PARENTS = 11
 """Unless the settings say otherwise. It is the most that a site's default policy allows."""
 
 _ADDITIVE_ROUNDS = 11
-"""The most that the additive model takes. The search on filled rows shares them."""
+"""The most that the additive model takes. The search on imputed rows shares them."""
 _EQUATION_ROUNDS = 5
 _SEARCH_ROUNDS = ROUNDS - _EQUATION_ROUNDS - 1
 """One round lies between the search and the equations, and checks the residuals."""
-_FILLED_ROUNDS = 9
-"""Of the search on rows with drawn values. The rest are for observed values."""
+_IMPUTED_ROUNDS = 9
+"""The rounds of the search on imputed rows. The rest are for observed values."""
 _LEAST_REFINING_ROUNDS = 4
 _TOLERATED_MISFIT = 0.002
-"""As a share of the likelihood that the edges gain."""
-_MOST_LEANING = 5.0
+"""The misfit that the linear model may have, as a share of the likelihood that its edges gain."""
+_MOST_LOG_ODDS = 5.0
 """In log-odds. A wrong model can give any lead, so the noise alone never makes an arrow certain."""
 
-_BENT = Routine(
+_BENT = routine(
+    "linear-model-rejected",
     "The residuals contradict the linear model: effects bend, or the noise changes with the "
     "parents. So the graph comes from the additive model, which allows for bends and scales, and "
-    "has a score of its own. The shape of the noise directed no edge."
+    "has a score of its own. The shape of the noise directed no edge.",
 )
 
 
@@ -66,25 +67,25 @@ def fed_lim(agreement: Agreement, study: Study, settings: Settings) -> Plan[Grap
     adjusts = FED_LIM.adjusts_for_sites(settings)
     plans: list[Plan[Any]] = [
         _explore(agreement, study, settings, adjusts),
-        _find(agreement, study),
+        _fit_additive(agreement, study),
     ]
-    (design, refiner), found = yield from together(plans)
+    (design, refiner), additive = yield from together(plans)
     left = _SEARCH_ROUNDS - max(design.rounds, _ADDITIVE_ROUNDS)
     yield from design.ask(refiner.run(left), "observed")
-    return (yield from _conclude(design, refiner, found, adjusts))
+    return (yield from _conclude(design, refiner, additive, adjusts))
 
 
-def _find(agreement: Agreement, study: Study) -> Plan[Findings | Unavailable]:
-    found = yield from find(agreement.schema, study)
-    if isinstance(found, Findings) and found.confounded:
-        yield from found.look_for_interactions(study)
-    return found
+def _fit_additive(agreement: Agreement, study: Study) -> Plan[Findings | Unavailable]:
+    additive = yield from find(agreement.schema, study, agreement.distributions)
+    if isinstance(additive, Findings) and additive.confounded:
+        yield from additive.look_for_interactions(study)
+    return additive
 
 
 def _explore(
     agreement: Agreement, study: Study, settings: Settings, adjusts: bool
 ) -> Plan[tuple[Design, Refiner]]:
-    """Search on filled rows. The refiner that is returned goes on from there."""
+    """Search on imputed rows. The refiner that is returned goes on from there."""
     design = yield from agree_design(agreement, study, settings, complete_rows=False)
     design.least_squares = True
     rules = design.rules(MAX_PARENTS if settings.max_parents is None else settings.max_parents)
@@ -92,22 +93,24 @@ def _explore(
         design.shifted = design.differing_by_site()
     surrogate = design.surrogate()
     holes = (design.pairs.diagonal() < surrogate.rows) & (np.array(design.layout.widths) > 0)
-    partial = as_set(np.flatnonzero(holes).tolist())
+    incomplete = as_set(np.flatnonzero(holes).tolist())
 
-    filled = Fits(surrogate, settings.score)
-    explorer = Explorer(filled, Space(filled, rules), design.pairs, settings.seed, rules.required)
-    rounds = _FILLED_ROUNDS if partial else _SEARCH_ROUNDS - _LEAST_REFINING_ROUNDS - design.rounds
+    imputed = Fits(surrogate, settings.score)
+    explorer = Explorer(imputed, Space(imputed, rules), design.pairs, settings.seed, rules.required)
+    rounds = (
+        _IMPUTED_ROUNDS if incomplete else _SEARCH_ROUNDS - _LEAST_REFINING_ROUNDS - design.rounds
+    )
     yield from design.ask(explorer.run(rounds), "imputed")
-    observed = Fits(surrogate, settings.score) if partial else filled
-    return design, Refiner(explorer, observed, partial)
+    observed = Fits(surrogate, settings.score) if incomplete else imputed
+    return design, Refiner(explorer, observed, incomplete)
 
 
 def _conclude(
-    design: Design, refiner: Refiner, found: Findings | Unavailable, adjusts: bool
+    design: Design, refiner: Refiner, additive: Findings | Unavailable, adjusts: bool
 ) -> Plan[Graph]:
     """Check the search's graph, choose between it and the additive model's, and fit equations."""
     names, space = design.agreement.names, refiner.space
-    rival = found if isinstance(found, Findings) else None
+    rival = additive if isinstance(additive, Findings) else None
     if rival and not adjusts and rival.model.sites > 1:
         rival = replace(rival, model=replace(rival.model, within=rival.model.total, sites=1))
     suspects = _suspects(design, refiner.dag, rival.posterior.best) if rival else {}
@@ -121,13 +124,12 @@ def _conclude(
         dag, settled, shifted, bent = refiner.dag, refiner.settled(doubted), design.shifted, False
         notices = []
         if not refiner.finished:
-            notices.append(
-                "The search used all its rounds while some moves still raised the score."
-            )
+            text = "The search used all its rounds while some moves still raised the score."
+            notices.append(note("search-unfinished", text))
         if rival:
             shifted = [v for v in rival.sampler.shifted(dag) if v in shifted]
-        if isinstance(found, Findings) and (leads := refiner.leads(doubted)):
-            found = replace(found, leanings=_leanings(leads, len(names)))
+        if isinstance(additive, Findings) and (leads := refiner.leads(doubted)):
+            additive = replace(additive, arc_log_odds=_arc_log_odds(leads, len(names)))
 
     final = replace(design, least_squares=False, shifted=shifted)
     fits = yield from _equations(final, refiner.fits, dag, _EQUATION_ROUNDS - bent)
@@ -136,8 +138,12 @@ def _conclude(
     notices += bend_notices(design, checks) + _cap_notices(design, dag)
     result = graph(design, dag, settled, fits, space.oversized, notices)
     result = replace(result, model="additive" if bent else "linear")
-    result = replace(result, site_effects=tuple(names[v] for v in shifted))
-    return assessed(result, found, design.agreement.schema, design.study)
+    result = replace(
+        result,
+        site_effects=tuple(names[v] for v in shifted),
+        model="additive" if bent else "linear",
+    )
+    return assessed(result, additive, design.agreement.schema, design.study)
 
 
 def _suspects(design: Design, dag: Dag, rival: Dag) -> dict[int, int]:
@@ -146,14 +152,14 @@ def _suspects(design: Design, dag: Dag, rival: Dag) -> dict[int, int]:
     A straight line can miss an effect altogether, as it does one in the shape of a U.
     """
     layout = design.layout
-    found = dict.fromkeys(range(len(dag)), 0)
+    suspects = dict.fromkeys(range(len(dag)), 0)
     for arc in arcs(rival):
         for cause, child in (arc, arc[::-1]):
             fresh = not dag[child] >> cause & 1 and not leads_to(dag, child, 1 << cause)
-            room = (dag[child] | found[child]).bit_count() < MAX_PARENTS
+            room = (dag[child] | suspects[child]).bit_count() < MAX_PARENTS
             if fresh and room and layout.continuous[cause] and layout.widths[cause]:
-                found[child] |= 1 << cause
-    return found
+                suspects[child] |= 1 << cause
+    return suspects
 
 
 def _misfits(checks: dict[int, Check], rival: Findings) -> bool:
@@ -163,7 +169,7 @@ def _misfits(checks: dict[int, Check], rival: Findings) -> bool:
 
 def _additive_graph(
     design: Design, space: Space, rival: Findings
-) -> tuple[list[int], set[Arc], list[str]]:
+) -> tuple[list[int], set[Arc], list[Notice]]:
     """The additive model's graph within the limits of an equation, and its settled edges."""
     place = {name: number for number, name in enumerate(design.agreement.names)}
     best = best_graph(
@@ -176,15 +182,15 @@ def _additive_graph(
         while dag[child] != required and not space.admits(child, dag[child]):
             optional = members(dag[child] & ~required)
             dag[child] ^= 1 << max(optional, key=design.layout.widths.__getitem__)
-    return dag, {arc for arc, settled in edges.items() if settled}, [_BENT, *map(str, best.notices)]
+    return dag, {arc for arc, settled in edges.items() if settled}, [_BENT, *ranked(best.notices)]
 
 
-def _leanings(leads: dict[Arc, float], size: int) -> Floats2:
+def _arc_log_odds(leads: dict[Arc, float], size: int) -> Floats2:
     """Log-odds against the opposite of each edge. They say nothing for the link itself."""
-    leanings = np.zeros((size, size))
+    arc_log_odds = np.zeros((size, size))
     for (parent, child), lead in leads.items():
-        leanings[child, parent] = -min(lead, _MOST_LEANING)
-    return leanings
+        arc_log_odds[child, parent] = -min(lead, _MOST_LOG_ODDS)
+    return arc_log_odds
 
 
 def _equations(design: Design, searched: Fits, dag: Dag, rounds: int) -> Plan[dict[int, Fit]]:
@@ -200,14 +206,15 @@ def _equations(design: Design, searched: Fits, dag: Dag, rounds: int) -> Plan[di
     return equations
 
 
-def _cap_notices(design: Design, dag: Dag) -> list[str]:
+def _cap_notices(design: Design, dag: Dag) -> list[Notice]:
     names = design.agreement.names
-    full = [repr(names[v]) for v, own in enumerate(dag) if own.bit_count() >= MAX_PARENTS]
+    full = [names[v] for v, parents in enumerate(dag) if parents.bit_count() >= MAX_PARENTS]
     text = (
-        f"{listing(full)} reached the default cap of {MAX_PARENTS} parents. Set max-parents to "
-        "allow more."
+        f"{listing(map(repr, full))} reached the default cap of {MAX_PARENTS} parents. Set "
+        "max-parents to allow more."
     )
-    return [text] if full and design.settings.max_parents is None else []
+    capped = full and design.settings.max_parents is None
+    return [note("parent-cap", text, *full)] if capped else []
 
 
 FED_LIM = Method(

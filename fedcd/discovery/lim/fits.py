@@ -55,7 +55,7 @@ class Fits:
         self.surrogate, self.layout, self.score_name = surrogate, surrogate.layout, score
         self.known: dict[Regression, Fit] = {}
         self.rounds = 0
-        self._penalty = cache(self._price)
+        self._penalty = cache(self._uncached_penalty)
 
     def get(self, family: Regression, near: Fit | None = None) -> Fit:
         """The fit of a family. A new one starts from `near`, a fit of the same child."""
@@ -69,7 +69,7 @@ class Fits:
             fit = self.known[family] = Fit(start, self.layout.continuous[child], family=family)
         return fit
 
-    def _price(self, rows: int, parameters: int) -> float:
+    def _uncached_penalty(self, rows: int, parameters: int) -> float:
         if rows < parameters + 2:
             return math.inf
         if self.score_name == LIKELIHOOD:
@@ -114,8 +114,8 @@ class Fits:
             for fit, point in zip(chosen, points, strict=True):
                 fit.take(point, partial(self.surrogate.spread, fit.family.parents))
                 if shape and fit.continuous:
-                    found = read_shape(next(shapes))
-                    fit.shape = found if fit.theta is point.theta else fit.shape
+                    latest = read_shape(next(shapes))
+                    fit.shape = latest if fit.theta is point.theta else fit.shape
 
 
 def flatten(queries: Queries) -> tuple[Ints, Ints, Floats]:

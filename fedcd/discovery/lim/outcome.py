@@ -12,6 +12,7 @@ from fedcd.model.edge import Edge
 from fedcd.model.outcome import Graph
 from fedcd.study.arrays import Floats
 from fedcd.study.graph import Arc, Dag, arcs, members
+from fedcd.study.notices import Notice, note
 from fedcd.study.text import listing
 from fedcd.sums.regression.linear import LEAST_SCALE, MAX_PARAMETERS
 
@@ -25,17 +26,21 @@ def graph(
     settled: Collection[Arc],
     fits: Mapping[int, Fit],
     oversized: Collection[int],
-    notices: list[str],
+    notices: list[Notice],
 ) -> Graph:
     names = design.agreement.names
     edges = [Edge(names[a], names[b], (a, b) in settled) for a, b in arcs(dag)]
     notices = notices + [
-        f"Some parents of {names[child]!r} were not tried, as its equation would pass the limit "
-        f"of {MAX_PARAMETERS} parameters."
+        note(
+            "equation-too-large",
+            f"Some parents of {names[child]!r} were not tried, as its equation would pass the "
+            f"limit of {MAX_PARAMETERS} parameters.",
+            names[child],
+        )
         for child in sorted(oversized)
     ]
     equations = {name: _equation(design, v, fits.get(v)) for v, name in enumerate(names)}
-    remarks = (*notices, *_warnings(design, fits))
+    remarks = (*notices, *_fit_notices(design, fits))
     return Graph(tuple(sorted(edges)), remarks, equations, model="linear")
 
 
@@ -70,15 +75,15 @@ def _line(design: Design, parents: list[int], row: Floats, offset: float) -> dic
     coefficients: dict[str, Any] = {}
     for parent in parents:
         variable, term = design.agreement.schema[parent], design.terms[parent]
-        own, slopes = slopes[: term.width], slopes[term.width :]
-        if not own:
+        of_parent, slopes = slopes[: term.width], slopes[term.width :]
+        if not of_parent:
             continue
         if variable.continuous:
-            coefficients[variable.name] = own[0] / term.deviation
-            intercept -= own[0] / term.deviation * term.mean
+            coefficients[variable.name] = of_parent[0] / term.deviation
+            intercept -= of_parent[0] / term.deviation * term.mean
         else:
             levels = _levels(design, parent)
-            coefficients[variable.name] = dict(zip(levels, [0.0, *own], strict=True))
+            coefficients[variable.name] = dict(zip(levels, [0.0, *of_parent], strict=True))
     return {"intercept": intercept + offset, "coefficients": coefficients}
 
 
@@ -89,28 +94,35 @@ def _separated(design: Design, fit: Fit) -> bool:
     return held_back and fit.loss < fit.rows * design.entropies[child] / 3
 
 
-def _warnings(design: Design, fits: Mapping[int, Fit]) -> Iterator[str]:
+def _fit_notices(design: Design, fits: Mapping[int, Fit]) -> Iterator[Notice]:
     schema, names = design.agreement.schema, design.agreement.names
     for child, name in enumerate(names):
         if (fit := fits.get(child)) is None:
             # The set-up has already reported a variable with one level or none.
             if schema[child].continuous or len(schema[child].levels) > 1:
-                yield f"{name!r} is constant in the rows used, so the data give it no edge."
+                text = f"{name!r} is constant in the rows used, so the data give it no edge."
+                yield note("constant-in-rows-used", text, name)
             continue
         parents = listing(repr(names[v]) for v in members(fit.family.parents))
         if fit.rows < len(fit.theta):
-            yield f"Too few rows hold {name!r} and its parents to fit its equation."
+            text = f"Too few rows hold {name!r} and its parents to fit its equation."
+            yield note("equation-unknown", text, name)
         elif fit.continuous and fit.absolute / fit.theta[-1] < _EXACT:
-            yield (
+            yield note(
+                "collinear",
                 f"{name!r} is a linear function of {parents} with almost no noise. The edges "
-                "around such collinear columns are arbitrary: exclude one of them."
+                "around such collinear columns are arbitrary: exclude one of them.",
+                name,
             )
         elif not fit.continuous and _separated(design, fit):
-            yield (
+            yield note(
+                "separation",
                 f"The levels of {name!r} are separated almost perfectly by {parents}. A weak prior "
-                "keeps its coefficients finite, so they may be too small."
+                "keeps its coefficients finite, so they may be too small.",
+                name,
             )
     varied = np.array(design.layout.widths) > 0
     if apart := np.argwhere(np.triu((design.pairs == 0) & np.outer(varied, varied))).tolist():
         pairs = listing(f"{names[a]!r} and {names[b]!r}" for a, b in apart)
-        yield f"No rows hold both {pairs}, so the data give no edge between them."
+        text = f"No rows hold both {pairs}, so the data give no edge between them."
+        yield note("never-observed-together", text, *(names[v] for v in np.unique(apart)))

@@ -18,6 +18,7 @@ from fedcd.model.outcome import Graph
 from fedcd.study.errors import InputError
 from fedcd.study.graph import arcs, members
 from fedcd.study.limits import MAX_BATCH_CELLS
+from fedcd.study.notices import Notice, note
 from fedcd.study.settings import Settings
 from fedcd.study.study_file import Study
 from fedcd.sums.criteria import CRITERIA
@@ -43,7 +44,7 @@ def lim(agreement: Agreement, study: Study, settings: Settings) -> Plan[Graph]:
     explorer = Explorer(fits, within, design.pairs, settings.seed, dag)
     if settings.lim_phases == 2:
         yield from design.ask(explorer.run(_ROUNDS), "complete")
-    refiner = Refiner(explorer, fits, partial=0)
+    refiner = Refiner(explorer, fits, incomplete=0)
     yield from design.ask(refiner.run(_ROUNDS, move=False), "complete")
     shapes = Fits(fits.surrogate.for_noise(least_squares=True), settings.score)
     notices += yield from laplace_notices(replace(design, least_squares=True), shapes, refiner.dag)
@@ -59,7 +60,7 @@ def _phase_one(design: Design, fits: Fits, space: Space) -> Plan[list[int]]:
     if not any(space.optional):
         return list(space.rules.required)
     search = PhaseOne(fits, space, design.settings.lim_l1)
-    sizes = [design.layout.parameters(child, members(own)) for child, own, _ in search.families]
+    sizes = [design.layout.parameters(child, members(ps)) for child, ps, _ in search.families]
     if max(sizes) > MAX_PARAMETERS or sum(map(answer_size, sizes)) > MAX_BATCH_CELLS:
         name = design.agreement.names[search.families[sizes.index(max(sizes))].child]
         raise InputError(
@@ -71,7 +72,7 @@ def _phase_one(design: Design, fits: Fits, space: Space) -> Plan[list[int]]:
     return search.graph(design.settings.lim_threshold)
 
 
-def _rows_left_out(design: Design) -> list[str]:
+def _rows_left_out(design: Design) -> list[Notice]:
     rows, complete = sum(design.agreement.sites.values()), int(design.pairs.max())
     if complete == rows:
         return []
@@ -81,7 +82,7 @@ def _rows_left_out(design: Design) -> list[str]:
     )
     if complete < len(design.terms) + 2:
         raise InputError(f"{text} Use that, or exclude the variables with the most holes.")
-    return [text]
+    return [note("complete-rows-only", text)]
 
 
 LIM = Method(

@@ -93,9 +93,9 @@ class PhaseOne:
                 before, trial = self._objective(self.theta, points, rho), self._propose(points, rho)
                 gain = 0.0
                 for _ in range(5):
-                    found = yield from self._evaluate(trial)
-                    if (gain := before - self._objective(trial, found, rho)) >= 0:
-                        self.theta, points = trial, found
+                    at_trial = yield from self._evaluate(trial)
+                    if (gain := before - self._objective(trial, at_trial, rho)) >= 0:
+                        self.theta, points = trial, at_trial
                         break
                     trial = self.theta + (trial - self.theta) / 3
                 if gain < _TOLERANCE:
@@ -155,7 +155,7 @@ class PhaseOne:
             for a, b in ((centre, centre), (low, high), (high, low))
         )
         with np.errstate(over="ignore", invalid="ignore"):
-            found = minimize(
+            optimum = minimize(
                 objective,
                 start,
                 jac=True,
@@ -163,5 +163,5 @@ class PhaseOne:
                 bounds=Bounds(least, most),
                 options={"maxiter": _ITERATIONS, "ftol": 1e-5},
             )
-        parts = found.x * unit
-        return parts[:size] - parts[size:] if np.isfinite(found.fun) else centre
+        parts = optimum.x * unit
+        return parts[:size] - parts[size:] if np.isfinite(optimum.fun) else centre

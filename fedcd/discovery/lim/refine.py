@@ -31,9 +31,9 @@ Move = tuple[Change, ...]
 
 
 class Refiner:
-    def __init__(self, explorer: Explorer, fits: Fits, partial: int) -> None:
-        """`partial` is the set of variables with holes. Without any, `fits` are the explorer's."""
-        self.explorer, self.fits, self.partial = explorer, fits, partial
+    def __init__(self, explorer: Explorer, fits: Fits, incomplete: int) -> None:
+        """`incomplete` is the set of variables with holes. If empty, `fits` are the explorer's."""
+        self.explorer, self.fits, self.incomplete = explorer, fits, incomplete
         self.space, self.dag = explorer.space, list(explorer.dag)
         self.finished = False
         self._visited = {tuple(self.dag)}
@@ -42,10 +42,10 @@ class Refiner:
         """Climb while a move gains. Without `move`, only fit the graph and its rivals."""
         for left in reversed(range(rounds)):
             waiting = [fit for fit in self.equations().values() if fit.remaining > PRECISE]
-            for each in (*self._moves(), *self._contrasts().values()):
-                gain, doubt = self._gain(each)
-                if doubt > max(abs(gain) / 10, PRECISE) or (gain > 0 and doubt > ROUGH):
-                    waiting += [fit for pair in self._sides(each) for fit in pair]
+            for candidate in (*self._moves(), *self._contrasts().values()):
+                gain, uncertainty = self._gain(candidate)
+                if uncertainty > max(abs(gain) / 10, PRECISE) or (gain > 0 and uncertainty > ROUGH):
+                    waiting += [fit for pair in self._sides(candidate) for fit in pair]
             waiting = [fit for fit in waiting if fit.remaining > PRECISE / 4]
             yield from self.fits.step(waiting)
             if not (move and left >= _CLOSING_ROUNDS and self._advance()) and not waiting:
@@ -56,12 +56,12 @@ class Refiner:
         return {child: self._fit(child, self.dag[child], 0) for child in self.explorer.varied}
 
     def _fit(self, child: int, parents: int, among: int) -> Fit:
-        family = Regression(child, parents, among & self.partial & ~parents & ~(1 << child))
+        family = Regression(child, parents, among & self.incomplete & ~parents & ~(1 << child))
         if fit := self.fits.known.get(family):
             return fit
         near = (
-            fits.known.get(Regression(child, own))
-            for own in (parents, self.dag[child])
+            fits.known.get(Regression(child, current))
+            for current in (parents, self.dag[child])
             for fits in (self.fits, self.explorer.fits)
         )
         return self.fits.get(family, next((f for f in near if f and f.remaining < 5), None))
@@ -75,14 +75,14 @@ class Refiner:
     def _gain(self, move: Move) -> tuple[float, float]:
         """The gain in score so far, and how far unfinished fits may still move it."""
         sides = self._sides(move)
-        doubt = sum(old.remaining + new.remaining for old, new in sides)
+        uncertainty = sum(old.remaining + new.remaining for old, new in sides)
         if not all(old.steps and new.steps for old, new in sides):
             return 0.0, math.inf
         before, after = (sum(map(self.fits.score, side)) for side in zip(*sides, strict=True))
         if math.isinf(before):  # Too few rows hold the family, so it has to lose a parent.
             (_, old, new), *others = move
             return (_LEAST_GAIN * 2 if new < old and not others else -math.inf), 0.0
-        return after - before, doubt
+        return after - before, uncertainty
 
     def _reversal(self, parent: int, child: int) -> Move:
         dag = self.dag
@@ -94,11 +94,13 @@ class Refiner:
     def _moves(self) -> Iterator[Move]:
         dag = self.dag
         for child in self.explorer.varied:
-            own = dag[child]
-            added = self.explorer.candidates(child, own)[: 2 * _CANDIDATES]
+            current = dag[child]
+            added = self.explorer.candidates(child, current)[: 2 * _CANDIDATES]
             added = [v for v in added if not leads_to(dag, child, 1 << v)][:_CANDIDATES]
-            moves: list[Move] = [(Change(child, own, own ^ 1 << v),) for v in members(own) + added]
-            for parent in members(own):
+            moves: list[Move] = [
+                (Change(child, current, current ^ 1 << v),) for v in members(current) + added
+            ]
+            for parent in members(current):
                 moves.append(self._reversal(parent, child))
             yield from filter(self._after, moves)
 
@@ -116,8 +118,8 @@ class Refiner:
         gains = {move: self._gain(move) for move in self._moves()}
         good = [
             move
-            for move, (gain, doubt) in gains.items()
-            if gain > _LEAST_GAIN + doubt / 2
+            for move, (gain, uncertainty) in gains.items()
+            if gain > _LEAST_GAIN + uncertainty / 2
             and tuple(self._after(move) or ()) not in self._visited
         ]
         return sorted(good, key=lambda move: -round(gains[move][0], 3))
@@ -126,7 +128,7 @@ class Refiner:
         """Make the best moves that do not touch each other's families."""
         before = self.dag
         for move in self._improvements():
-            # Each move has its own rows, so a series of gains can lead back to its start.
+            # Each move has its current rows, so a series of gains can lead back to its start.
             if (dag := self._after(move)) and tuple(dag) not in self._visited:
                 self.dag = dag
                 self._visited.add(tuple(dag))
@@ -135,20 +137,20 @@ class Refiner:
     def _contrasts(self) -> dict[Arc, Move]:
         """For each edge that independences leave open, both directions given the other parents."""
         settled = settled_arcs(self.dag, self.space.rules.fixes)
-        found: dict[Arc, Move] = {}
+        contrasts: dict[Arc, Move] = {}
         for parent, child in arcs(self.dag):
             rest = self.dag[child] ^ 1 << parent
             if (parent, child) not in settled and self.space.fits_limits(parent, rest | 1 << child):
-                found[parent, child] = (
+                contrasts[parent, child] = (
                     Change(child, self.dag[child], rest),
                     Change(parent, rest, rest | 1 << child),
                 )
-        return found
+        return contrasts
 
     def _lead(self, move: Move, chance: float) -> float:
         """By how much the graph leads the one after a move, beyond what chance could give it."""
-        gain, doubt = self._gain(move)
-        return -gain - doubt - chance * math.sqrt(self._sides(move)[0][0].rows)
+        gain, uncertainty = self._gain(move)
+        return -gain - uncertainty - chance * math.sqrt(self._sides(move)[0][0].rows)
 
     def leads(self, doubted: int = 0) -> dict[Arc, float]:
         """The edges that the noise directs clearly, each with its lead in log-likelihood.

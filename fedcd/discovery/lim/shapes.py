@@ -8,14 +8,14 @@ import numpy as np
 from fedcd.study.arrays import Floats
 from fedcd.sums.lim.derivatives import WIDTHS
 
-_FREE_SHAPE_PRICE = 3.0
+_FREE_SHAPE_PENALTY = 3.0
 """In log-likelihood. Each knot that holds rows costs 1 more, which is twice its gain by chance."""
 _NO_NOISE = 0.01
 """Standardised residuals with a mean square below this come from an exact fit."""
 
 
 class Shape(NamedTuple):
-    """The log-likelihood that each shape gains over a Gaussian, less its price."""
+    """The log-likelihood that each shape gains over a Gaussian, less its penalty."""
 
     laplace: float = 0.0
     free: float = 0.0
@@ -36,5 +36,5 @@ def read_shape(sums: Floats) -> Shape:
     laplace = rows * math.log(2 * math.e * absolute / rows)
     # By Jensen's inequality, the density that joins the knots fits at least this well.
     free = -float(counts @ np.log(np.maximum(counts, 1e-12) / (rows * WIDTHS)))
-    price = _FREE_SHAPE_PRICE + float((counts / (counts + 1)).sum())
-    return Shape(gaussian - laplace, gaussian - free - price)
+    penalty = _FREE_SHAPE_PENALTY + float((counts / (counts + 1)).sum())
+    return Shape(gaussian - laplace, gaussian - free - penalty)

@@ -32,19 +32,19 @@ class Surrogate:
 
     def _loss(self, child: int, parents: int) -> float:
         """The negative log-likelihood, up to a constant of the child."""
-        own, inputs = self.layout.columns[child], self.layout.inputs(members(parents))
-        residual = least_squares(self.moments, own, inputs)[1]
-        variances = residual[0] if len(own) == 1 else np.linalg.eigvalsh(residual)
+        outputs, inputs = self.layout.columns[child], self.layout.inputs(members(parents))
+        residual = least_squares(self.moments, outputs, inputs)[1]
+        variances = residual[0] if len(outputs) == 1 else np.linalg.eigvalsh(residual)
         return float(self.rows / 2 * np.log(np.maximum(variances, _FLOOR)).sum())
 
     def additions(self, child: int, parents: int) -> Floats:
         """About how much each variable would lower the loss as one more parent."""
-        own, inputs = self.layout.columns[child], self.layout.inputs(members(parents))
+        outputs, inputs = self.layout.columns[child], self.layout.inputs(members(parents))
         rows = self.moments[inputs]
         slopes = np.linalg.solve(rows[:, inputs] + _FLOOR / 10 * np.eye(len(inputs)), rows)
         variances = np.maximum(self.moments.diagonal() - (rows * slopes).sum(axis=0), _FLOOR)
-        cross = self.moments[own] - rows[:, own].T @ slopes
-        explained = np.minimum(cross**2 / variances / variances[own, None], 1 - _FLOOR)
+        cross = self.moments[outputs] - rows[:, outputs].T @ slopes
+        explained = np.minimum(cross**2 / variances / variances[outputs, None], 1 - _FLOOR)
         gains = -self.rows / 2 * np.log1p(-explained).sum(axis=0)
         return np.asarray(np.bincount(self._owners, gains[1:], len(self.layout.widths)), float)
 
@@ -58,10 +58,10 @@ class Surrogate:
 
     def _equation(self, child: int, parents: int) -> Floats2:
         """Logits, or for a continuous child its coefficients and the logarithm of its scale."""
-        own, inputs = self.layout.columns[child], self.layout.inputs(members(parents))
+        outputs, inputs = self.layout.columns[child], self.layout.inputs(members(parents))
         if not self.layout.continuous[child]:
-            return discriminant(self.moments, own, inputs)
-        slopes, residual = least_squares(self.moments, own, inputs)
+            return discriminant(self.moments, outputs, inputs)
+        slopes, residual = least_squares(self.moments, outputs, inputs)
         share = 1.0 if self.least_squares else LAPLACE_SCALE
         scale = share * np.sqrt(np.maximum(residual, 0)) + LEAST_SCALE
         return np.concatenate((slopes, np.log(scale)), axis=1)

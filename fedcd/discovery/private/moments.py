@@ -39,12 +39,12 @@ class NoisyCovariances:
 
     @cached_property
     def shares(self) -> list[Floats]:
-        return [np.array(own) for own in self.release.shares]
+        return [np.array(shares) for shares in self.release.shares]
 
     @cached_property
     def _raw_scores(self) -> list[Floats2]:
         both = zip(self.release.scores, self.shares, strict=True)
-        return [np.reshape(own, (len(own), len(shares))) for own, shares in both]
+        return [np.reshape(scores, (len(scores), len(shares))) for scores, shares in both]
 
     @cached_property
     def _weights(self) -> list[Floats]:
@@ -58,7 +58,7 @@ class NoisyCovariances:
     @cached_property
     def owners(self) -> Ints:
         """The variable of each score."""
-        return np.repeat(np.arange(len(self.schema)), [len(own) for own in self.scores])
+        return np.repeat(np.arange(len(self.schema)), [len(scores) for scores in self.scores])
 
     @cached_property
     def pairs(self) -> Floats2:
@@ -66,15 +66,20 @@ class NoisyCovariances:
         return np.asarray(pairs * (pairs > CLEARLY_HELD * self.release.count_noise))
 
     @cached_property
-    def _held(self) -> Floats2:
+    def _score_pairs(self) -> Floats2:
+        """The rows that hold each pair of scores."""
         return np.asarray(self.pairs[np.ix_(self.owners, self.owners)])
 
     @cached_property
     def _covariances(self) -> tuple[Floats2, Floats2, Floats2]:
         """Within sites and between them, and the noise in the first. All are for variance 1."""
-        held, release = np.maximum(self._held, 1), self.release
-        within = np.array(release.within) / held * (self._held > 0)
-        between = np.array(release.between) / max(sum(release.sites.values()), 1) * (self._held > 0)
+        held, release = np.maximum(self._score_pairs, 1), self.release
+        within = np.array(release.within) / held * (self._score_pairs > 0)
+        between = (
+            np.array(release.between)
+            / max(sum(release.sites.values()), 1)
+            * (self._score_pairs > 0)
+        )
         expected = np.concatenate(self._weights) ** 2
         np.fill_diagonal(within, np.maximum(within.diagonal(), _LEAST_VARIANCE * expected))
         np.fill_diagonal(between, np.maximum(between.diagonal(), -within.diagonal() / 10))
@@ -84,7 +89,7 @@ class NoisyCovariances:
     @cached_property
     def _errors(self) -> Floats2:
         """The variance of each correlation, from sampling and from noise."""
-        return np.asarray(1 / np.maximum(self._held, 1) + self._covariances[2] ** 2)
+        return np.asarray(1 / np.maximum(self._score_pairs, 1) + self._covariances[2] ** 2)
 
     @cached_property
     def effective_rows(self) -> Floats2:
@@ -105,7 +110,7 @@ class NoisyCovariances:
     def _repaired(self, correlations: Floats2) -> Floats2:
         """Noise can make some variables seem to predict another perfectly. So no eigenvalue is
         left smaller than the noise could have made it."""
-        noise = self._covariances[2][self._held > 0]
+        noise = self._covariances[2][self._score_pairs > 0]
         spread = float(np.median(noise)) * len(correlations) ** 0.5 if len(noise) else 0
         least = np.clip(LEAST_EIGENVALUE * spread, *_EIGENVALUE_FLOORS)
         return floor_eigenvalues(correlations, least)

@@ -25,7 +25,6 @@ from fedcd.study.declared import declared_schema
 from fedcd.study.errors import InputError
 from fedcd.study.settings import Settings
 from fedcd.study.study_file import Study
-from fedcd.sums.fields import square
 from fedcd.sums.private.noise import epsilon_of, noise_scale, rho_of
 from fedcd.sums.private.requests import (
     COUNT_UNIT,
@@ -36,7 +35,6 @@ from fedcd.sums.private.requests import (
     NoisyTables,
     PrivateRequest,
 )
-from fedcd.sums.wire import from_fixed
 
 MARGINS, SITE_MEANS, PRODUCTS, TABLES = 0.05, 0.15, 0.65, 0.149999
 """The shares of the run's cost. They leave a little over, for the rounding of floats."""
@@ -67,21 +65,21 @@ def check_private(study: Study, settings: Settings) -> None:
 def fed_dp(study: Study, settings: Settings, cost: Cost) -> Plan[Result]:
     check_private(study, settings)
     schema, rho = declared_schema(study), run_cost(settings) or 0
-    shares, request = yield from _survey(study, settings, rho)
+    shares, request = yield from _count_margins(study, settings, rho)
     answers = yield request
     release = _release(request, answers, shares)
-    found = NoisyCovariances(schema, release)
-    graph = search_release(found, study, settings)
+    covariances = NoisyCovariances(schema, release)
+    graph = search_release(covariances, study, settings)
     tables = yield from _count_families(study, families(schema, graph), TABLES * rho)
     privacy = Privacy(
         epsilon=settings.epsilon or 0,
         delta=settings.delta,
-        trusted_peers=max(each.sharers for each in answers.by_site.values()) - 1,
-        pair_rows=_typical(found.pairs),
-        effective_rows=_typical(found.effective_rows),
+        trusted_peers=max(answer.sharers for answer in answers.by_site.values()) - 1,
+        pair_rows=_typical(covariances.pairs),
+        effective_rows=_typical(covariances.effective_rows),
         release=release.model_copy(update={"tables": tuple(tables)}),
     )
-    return release_result(found, privacy, graph, study, settings, cost)
+    return release_result(covariances, privacy, graph, study, settings, cost)
 
 
 def _noise(request: PrivateRequest, answers: Answers, unit: int) -> float:
@@ -90,30 +88,33 @@ def _noise(request: PrivateRequest, answers: Answers, unit: int) -> float:
     return math.hypot(*(noise_scale(request.sensitivity, request.rho, n) for n in sharers)) / unit
 
 
-def _survey(
+def _count_margins(
     study: Study, settings: Settings, rho: float
 ) -> Plan[tuple[list[Floats], NoisyMoments]]:
     """Each variable's shares, and the main request. It stops a run that would find nothing."""
     request = NoisyMargins(study=study, rho=MARGINS * rho)
     answers = yield request
     noise, sizes = _noise(request, answers, COUNT_UNIT), [len(v.levels) for v in request.variables]
-    margins = np.split(answers.sums / COUNT_UNIT, np.cumsum(np.add(sizes, 1))[:-1])
-    rows = max(float(np.mean([own.sum() for own in margins])), 1)
-    held = np.clip([rows - own[-1] for own in margins], 1, rows)
-    counts = [np.maximum(own[:-1], max(noise / 2, 1)) for own in margins]
-    shares = [own / own.sum() for own in counts]
+    margins = answers["margins"]
+    rows = max(float(np.mean([margin.sum() for margin in margins])), 1)
+    observed = np.clip([rows - margin[-1] for margin in margins], 1, rows)
+    counts = [np.maximum(margin[:-1], max(noise / 2, 1)) for margin in margins]
+    shares = [count / count.sum() for count in counts]
 
     scores = choose_scores(request.variables, shares)
     per_bound = noise / math.sqrt(len(sizes)) * math.sqrt(MARGINS / PRODUCTS)
-    bound = choose_bound(scores, shares, held, rows, per_bound)
-    pair_rows, variance = _typical(np.outer(held, held) / rows) or 1, (bound * per_bound) ** 2
+    bound = choose_bound(scores, shares, observed, rows, per_bound)
+    pair_rows, variance = (
+        _typical(np.outer(observed, observed) / rows) or 1,
+        (bound * per_bound) ** 2,
+    )
     effective = pair_rows / (1 + variance / pair_rows)
     stopped = (
         f"The run stopped after its first count, which spent {MARGINS:.0%} of its budget "
         f"(epsilon {epsilon_of(request.rho, settings.delta):.2g})."
     )
     clear = CLEARLY_HELD * noise
-    if rows > 2 * clear and np.median(held) < clear:
+    if rows > 2 * clear and np.median(observed) < clear:
         raise InputError(
             f"Of about {rows:,.0f} rows, hardly any have a value for most of the variables. "
             f"{stopped} `fedcd check` at each site shows whether its file fits the declared names "
@@ -130,22 +131,21 @@ def _survey(
         study=study,
         rho=PRODUCTS * rho,
         site_rho=SITE_MEANS * rho,
-        scores=tuple(tuple(map(tuple, own.tolist())) for own in scores),
+        scores=tuple(tuple(map(tuple, score.tolist())) for score in scores),
         bound=bound,
     )
 
 
 def _release(request: NoisyMoments, answers: Answers, shares: Sequence[Floats]) -> Release:
-    within, between, pairs = np.split(answers.sums, np.cumsum(request.lengths)[:-1])
     size = len(request.variables)
     return Release(
         sites={name: answer.rows or 1 for name, answer in answers.by_site.items()},
-        shares=[own.tolist() for own in shares],
-        scores=[list(map(list, own)) for own in request.scores],
-        within=(within / SCORE_UNIT**2)[square(request.width)].round(3).tolist(),
+        shares=[share.tolist() for share in shares],
+        scores=[list(map(list, scores)) for scores in request.scores],
+        within=answers["within"].round(3).tolist(),
         noise=_noise(request, answers, SCORE_UNIT**2),
-        between=from_fixed(between)[square(request.width)].round(3).tolist(),
-        pairs=from_fixed(pairs)[square(size)].round(1).tolist(),
+        between=answers["between"].round(3).tolist(),
+        pairs=answers["pairs"].round(1).tolist(),
         count_noise=math.sqrt(len(answers.by_site) * size / (2 * request.site_rho)),
     )
 
@@ -155,27 +155,28 @@ def _count_families(
 ) -> Plan[list[NoisyTable]]:
     """The largest tables are not asked for if they pass the limit. Noise would swamp them."""
     schema = declared_schema(study)
-    by_size = sorted((math.prod(len(schema[v].levels) for v in own), own) for own in wanted)
+    by_size = sorted(
+        (math.prod(len(schema[v].levels) for v in family), family) for family in wanted
+    )
     fitting = np.cumsum([cells for cells, _ in by_size]) <= MOST_NOISY_CELLS
-    asked = [own for (_, own), fits in zip(by_size, fitting, strict=True) if fits]
+    asked = [family for (_, family), fits in zip(by_size, fitting, strict=True) if fits]
     if not asked:
         return []
     request = NoisyTables(study=study, rho=rho, families=tuple(asked))
     answers = yield request
-    ends = np.cumsum([math.prod(shape) for shape in request.shapes])[:-1]
     return [
         NoisyTable(
             variables=[schema[v].name for v in family],
             counts=counts.round(2).tolist(),
             noise=_noise(request, answers, COUNT_UNIT),
         )
-        for family, counts in zip(asked, np.split(answers.sums / COUNT_UNIT, ends), strict=True)
+        for family, counts in zip(asked, answers["tables"], strict=True)
     ]
 
 
 def _typical(pairs: Floats2) -> int:
-    held = pairs[np.triu(pairs, 1) > 0]
-    return round(float(np.median(held) if len(held) else pairs.max()))
+    observed = pairs[np.triu(pairs, 1) > 0]
+    return round(float(np.median(observed) if len(observed) else pairs.max()))
 
 
 def _graph_alone(agreement: Agreement, study: Study, settings: Settings) -> Plan[Graph]:

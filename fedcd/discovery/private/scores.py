@@ -32,7 +32,7 @@ _CHEAP_NOISE = 0.15
 def choose_scores(schema: Schema, shares: Sequence[Floats]) -> list[Floats2]:
     """For each variable, uncorrelated scores with mean 0: a line each, with a value a level."""
     most = min(_MOST_CONTRASTS, MOST_SCORES // len(schema))
-    return [_scores(variable, own, most) for variable, own in zip(schema, shares, strict=True)]
+    return [_scores(variable, share, most) for variable, share in zip(schema, shares, strict=True)]
 
 
 def has_trend(variable: Variable) -> bool:
@@ -67,13 +67,13 @@ def normal_scores(shares: Floats) -> Floats:
 
 
 def choose_bound(
-    scores: Sequence[Floats2], shares: Sequence[Floats], held: Floats, rows: float, noise: float
+    scores: Sequence[Floats2], shares: Sequence[Floats], observed: Floats, rows: float, noise: float
 ) -> float:
-    """`held` counts each variable's values. `noise` is what each product gets at a bound of 1."""
+    """`observed` counts each variable's values. `noise` is that of a product at a bound of 1."""
     variances = np.concatenate(
-        [own**2 @ each * n / rows for own, each, n in zip(scores, shares, held, strict=True)]
+        [score**2 @ p * n / rows for score, p, n in zip(scores, shares, observed, strict=True)]
     )
     typical = math.sqrt((variances.sum() ** 2 + 2 * (variances**2).sum()) / 2)
-    longest = sum(float((own**2).sum(axis=0).max()) for own in scores)
-    cheap = math.sqrt(_CHEAP_NOISE * np.median(held) ** 2 / rows) / noise
+    longest = sum(float((score**2).sum(axis=0).max()) for score in scores)
+    cheap = math.sqrt(_CHEAP_NOISE * np.median(observed) ** 2 / rows) / noise
     return round(max(LEAST_BOUND * typical, min(cheap, longest), 0.01), 4)

@@ -31,11 +31,11 @@ _FEW_ROWS = 1_000
 """With fewer effective rows than this, many links of a usual strength are missed."""
 
 
-def search_release(found: NoisyCovariances, study: Study, settings: Settings) -> Graph:
-    agreement = Agreement(found.schema, found.release.sites, (), {}, ())
+def search_release(covariances: NoisyCovariances, study: Study, settings: Settings) -> Graph:
+    agreement = Agreement(covariances.schema, covariances.release.sites, (), {}, ())
     most_parents = discrete_rules(agreement, study, settings).max_parents
-    model = AdditiveModel.of(found.second_moments(settings.site_effects != "off"))
-    findings = Findings(found.schema, study.rules(agreement.names, None), model)
+    model = AdditiveModel.of(covariances.second_moments(settings.site_effects != "off"))
+    findings = Findings(covariances.schema, study.rules(agreement.names, None), model)
     try:
         Sampler.check(model, findings.rules)
     except Unavailable as reason:
@@ -52,23 +52,27 @@ def families(schema: Schema, graph: Graph) -> list[tuple[int, ...]]:
 
 
 def release_result(
-    found: NoisyCovariances,
+    covariances: NoisyCovariances,
     privacy: Privacy,
     graph: Graph,
     study: Study,
     settings: Settings,
     cost: Cost,
 ) -> Result:
-    release, names = privacy.release, [variable.name for variable in found.schema]
+    release, names = privacy.release, [variable.name for variable in covariances.schema]
     counted = {tuple(table.variables): table for table in release.tables}
     tables, predicted = {}, []
-    for name, family in zip(names, families(found.schema, graph), strict=True):
+    for name, family in zip(names, families(covariances.schema, graph), strict=True):
         noisy = counted.get(tuple(names[v] for v in family))
-        tables[name] = fitted_table(found, family, noisy)
+        tables[name] = fitted_table(covariances, family, noisy)
         predicted += [repr(name)] * (noisy is None)
 
     arcs = [(edge.source, edge.target) for edge in graph.edges]
-    notices = [*time_order_notices(names, arcs, study), *_notices(found, privacy), *graph.notices]
+    notices = [
+        *time_order_notices(names, arcs, study),
+        *_notices(covariances, privacy),
+        *graph.notices,
+    ]
     if predicted:
         notices.append(
             note(
@@ -91,7 +95,7 @@ def release_result(
     cost.end_learning()
     return graph_result(
         graph,
-        found.schema,
+        covariances.schema,
         study,
         settings,
         cost,
@@ -109,7 +113,7 @@ def release_result(
     )
 
 
-def _notices(found: NoisyCovariances, privacy: Privacy) -> Iterator[Notice]:
+def _notices(covariances: NoisyCovariances, privacy: Privacy) -> Iterator[Notice]:
     cost = (
         f"With the noise, the {privacy.pair_rows:,} rows behind a typical pair of variables tell "
         f"as much as {privacy.effective_rows:,} would without."
@@ -120,7 +124,7 @@ def _notices(found: NoisyCovariances, privacy: Privacy) -> Iterator[Notice]:
         )
     else:
         yield note("effective-rows", cost)
-    held = zip(found.schema, found.pairs.diagonal(), strict=True)
+    held = zip(covariances.schema, covariances.pairs.diagonal(), strict=True)
     if empty := [repr(variable.name) for variable, rows in held if not rows]:
         yield (
             warning(

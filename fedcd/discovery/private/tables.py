@@ -18,46 +18,50 @@ _RIDGE = 0.02
 
 
 def fitted_table(
-    found: NoisyCovariances, family: Sequence[int], noisy: NoisyTable | None
+    covariances: NoisyCovariances, family: Sequence[int], noisy: NoisyTable | None
 ) -> ConditionalTable:
     """Its counts are effective ones, so that the intervals of a query allow for the noise."""
-    joint, among = _predicted(found, family), np.ix_(family, family)
+    joint, among = _predicted(covariances, family), np.ix_(family, family)
     if noisy is None:
         # Nothing measured this table, so no line is surer than the prediction's misfit allows.
-        counts = joint * found.effective_rows[among].min()
+        counts = joint * covariances.effective_rows[among].min()
         rows = counts.sum()
         if len(family) > 1:
             counts /= 1 + counts.sum(axis=-1, keepdims=True) * _MISFIT**2 / counts.shape[-1]
     else:
-        seen, variance = np.reshape(noisy.counts, joint.shape), noisy.noise**2
-        rows = float(np.clip(seen.sum(), 0, found.pairs[among].min()))
+        counted, variance = np.reshape(noisy.counts, joint.shape), noisy.noise**2
+        rows = float(np.clip(counted.sum(), 0, covariances.pairs[among].min()))
         expected = rows * joint
-        doubt = expected + (_MISFIT * expected) ** 2
-        counts = np.maximum(expected + (seen - expected) * doubt / (doubt + variance), 0)
+        prior_variance = expected + (_MISFIT * expected) ** 2
+        counts = np.maximum(
+            expected + (counted - expected) * prior_variance / (prior_variance + variance), 0
+        )
         lines = counts.sum(axis=-1, keepdims=True)
         counts *= lines / (lines + variance * counts.shape[-1])
     levels = counts.shape[-1]
     return ConditionalTable(
-        parents=[found.schema[parent].name for parent in family[:-1]],
+        parents=[covariances.schema[parent].name for parent in family[:-1]],
         rows=round(rows),
         probabilities=probabilities(counts).reshape(-1, levels).tolist(),
         counts=counts.reshape(-1, levels).round(3).tolist(),
     )
 
 
-def _predicted(found: NoisyCovariances, family: Sequence[int]) -> Floats:
+def _predicted(covariances: NoisyCovariances, family: Sequence[int]) -> Floats:
     """The joint shares, if each variable's scores are linear in those of the ones before it."""
     joint, earlier = np.ones(()), np.zeros(0, np.int64)
     for place, v in enumerate(family):
-        own, correlations = np.flatnonzero(found.owners == v), found.correlations
+        columns, correlations = np.flatnonzero(covariances.owners == v), covariances.correlations
         inputs = correlations[np.ix_(earlier, earlier)] + _RIDGE * np.eye(len(earlier))
-        slopes = np.linalg.solve(inputs, correlations[np.ix_(earlier, own)]) @ found.scores[v]
-        ratio = np.ones(len(found.shares[v]))
+        slopes = (
+            np.linalg.solve(inputs, correlations[np.ix_(earlier, columns)]) @ covariances.scores[v]
+        )
+        ratio = np.ones(len(covariances.shares[v]))
         for before in family[:place]:
             ratio = (
                 ratio[..., None, :]
-                + found.scores[before].T @ slopes[found.owners[earlier] == before]
+                + covariances.scores[before].T @ slopes[covariances.owners[earlier] == before]
             )
-        joint = joint[..., None] * shares(found.shares[v] * np.maximum(ratio, _LEAST_RATIO))
-        earlier = np.append(earlier, own)
+        joint = joint[..., None] * shares(covariances.shares[v] * np.maximum(ratio, _LEAST_RATIO))
+        earlier = np.append(earlier, columns)
     return joint

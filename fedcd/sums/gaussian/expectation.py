@@ -19,7 +19,7 @@ _ROWS_A_COLUMN = 8
 _CELLS_AT_A_TIME = 2**21
 
 
-class _Alike(NamedTuple):
+class _PatternGroup(NamedTuple):
     """The patterns of holes that miss the same number of columns."""
 
     holes: Ints2
@@ -43,31 +43,32 @@ class Expectation:
         """The site's own means, and the expected sums of products around them."""
         size, ridge = len(means), np.diag(_RIDGE * covariance.diagonal() + 1e-9)
         precision = np.linalg.inv(covariance + ridge).astype(float)
-        doubt, given_the_rest = np.zeros(size * size), []
+        conditional, covariances_given_rest = np.zeros(size * size), []
         for group in self._groups:
             places = group.holes[:, :, None] * size + group.holes[:, None]
-            given_the_rest.append(np.linalg.inv(precision.ravel()[places]).astype(float))
-            weighted = given_the_rest[-1] * group.sizes[:, None, None]
-            np.add.at(doubt, places.ravel(), weighted.ravel())
+            covariances_given_rest.append(np.linalg.inv(precision.ravel()[places]).astype(float))
+            weighted = covariances_given_rest[-1] * group.sizes[:, None, None]
+            np.add.at(conditional, places.ravel(), weighted.ravel())
 
         # The filled holes follow the site's means, which are solved for at once. One imagined row
         # at the means of all sites decides those of the variables that this site lacks.
-        total, _ = self._filled_sums(means, precision, given_the_rest)
-        pull = (self._columns.rows + 1) * np.eye(size) - doubt.reshape(size, size) @ precision
-        own = means + np.linalg.solve(pull, total)
-        return own, self._filled_sums(own, precision, given_the_rest)[1] + doubt.reshape(size, size)
+        total, _ = self._filled_sums(means, precision, covariances_given_rest)
+        pull = (self._columns.rows + 1) * np.eye(size) - conditional.reshape(size, size) @ precision
+        site_means = means + np.linalg.solve(pull, total)
+        _, products = self._filled_sums(site_means, precision, covariances_given_rest)
+        return site_means, products + conditional.reshape(size, size)
 
     def _filled_sums(
-        self, means: Floats, precision: Floats2, given_the_rest: list[Floats2]
+        self, means: Floats, precision: Floats2, covariances_given_rest: list[Floats2]
     ) -> tuple[Floats, Floats2]:
         """The sums of the deviations from `means`, and of their products, with the holes filled."""
         total, products = np.zeros(len(means)), np.zeros_like(precision)
-        for group, covariances in zip(self._groups, given_the_rest, strict=True):
+        for group, covariances in zip(self._groups, covariances_given_rest, strict=True):
             step = max(_CELLS_AT_A_TIME // max(len(means), group.holes.shape[1] ** 2), 1)
             for start in range(0, len(group.rows), step):
                 part = self._columns.values[:, group.rows[start : start + step]].T - means
-                own = group.pattern[start : start + step]
-                _fill(part, group.holes[own], covariances[own], precision)
+                patterns = group.pattern[start : start + step]
+                _fill(part, group.holes[patterns], covariances[patterns], precision)
                 total, products = total + part.sum(axis=0), products + part.T @ part
             for place, summed in group.products.items():
                 # Filling is linear, so it can be applied to a sum of products as to a row.
@@ -84,7 +85,7 @@ def _fill(part: Floats2, holes: Ints2, covariances: Floats2, precision: Floats2)
     np.put_along_axis(part, holes, -(covariances @ pull[..., None])[..., 0], axis=1)
 
 
-def _group(columns: Columns) -> Iterator[_Alike]:
+def _group(columns: Columns) -> Iterator[_PatternGroup]:
     packed = np.packbits(columns.observed, axis=0)
     order = np.lexsort(packed)
     packed = packed[:, order]
@@ -95,15 +96,15 @@ def _group(columns: Columns) -> Iterator[_Alike]:
     pattern = np.repeat(np.arange(len(starts)), sizes)
     for count in np.unique(counts):
         alike, rare = np.flatnonzero(counts == count), ((counts == count) & ~common)[pattern]
-        yield _Alike(
+        yield _PatternGroup(
             holes=np.nonzero(missing[alike])[1].reshape(len(alike), count),
             sizes=sizes[alike],
             rows=order[rare],
             pattern=np.searchsorted(alike, pattern[rare]),
             products={
-                place: _products(columns, order[starts[each] :][: sizes[each]])
-                for place, each in enumerate(alike)
-                if common[each]
+                place: _products(columns, order[starts[index] :][: sizes[index]])
+                for place, index in enumerate(alike)
+                if common[index]
             },
         )
 

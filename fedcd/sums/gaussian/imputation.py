@@ -41,5 +41,5 @@ def impute(columns: Floats2, layout: Layout, moments: Floats2, rng: np.random.Ge
             logits = np.column_stack((np.zeros(len(rows)), predicted))
             levels = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
             drawn = levels[:, None] == np.arange(1, len(outputs) + 1)
-        filled[np.ix_(rows, outputs)] = drawn
+        filled[rows[:, None], outputs] = drawn
     return np.ascontiguousarray(filled.T)

@@ -8,11 +8,12 @@ import math
 from functools import cached_property
 from typing import Annotated, Self
 
+import numpy as np
 from pydantic import Field, NonNegativeInt, model_validator
 
 from fedcd.study.declared import declared_schema
 from fedcd.study.schema import Schema
-from fedcd.sums.fields import triangle
+from fedcd.sums.fields import Fields, SumField, symmetric
 from fedcd.sums.request import Answer, Request
 from fedcd.sums.sample import Sample
 from fedcd.sums.wire import Record
@@ -29,6 +30,11 @@ Rho = Annotated[float, Field(ge=1e-12, le=1e4)]
 RunName = Annotated[str, Field(pattern=r"^[0-9a-f]{0,64}$")]
 Scores = tuple[tuple[Annotated[float, Field(ge=-100, le=100)], ...], ...]
 """For each of a variable's scores, its value at each level."""
+
+
+def _counts(lengths: list[int]) -> SumField:
+    """Several tables of noisy counts, each read as a flat array in patients."""
+    return SumField(sum(lengths), lambda sums: np.split(sums / COUNT_UNIT, np.cumsum(lengths)[:-1]))
 
 
 class Spending(Record):
@@ -80,10 +86,10 @@ class PrivateRequest(Request):
 
 
 class NoisyMargins(PrivateRequest):
-    """For each variable, `sums` holds the count of each level, and then that of missing values."""
+    """For each variable, the count of each level, and then that of its missing values."""
 
-    def sums_size(self) -> int:
-        return sum(len(variable.levels) + 1 for variable in self.variables)
+    def fields(self) -> Fields:
+        return {"margins": _counts([len(variable.levels) + 1 for variable in self.variables])}
 
     def summary(self) -> str:
         return "sites count each variable's levels, with noise"
@@ -93,8 +99,8 @@ class NoisyMoments(PrivateRequest):
     """Sums of products of level scores, around each site's own means.
 
     A site first counts its margins with all the noise that `site_rho` asks for, and keeps them.
-    `sums` holds three lower triangles: the noisy products, and then, from those margins alone and
-    in fixed point, the products of the site's means and the rows that hold each pair of variables.
+    It is not `Moments`, because the guarantee needs each patient's products to be bounded, and the
+    means to have noise of their own.
     """
 
     site_rho: Rho
@@ -104,8 +110,8 @@ class NoisyMoments(PrivateRequest):
 
     @model_validator(mode="after")
     def _check_scores(self) -> Self:
-        for variable, own in zip(self.variables, self.scores, strict=True):
-            if any(len(score) != len(variable.levels) for score in own):
+        for variable, scores in zip(self.variables, self.scores, strict=True):
+            if any(len(score) != len(variable.levels) for score in scores):
                 raise ValueError("a score does not fit its variable")
         if not 0 < self.width <= MOST_SCORES:
             raise ValueError("no scores, or too many")
@@ -114,10 +120,6 @@ class NoisyMoments(PrivateRequest):
     @property
     def width(self) -> int:
         return sum(map(len, self.scores))
-
-    @property
-    def lengths(self) -> tuple[int, int, int]:
-        return triangle(self.width), triangle(self.width), triangle(len(self.variables))
 
     @property
     def cost(self) -> float:
@@ -130,15 +132,21 @@ class NoisyMoments(PrivateRequest):
     def largest_family(self) -> int:
         return 2
 
-    def sums_size(self) -> int:
-        return sum(self.lengths)
+    def fields(self) -> Fields:
+        return {
+            "within": symmetric(self.width, lambda n: SumField(n, lambda x: x / SCORE_UNIT**2)),
+            # These two come from the noisy margins alone: the site's rows times the products of its
+            # means, and the rows that hold each pair of variables.
+            "between": symmetric(self.width),
+            "pairs": symmetric(len(self.variables)),
+        }
 
     def summary(self) -> str:
         return "sites add up products of level scores, with noise"
 
 
 class NoisyTables(PrivateRequest):
-    """`sums` holds each family's table, of the rows that have all its variables."""
+    """Each family's table, of the rows that have all its variables."""
 
     families: tuple[Annotated[tuple[NonNegativeInt, ...], Field(min_length=1)], ...]
 
@@ -161,8 +169,8 @@ class NoisyTables(PrivateRequest):
     def largest_family(self) -> int:
         return max(map(len, self.families))
 
-    def sums_size(self) -> int:
-        return sum(map(math.prod, self.shapes))
+    def fields(self) -> Fields:
+        return {"tables": _counts(list(map(math.prod, self.shapes)))}
 
     def summary(self) -> str:
         return "sites count each variable with its parents, with noise"

@@ -18,8 +18,8 @@ _INSIDE = 1 - 1e-9
 def margins(codes: Bytes2, schema: Schema) -> Ints:
     sizes = [len(variable.levels) for variable in schema]
     counts = (
-        np.bincount(np.minimum(own, size), minlength=size + 1)
-        for own, size in zip(codes, sizes, strict=True)
+        np.bincount(np.minimum(column, size), minlength=size + 1)
+        for column, size in zip(codes, sizes, strict=True)
     )
     return np.asarray(COUNT_UNIT * np.concatenate(list(counts)))
 
@@ -27,20 +27,20 @@ def margins(codes: Bytes2, schema: Schema) -> Ints:
 def tables(codes: Bytes2, request: NoisyTables) -> Ints:
     counts = []
     for family, shape in zip(request.families, request.shapes, strict=True):
-        own = codes[list(family)]
-        cells = np.ravel_multi_index(tuple(own[:, (own != MISSING).all(axis=0)]), shape)
+        columns = codes[list(family)]
+        cells = np.ravel_multi_index(tuple(columns[:, (columns != MISSING).all(axis=0)]), shape)
         counts.append(np.bincount(cells, minlength=math.prod(shape)))
     return COUNT_UNIT * np.concatenate(counts)
 
 
 def products(codes: Bytes2, scores: Sequence[Floats2], bound: float) -> Ints:
     """The lower triangle of the sums of products. A missing value has a score of 0."""
-    lookups = [np.pad(own, ((0, 0), (0, MISSING + 1 - own.shape[1]))) for own in scores]
+    lookups = [np.pad(score, ((0, 0), (0, MISSING + 1 - score.shape[1]))) for score in scores]
     width = sum(map(len, scores))
     total = np.zeros((width, width), np.int64)
     for start in range(0, codes.shape[1], _ROWS_AT_ONCE):
         some = codes[:, start : start + _ROWS_AT_ONCE]
-        rows = np.vstack([lookup[:, own] for lookup, own in zip(lookups, some, strict=True)])
+        rows = np.vstack([lookup[:, column] for lookup, column in zip(lookups, some, strict=True)])
         shrink = np.sqrt(bound / np.maximum(triangle_length(rows), bound))
         whole = np.trunc(rows * (shrink * _INSIDE * SCORE_UNIT))  # Towards 0, so never longer.
         total += (whole @ whole.T).astype(np.int64)

@@ -135,17 +135,17 @@ def _probabilities(dummies: Floats2, count: int, logits: Floats2, losses: Floats
             logits[0, row] = (1.0 if logit > 0 else small) / (1 + small)
         return
     for row in range(count):
-        top = own = 0.0
+        top = chosen = 0.0
         for level in range(len(logits)):
             top = max(top, logits[level, row])
-            own += dummies[level, row] * logits[level, row]
+            chosen += dummies[level, row] * logits[level, row]
         total = math.exp(-top)
         for level in range(len(logits)):
             logits[level, row] = math.exp(logits[level, row] - top)
             total += logits[level, row]
         for level in range(len(logits)):
             logits[level, row] /= total
-        losses[row] = min(top + math.log(total) - own, _LARGEST_LOSS)
+        losses[row] = min(top + math.log(total) - chosen, _LARGEST_LOSS)
 
 
 def _logistic(
@@ -213,8 +213,8 @@ def sum_derivatives(
     for family in range(len(shapes)):
         parents, size = shapes[family, 0], sizes[family]
         variables = members[first : first + 1 + parents + shapes[family, 1]]
-        theta, own, child = parameters[taken : taken + size], out[written:], variables[0]
-        own[ROWS] = count = _keep_rows(variables, partial, factors, rescale, weights, kept)
+        theta, sums, child = parameters[taken : taken + size], out[written:], variables[0]
+        sums[ROWS] = count = _keep_rows(variables, partial, factors, rescale, weights, kept)
         for block in range((count + BLOCK - 1) // BLOCK):
             rows = kept[block * BLOCK : min((block + 1) * BLOCK, count)]
             filled = 1
@@ -225,11 +225,11 @@ def sum_derivatives(
                     filled += 1
             for row in range(len(rows)):
                 spare[_WEIGHTS, row] = weights[block * BLOCK + row]
-            own[WEIGHT] += _dot(spare[_WEIGHTS], spare[_ONES], len(rows))
+            sums[WEIGHT] += _dot(spare[_WEIGHTS], spare[_ONES], len(rows))
             if models[child] != LOGISTIC:
-                _continuous(models[child], x, theta, len(rows), spare, own)
+                _continuous(models[child], x, theta, len(rows), spare, sums)
             else:
-                _logistic(x, theta, starts[child + 1] - starts[child], len(rows), spare, own)
+                _logistic(x, theta, starts[child + 1] - starts[child], len(rows), spare, sums)
             for row in range(len(rows)):
                 largest = (
                     2 * spare[_LOSSES, row] + largest_squares[np.uint64(rows[row])] / SMOOTHING

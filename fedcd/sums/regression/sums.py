@@ -56,7 +56,7 @@ def family_sums(
     """
     if precisions is None:
         return _sum_derivatives(rows, families, parameters), parameters
-    own, fitted, known = parameters.copy(), [], np.nan_to_num(rows.columns)
+    shifted, fitted, known = parameters.copy(), [], np.nan_to_num(rows.columns)
     listed, layout = list(families), families.layout
     firsts = np.cumsum(families.sizes) - families.sizes
     for group in _alike(families, np.flatnonzero(precisions), known.shape[1]):
@@ -74,15 +74,15 @@ def family_sums(
         outputs = known[layout.columns[child]]
         offsets = fit_offsets(model, predictors, outputs, weights, precisions[group])
         intercepts = np.arange(levels) * inputs.shape[1]
-        own[places[:, intercepts]] += offsets
+        shifted[places[:, intercepts]] += offsets
         fitted.append((group, size, model, intercepts, offsets))
-    sums, starts = _sum_derivatives(rows, families, own), np.cumsum([0, *families.lengths])
+    sums, starts = _sum_derivatives(rows, families, shifted), np.cumsum([0, *families.lengths])
     for group, size, model, intercepts, offsets in fitted:
         places = starts[group, None] + np.arange(1, families.lengths[group[0]])
         answers = np.insert(from_fixed(sums[places]), 0, 0, axis=1)
         profile(model, answers, size, intercepts, offsets, precisions[group])
         sums[places] = to_fixed(answers[:, 1:])
-    return sums, own
+    return sums, shifted
 
 
 def regression_sums(
@@ -105,11 +105,11 @@ def regression_sums(
     layout = Layout([len(outputs), len(inputs)], [linear, False])
     family = Families(layout, np.array([[1, 0]]), np.array([0, 1]))
     parameters = np.append(theta, [1.0] * linear)
-    sums, own = family_sums(rows, family, parameters, np.array([precision]))
+    sums, shifted = family_sums(rows, family, parameters, np.array([precision]))
     if linear:  # The precision of the noise is held at 1, so its derivatives are left out.
         hessian = sums[GRADIENT + size + 1 :][: square(size).max() + 1]
         sums = np.concatenate((sums[: GRADIENT + size], hessian))
-    return sums, own[:size]
+    return sums, shifted[:size]
 
 
 def _alike(families: Families, chosen: Ints, rows: int) -> list[Ints]:

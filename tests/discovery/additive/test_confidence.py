@@ -6,6 +6,7 @@ import pytest
 from support import learn, pairs, run_at, site_of
 
 from fedcd import Edge, InputError, Result
+from fedcd.discovery.additive import findings
 from fedcd.site.policy import Policy
 from simulations.clinic import real
 from simulations.clinic.learners import LEARNERS, learn_masked
@@ -108,7 +109,7 @@ def test_nothing_can_be_required_to_cause_a_randomised_variable():
 
 
 def test_fed_em_learns_a_clinic_from_masked_sums_whatever_the_seed():
-    clinic = simulate(CLINIC, 100)
+    clinic = simulate(CLINIC, 0)  # The seeds from 100 served for tuning.
     learned = LEARNERS["fed-em"](clinic)
     run = score(learned, clinic)
     assert run.link_f1 > 0.95
@@ -120,13 +121,29 @@ def test_fed_em_learns_a_clinic_from_masked_sums_whatever_the_seed():
 
 
 @EVERY_KIND
-def test_no_arrow_runs_backward_in_the_stroke_trial_or_twice_in_sachs(real_data, strategy):
-    ist, sachs = real.with_sites(real_data)
+def test_arrows_are_drawn_on_a_clinic_and_none_runs_backward(strategy):
+    clinic = simulate(CLINIC, 1)
+    drawn = arrows(learn(clinic.sites, strategy=strategy))
+    assert len(drawn) >= 10
+    assert not {arrow[::-1] for arrow in drawn} & set(clinic.edges)
+
+
+@pytest.mark.parametrize("strategy", ["fed-hc-aipw", "fed-em"])
+def test_the_test_of_sparsity_stops_backward_arrows_in_the_stroke_trial(
+    real_data, strategy, monkeypatch
+):
+    ist, _ = real.with_sites(real_data)
+    result = learn(ist.sites, strategy=strategy)
+    assert len(result.edges) > 20
+    assert not arrows(result) & ist.backward
+    monkeypatch.setattr(findings, "chance_of_sparsity", lambda model, posterior: 1.0)
+    assert arrows(learn(ist.sites, strategy=strategy)) & ist.backward
+
+
+@EVERY_KIND
+def test_at_most_two_arrows_run_backward_in_sachs(real_data, strategy):
+    _, sachs = real.with_sites(real_data)
     assert len(arrows(learn_masked(sachs.sites, strategy=strategy)) & sachs.backward) <= 2
-    if strategy != "fed-lim":  # Its search takes minutes on the trial.
-        result = learn(ist.sites, strategy=strategy)
-        assert len(result.edges) > 20
-        assert not arrows(result) & ist.backward
 
 
 def test_required_edges_may_pass_through_a_constant():

@@ -131,7 +131,7 @@ def test_init_drafts_a_study_that_it_takes(tmp_path):
 
 
 def test_it_is_accurate_on_the_clinic_protocol():
-    world = simulate(CLINIC, 100)
+    world = simulate(CLINIC, 0)  # The seeds from 100 served for tuning.
     found = learn(world.sites, **PRIVATE | {"study": declared_study(world)})
     links, directed, *_ = measures(found, world)
     assert links > 0.8
