@@ -17,7 +17,7 @@ from fedcd.deployment.engines.policy_trial import load_policy, run_under_policy
 from fedcd.deployment.progress import never_silent
 from fedcd.discovery.registry import resolve
 from fedcd.discovery.validation.grid import first_of_grid, grid
-from fedcd.estimation.question import adjustment, narrowed
+from fedcd.estimation.question import adjustment
 from fedcd.model.edge import Edge
 from fedcd.model.effects import EffectResult
 from fedcd.model.result import Result
@@ -38,6 +38,7 @@ from fedcd.study.settings import (
     Settings,
     choose,
     keyword_parameters,
+    names_in,
 )
 from fedcd.study.study_file import Study, StudySource, load_study
 from fedcd.study.text import name_key, printable, tidy
@@ -164,19 +165,19 @@ def effect(
     if study is None and graph:
         study = Result.of(graph).study
     loaded = _study(study, None, options.site_column)
-    if options.site_column is not None:  # Among the covariates, it then stands for the site.
-        loaded = loaded.model_copy(update={"site_variable": options.site_column})
     with tempfile.TemporaryDirectory() as scratch:
         if isinstance(graph, Result):  # Every engine reads the graph from a file.
             text, graph = graph.to_json(), Path(scratch, Result.file_name)
             graph.write_text(text)
         path = str(user_path(graph).absolute()) if graph else None
         settings = EffectSettings.checked(graph=path, **keywords)
-        # The user holds these files, so a fault in a column that is not used need not stop them.
-        # A policy may approve only the study as it is, which a deployment would send.
-        needed = narrowed(loaded, settings, adjustment(loaded, settings).names)
-        sent = loaded if options.policy else needed
-        return _run(EffectResult, sites, sent, settings, options, progress)
+        # The site is always adjusted for, and no site has its column once the table is split.
+        site = name_key(options.site_column or "")
+        if site in map(name_key, named := names_in(settings.adjust)):
+            others = [name for name in named if name_key(name) != site]
+            settings = EffectSettings.checked(**dict(settings) | {"adjust": others or ","})
+        adjustment(loaded, settings)
+        return _run(EffectResult, sites, loaded, settings, options, progress)
 
 
 def _take_options(keywords: dict[str, Any]) -> LocalOptions:

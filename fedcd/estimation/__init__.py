@@ -1,1 +1,1 @@
-"""Estimate effects from sums. plan.py runs the other modules in turn."""
+"""Describe patients, fit regressions and estimate effects, all on one imputation and from sums."""

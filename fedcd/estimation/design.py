@@ -1,210 +1,207 @@
-"""Check by the sites' summary that the question has an answer, and choose the models' columns."""
+"""Choose the models behind an effect: the most flexible ones that the patients can support."""
 
-import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
 
-from fedcd.estimation.question import Asked
-from fedcd.study.arrays import Floats, Ints
+from fedcd.estimation.arms import PATIENTS_A_SLOPE, Arms
+from fedcd.estimation.cohort import Cohort, clipped_line
+from fedcd.estimation.life_tables import ENDINGS
+from fedcd.estimation.positivity import Positivity
+from fedcd.estimation.question import OUTCOME, TREATMENT
+from fedcd.estimation.regression import WEAK_PRIOR, Start
+from fedcd.study.arrays import Floats
 from fedcd.study.errors import InputError
-from fedcd.study.notices import Notice, note, warning
 from fedcd.study.settings import EffectSettings
-from fedcd.study.text import counted, number_text
-from fedcd.sums.effects.requests import (
-    ARM,
-    MEASUREMENT,
-    OUTCOME,
-    TIME,
-    TREATMENT,
-    ArmSummary,
-    Design,
-    PlacedTerm,
-)
-from fedcd.sums.exact_moments import DIGITS, mean_and_deviation
-from fedcd.sums.regression.linear import MAX_PARAMETERS
+from fedcd.study.text import counted
+from fedcd.sums.estimation.follow_up import MOST_PERIODS
+from fedcd.sums.estimation.models import MAX_MODEL_SIZE, RegressionModel
+from fedcd.sums.estimation.predictors import Condition, Predictor
+from fedcd.sums.terms import LARGEST_NORMAL_SCORE, Term
 
-_PATIENTS_A_SLOPE = 10
-"""The customary rule. A model grows only while the smaller arm and the rarer outcome have this."""
-_LEAST_A_SLOPE = 5
+LEAST_A_SLOPE = 5
 """Below this even straight lines are overfitted (Vittinghoff and McCulloch 2007)."""
-_SITE_ROWS_A_SLOPE = 3
-"""The models also stay small enough for a typical patient's site to take part in fitting them."""
-_FEW = 20
-"""With fewer patients or events in an arm, an interval from the normal distribution is rough."""
-_LOST_WARNING, _LOST_REFUSAL = 0.005, 0.03
-"""The share of an arm whose fate is unknown, as their site followed nobody in it to the horizon."""
-_KNOT_BANDS = {0: [], 3: [0, 2, 4], 4: [0, 1, 3, 4], 5: [0, 1, 2, 3, 4]}
-"""The fifths at whose means a spline has its knots: near the 10th, 30th ... 90th percentiles."""
-_LEAST_KNOT_GAP = 0.05
-"""In standard deviations. Knots fall together where many patients share one value."""
+_MOST_COLUMNS = MAX_MODEL_SIZE - 2 * MOST_PERIODS - 50
+_KNOTS = {3: (0.1, 0.5, 0.9), 4: (0.05, 0.35, 0.65, 0.95), 5: (0.05, 0.275, 0.5, 0.725, 0.95)}
+"""The quantiles at which a spline has its knots (Harrell 2015, section 2.4.6)."""
+_LEAST_KNOT_GAP = 0.2
+"""In normal scores. Knots fall together where many patients share one value."""
+_STRAIGHT_REACH = 4
+"""A straight line levels off this many times further from the median than the outer twentieth."""
+
+Subgroups = Mapping[str, Mapping[str, Condition]]
+"""For each variable, the condition of each of its subgroups, by its label."""
 
 
-class Summary:
-    """The answer to an `ArmSummary`."""
+@dataclass(frozen=True)
+class Design:
+    covariates: tuple[Predictor, ...]
+    """One for each covariate that varies."""
+    starts: dict[str, Start]
+    """The models of `AboutEffect`, any "conditional" one, and one of those for each subgroup variable."""
+    unit: float
+    origin: float
+    """A linear model's outcome is `origin` plus `unit` times what the model predicts."""
+    interactions: bool
 
-    def __init__(self, asked: Asked, request: ArmSummary, sums: Ints) -> None:
-        self.asked = asked
-        *self._variables, patients, arms = (
-            np.array([mean_and_deviation(own, 1)[0] for own in part.reshape(-1, DIGITS)])
-            for part in request.split(sums).values()
+    @property
+    def columns(self) -> int:
+        return _width(self.covariates)
+
+    @property
+    def marginal(self) -> list[str]:
+        """The models from which risks or means are estimated. There may be none."""
+        names = ("propensity", "outcome", "competing", "censoring")
+        return [name for name in names if name in self.starts]
+
+
+def _width(predictors: Sequence[Predictor]) -> int:
+    return sum(predictor.width for predictor in predictors)
+
+
+def covariate(cohort: Cohort, place: int, knots: int) -> Predictor:
+    """Its columns come from ranks, or level off, so that no wild value has much weight."""
+    scale = cohort.scales[place]
+    if len(scale.knots) < 4:
+        return Predictor(variable=place, term=scale)
+    if knots:
+        scores = np.clip(
+            list(map(NormalDist().inv_cdf, _KNOTS[knots])), scale.scores[1], scale.scores[-2]
         )
-        self.patients = round(patients[0])
-        by_arm = arms.reshape(2, -1).T
-        self.arms: dict[str, Floats] = dict(zip(ARM, by_arm, strict=False))
-        self._lost = by_arm[len(ARM) :] / np.maximum(self.arms["rows"], 1)
+        scores = scores[np.diff(scores, prepend=-np.inf) > _LEAST_KNOT_GAP]
+        spline = Term(basis="standardised", knots=tuple(scores)) if len(scores) > 2 else None
+        return Predictor(variable=place, term=scale, spline=spline)
+    median = np.interp(0, scale.scores, scale.knots)
+    reach = _STRAIGHT_REACH * max(scale.knots[-2] - median, median - scale.knots[1])
+    return Predictor(variable=place, term=clipped_line(median - reach, median + reach))
 
-    def observed(self, place: int) -> int:
-        figures = self._variables[place]
-        return int(figures[0] if self.asked.variables[place].continuous else figures.sum())
 
-    def share(self, place: int, level: int) -> float:
-        return float(self._variables[place][level] / self.observed(place))
-
-    def commonest(self, place: int) -> int:
-        return int(self._variables[place].argmax())
-
-    def arm_name(self, arm: int) -> str:
-        treatment, asked = self.asked.variables[TREATMENT], self.asked.question
-        return f"{treatment.name} = {treatment.levels[(asked.control, asked.treated)[arm]]}"
-
-    def term(self, place: int, knots: int = 0) -> PlacedTerm | None:
-        """How a variable enters the models, or None if it is constant."""
-        figures = self._variables[place]
-        if not self.asked.variables[place].continuous:
-            levels = [k for k in np.flatnonzero(figures).tolist() if k != self.commonest(place)]
-            return PlacedTerm(variable=place, levels=tuple(levels)) if levels else None
-        named = dict(zip(MEASUREMENT, figures.tolist(), strict=False))
-        count = max(named["observed"], 1)
-        mean = named["total"] / count
-        deviation = math.sqrt(
-            (named["within"] + max(named["between"] - count * mean**2, 0)) / count
+def choose_design(
+    arms: Arms,
+    places: Sequence[int],
+    settings: EffectSettings,
+    positivity: Positivity,
+    subgroups: Subgroups,
+) -> Design:
+    question, cohort = arms.question, arms.question.cohort
+    places = [place for place in places if cohort.scales[place].width]
+    room = min(arms.information / PATIENTS_A_SLOPE, _MOST_COLUMNS)
+    for knots in (4, 3, 0) if settings.knots is None else (settings.knots,):
+        covariates = tuple(covariate(cohort, place, knots) for place in places)
+        if _width(covariates) <= room:
+            break
+    if (columns := _width(covariates)) > min(_MOST_COLUMNS, arms.patients / 2 - 2):
+        widest = cohort.variables[max(covariates, key=lambda each: each.width).variable or 0]
+        raise InputError(
+            f"The covariates need {counted(columns, 'column')}, most of them for {widest.name!r}, "
+            f"and there are {counted(arms.patients, 'patient')}. The limit is {_MOST_COLUMNS} "
+            "columns, and two patients for each. Merge levels with `recode` in the study file, or "
+            "add sites."
         )
-        if deviation <= 1e-7 * abs(mean):  # That much is rounding.
-            return None
-        bands = (figures[len(MEASUREMENT) :] / max(named["banded"], 1) - mean) / deviation
-        places = bands[_KNOT_BANDS[knots]].round(6)
-        places = places[np.diff(places, prepend=-np.inf) > _LEAST_KNOT_GAP]
-        bends = tuple(places.tolist()) if len(places) > 2 else ()
-        return PlacedTerm(
-            basis="standardised", variable=place, mean=mean, deviation=deviation, knots=bends
+    regions = [w for w in positivity.regions if {c.variable for c in w} <= set(places)]
+    shared = (*covariates, *(Predictor(where=conditions) for conditions in regions))
+    treated = question.arm(1)
+    # The first subgroup of each variable is the reference.
+    others = [each for levels in subgroups.values() for each in list(levels.values())[1:]]
+    shared += tuple(Predictor(where=(each,)) for each in others if not each.levels)
+    modifiers = [Predictor(where=(treated, each)) for each in others]
+    straight = [
+        each.model_copy(update={"spline": None, "where": (treated,)}) for each in covariates
+    ]
+    interactions = not arms.survival and 0 < columns + _width(straight) <= room
+    if interactions:
+        modifiers = [*straight, *(each for each in modifiers if not each.where[1].levels)]
+
+    # With few patients for each column, the slopes are drawn towards 0 more firmly.
+    precision = max(WEAK_PRIOR, (columns / max(room, 1)) ** 2 * (columns > room))
+    starts, unit, origin = {}, 1.0, 0.0
+    if arms.survival:
+        starts |= _hazard_models(arms, shared, modifiers, precision)
+    else:
+        predictors = (Predictor(where=(treated,)), *shared, *modifiers)
+        starts["outcome"], unit, origin = _outcome_model(arms, predictors, precision)
+    if starts:
+        propensity = RegressionModel(
+            family="logistic",
+            outcome=TREATMENT,
+            levels=treated.levels,
+            predictors=() if settings.randomised else shared,
         )
+        starts["propensity"] = Start(propensity, np.log(arms.rows[1:] / arms.rows[0]), precision)
+    for name, levels in {"": {}, **subgroups}.items():
+        arm = [Predictor(where=(treated, each)) for each in levels.values()]
+        if start := _conditional_model(arms, (*(arm or [Predictor(where=(treated,))]), *shared)):
+            starts[f"conditional {name}".strip()] = start
+    return Design(covariates, starts, unit, origin, interactions)
 
-    def check(self) -> list[Notice]:
-        """Refuse a question that these patients cannot answer. Lesser faults are returned."""
-        asked, arms, notices = self.asked, self.arms, []
-        treatment, outcome = (asked.variables[v].name for v in (TREATMENT, OUTCOME))
-        if not arms["rows"].all():
-            raise InputError(
-                "There is one arm only: no patient with "
-                f"{self.arm_name(int(arms['rows'].argmin()))} has a value of {outcome!r}. An "
-                "effect needs treated patients and controls."
-            )
-        if not arms["comparable"].all():
-            raise InputError(
-                f"{treatment!r} is fixed by site: no site has patients in both arms. So its effect "
-                "cannot be told from the differences between the sites. Add a site that has both."
-            )
-        if asked.question.horizon is not None:
-            notices += self._check_follow_up()
-        if asked.question.kind == "continuous":
-            if self.term(OUTCOME) is None:
-                raise InputError(f"The outcome {outcome!r} is the same for every patient.")
-            fewest = arms["rows"].min()
-        else:
-            spared = arms["rows"] - arms["events"]
-            for counts, who in ((arms["events"], "No"), (spared, "Every")):
-                if not counts.all():
-                    raise InputError(
-                        f"{who} patient with {self.arm_name(int(counts.argmin()))} had the event"
-                        f"{' by the horizon' * bool(asked.question.horizon)}, so the arms are "
-                        "separated and no interval can be trusted. Choose another outcome or "
-                        "horizon, or report the counts with an exact test."
-                    )
-            fewest = min(arms["events"].min(), spared.min())
-        if fewest < _FEW:
-            notices.append(
-                warning(
-                    "small-arm",
-                    f"One arm has only {counted(round(fewest), 'patient')}"
-                    f"{' with, or without, the event' * (asked.question.kind != 'continuous')}. "
-                    "The intervals rest on large samples, so they may be too narrow.",
-                )
-            )
-        return notices
 
-    def _check_follow_up(self) -> list[Notice]:
-        lost, grid = self._lost.max(axis=1), self.asked.question.grid
-        text = (
-            f"{lost[-1]:.1%} of the patients with {self.arm_name(int(self._lost[-1].argmax()))} "
-            "were last seen free of the event, at a site that followed nobody in their arm to "
-            f"{number_text(grid[-1])}"
+def _outcome_model(
+    arms: Arms, predictors: tuple[Predictor, ...], precision: float
+) -> tuple[Start, float, float]:
+    if arms.events is not None:
+        levels = (arms.question.outcome.event or 0,)
+        model = RegressionModel(
+            family="logistic", outcome=OUTCOME, levels=levels, predictors=predictors
         )
-        if lost[-1] > _LOST_REFUSAL:
-            reached, time = grid[lost <= _LOST_WARNING], self.term(TIME)
-            advice = (
-                f"such as {reached[-1]:g}" if len(reached) else "in the unit of the time column"
-            )
-            mean = f" The mean follow-up is {time.mean:.4g}." if time else ""
-            raise InputError(
-                f"The horizon is past the follow-up: {text}. Choose an earlier one, {advice}, or "
-                f"leave out the sites with a short follow-up.{mean}"
-            )
-        if lost[-1] > _LOST_WARNING:
-            return [
-                note(
-                    "short-follow-up",
-                    f"{text}. They count as event-free, so the risk may be too low.",
-                )
-            ]
-        return []
+        odds = arms.events[:1] / (arms.rows - arms.events)[0]
+        return Start(model, np.log(odds), precision), 1.0, 0.0
+    scale, unit, origin = outcome_scale(arms)
+    model = RegressionModel(family="linear", outcome=OUTCOME, scale=scale, predictors=predictors)
+    return Start(model, np.zeros(1), precision), unit, origin
 
-    def _information(self) -> float:
-        """The complete patients in the smaller arm or with the rarer outcome."""
-        arms = self.arms
-        events = arms["events"].sum() / arms["rows"].sum()
-        rarer = 1 if self.asked.question.kind == "continuous" else min(events, 1 - events)
-        return float(min(arms["complete"].min(), rarer * arms["complete"].sum()))
 
-    def design(
-        self, places: Sequence[int], settings: EffectSettings, notices: list[Notice]
-    ) -> Design:
-        """The most flexible models that the patients can support."""
-        kind, sizes = self.asked.question.kind, np.sort(list(self.asked.sites.values()))
-        typical_site = sizes[np.searchsorted(sizes.cumsum(), sizes.sum() / 2)]
-        room = min(self._information() / _PATIENTS_A_SLOPE, typical_site / _SITE_ROWS_A_SLOPE)
-        for knots in (4, 3, 0) if settings.knots is None else (settings.knots,):
-            terms = [term for place in places if (term := self.term(place, knots))]
-            straight = sum(term.straight for term in terms)
-            columns = straight + sum(term.bent for term in terms)
-            if columns <= room:
-                break
-        complete = round(self.arms["complete"].sum())
-        if columns >= MAX_PARAMETERS or complete <= 2 * (columns + 2):
-            raise InputError(
-                f"The covariates need {counted(columns, 'column')}, and "
-                f"{counted(complete, 'patient')} have them all. The limit is {MAX_PARAMETERS - 1} "
-                "columns, and two patients for each. Adjust for fewer variables, or merge levels."
-            )
-        if self._information() < _LEAST_A_SLOPE * columns:
-            notices.append(
-                warning(
-                    "overfitted",
-                    f"The models have {counted(columns, 'column')} for about "
-                    f"{self._information():.0f} complete patients in the smaller arm or with the "
-                    "rarer outcome. They may be overfitted, and the intervals too narrow. Adjust "
-                    "for fewer variables.",
-                )
-            )
-        censored = self.arms["censored"].sum() * complete / self.arms["rows"].sum()
-        affordable = [n for n in (columns, straight, 0) if n * _LEAST_A_SLOPE <= censored]
-        scaled = TIME if kind == "survival" else OUTCOME
-        return Design(
-            outcome=(kind != "binary" and self.term(scaled))
-            or PlacedTerm(basis="standardised", variable=scaled),
-            covariates=tuple(terms),
-            interactions=kind != "survival"
-            and 0 < columns + straight <= min(room, MAX_PARAMETERS - 1),
-            propensity_columns=0 if settings.randomised else columns,
-            censoring_columns=affordable[0],
+def outcome_scale(arms: Arms) -> tuple[Term, float, float]:
+    """The term that standardises a numeric outcome, with its unit and its origin."""
+    if variation := arms.question.cohort.summaries[OUTCOME].variation:
+        origin, unit = variation.mean, variation.deviation
+        return Term(basis="standardised", mean=origin, deviation=unit), unit, origin
+    numbers = arms.outcome_numbers()
+    origin, unit = arms.moments(0, OUTCOME)
+    unit = max(unit, np.abs(numbers - origin).max() / (LARGEST_NORMAL_SCORE - 0.1))
+    scores = tuple((numbers - origin) / unit)
+    return Term(basis="normal scores", knots=range(len(numbers)), scores=scores), unit, origin
+
+
+def _hazard_models(
+    arms: Arms, shared: tuple[Predictor, ...], modifiers: Sequence[Predictor], precision: float
+) -> dict[str, Start]:
+    """Each arm has its own baseline in each period. A rare ending gets fewer covariates, or none."""
+    survival, starts = arms.survival, {}
+    if not survival or not survival.reaches_horizon or not survival.table:
+        return {}
+    straight = tuple(each.model_copy(update={"spline": None}) for each in shared)
+    for name, ending in zip(("outcome", "competing", "censoring"), ENDINGS, strict=True):
+        if not (count := survival.table[ending].sum()):
+            continue
+        affordable = next(p for p in (shared, straight, ()) if _width(p) * LEAST_A_SLOPE <= count)
+        model = RegressionModel(
+            family="hazard",
+            follow_up=survival.follow_up,
+            ending=ending,
+            stratum=arms.question.arm(1),
+            predictors=(*shared, *modifiers) if ending == "event" else affordable,
         )
+        starts[name] = Start(model, survival.log_odds(ending), precision)
+    return starts
+
+
+def _conditional_model(arms: Arms, predictors: tuple[Predictor, ...]) -> Start | None:
+    """The model whose first slopes are log hazard ratios, or for an ordered outcome log odds ratios."""
+    outcome = arms.question.outcome
+    if outcome.follow_up:
+        model = RegressionModel(family="cox", follow_up=outcome.follow_up, predictors=predictors)
+        return Start(model, np.zeros(0), WEAK_PRIOR / 4)
+    if outcome.kind != "ordered":
+        return None
+    levels, baselines = ordinal_baselines(arms.question.cohort.summaries[OUTCOME].level_counts)
+    model = RegressionModel(family="ordinal", outcome=OUTCOME, levels=levels, predictors=predictors)
+    return Start(model, baselines, WEAK_PRIOR / 4)
+
+
+def ordinal_baselines(counts: Floats) -> tuple[tuple[int, ...], Floats]:
+    """The levels that occur, and the log-odds of lying above each but the last."""
+    levels = np.flatnonzero(counts)
+    up_to = np.cumsum(counts[levels])[:-1]
+    return tuple(levels.tolist()), np.log((counts.sum() - up_to) / up_to)

@@ -1,236 +1,263 @@
 """The whole estimate of an effect, as one plan that every engine drives."""
 
-import platform
-from collections.abc import Iterator, Sequence
-from importlib import metadata
-from itertools import islice
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fedcd.estimation.design import Summary
-from fedcd.estimation.estimates import estimate
-from fedcd.estimation.fitting import EXTREME_ODDS, Fitted, fit
-from fedcd.estimation.question import adjustment, agree_on_question, is_randomised
-from fedcd.federation.cost import Cost
-from fedcd.federation.plan import Plan
-from fedcd.federation.sharing import together
-from fedcd.model.effects import BALANCED, Alternative, Covariate, EffectResult, Estimate
-from fedcd.model.sections import SiteSize
-from fedcd.study.errors import InputError
-from fedcd.study.notices import Notice, note, ranked, warning
-from fedcd.study.settings import EffectSettings
-from fedcd.study.study_file import Study
-from fedcd.study.text import counted, listing
-from fedcd.study.version import VERSION
-from fedcd.sums.effects.requests import (
+from fedcd.discovery.results import installed_versions
+from fedcd.estimation import checks, sections
+from fedcd.estimation.arms import Arms, count_arms
+from fedcd.estimation.design import choose_design, outcome_scale
+from fedcd.estimation.estimates import Estimates, effect_fields, estimate
+from fedcd.estimation.imputation import Imputed, auxiliary_names, impute
+from fedcd.estimation.life_tables import life_tables
+from fedcd.estimation.positivity import (
+    EXTREME_ODDS,
+    Positivity,
+    check_positivity,
+    search_positivity,
+)
+from fedcd.estimation.question import (
     OUTCOME,
     TIME,
     TREATMENT,
-    ArmSummary,
-    Design,
-    InfluenceAndOwnEffect,
-    InfluenceSums,
+    adjustment,
+    agree_on_question,
+    is_randomised,
+    subgroup_variables,
 )
+from fedcd.estimation.regression import Pooled
+from fedcd.estimation.subgroups import find_subgroups
+from fedcd.federation.cost import Cost
+from fedcd.federation.plan import Plan
+from fedcd.federation.sharing import together
+from fedcd.model.effects import (
+    Alternative,
+    Covariate,
+    EffectResult,
+    Imputation,
+    SiteEffect,
+    TippingPoint,
+)
+from fedcd.model.sections import SiteSize
+from fedcd.study.errors import InputError
+from fedcd.study.notices import Notice, note, ranked
+from fedcd.study.settings import EffectSettings
+from fedcd.study.study_file import Study
+from fedcd.study.text import listing
+from fedcd.sums.estimation.diagnostics import Diagnostics
 
-_BEYOND_CHANCE = 3.5
-"""In standard errors. Randomisation gives so large an imbalance once in 2,000 covariates."""
-_POOR_OVERLAP = 0.02
-"""The share of patients with an extreme propensity at which the estimate gets a warning."""
-_UNEVEN_WEIGHTS = 0.2
-"""An arm gets a warning if its weights leave it worth less than this share of its patients."""
-_HETEROGENEOUS = 0.05
-_MANY_LEFT_OUT = 0.05
-"""Leaving out more than this share of the patients changes whom the estimate is about."""
-_DECISIVE_SLOPE, _COMMON_LEVEL = 5.0, 0.05
-"""A level is suspect if it multiplies the odds or the hazard by e⁵, or 150, and is not rare."""
+_LEAST_INCOMPLETE = 5
+"""With fewer, the complete cases tell nothing new, and the difference would single those few out."""
+_COMPLETE_CASES_A_COLUMN = 2
 
 
 def effect_plan(study: Study, settings: EffectSettings, cost: Cost) -> Plan[EffectResult]:
-    """Agree on the question, summarise the arms, fit the models, and add up the influence."""
+    """Agree on the question, count the arms, impute, fit the models, and check the estimate."""
     chosen = adjustment(study, settings)
     settings = settings.model_copy(update={"randomised": is_randomised(study, settings)})
-    asked = yield from agree_on_question(study, settings, chosen.names)
-    request = ArmSummary(study=study, variables=asked.variables, question=asked.question)
-    summary = Summary(asked, request, (yield request).sums)
-    notices = [*asked.notices, *chosen.notices, *summary.check()]
+    question = yield from agree_on_question(study, settings, chosen.names)
+    covariates = list(map(question.cohort.place, chosen.names))
+    arms = yield from count_arms(question, covariates, settings.horizon)
+    notices = [*question.notices, *chosen.notices, *arms.check(covariates)]
 
-    def design_of(names: Sequence[str], remarks: list[Notice]) -> Design:
-        return summary.design(list(map(asked.place, names)), settings, remarks)
+    cohort, analysed = arms.question.cohort, len(question.cohort.variables)
+    helpers = auxiliary_names(cohort, question.columns, settings, question.outcome)
+    cohort = yield from cohort.with_auxiliaries(question.columns, helpers)
+    cohort = yield from cohort.with_scales()
+    arms = replace(arms, question=replace(arms.question, cohort=cohort))
+    main_set = list(map(cohort.place, chosen.reasons))
+    preparing: list[Plan[Any]] = [
+        _impute(arms, analysed, settings),
+        _positivity(arms, main_set, settings, notices),
+        find_subgroups(arms, subgroup_variables(study, settings), notices),
+        _median_follow_up(arms),
+    ]
+    data, positivity, (subgroups, subgroup_sizes), median_follow_up = yield from together(preparing)
 
-    def attempt(names: Sequence[str]) -> Plan[Fitted | None]:
+    def attempt(places: Sequence[int], rows: Imputed, title: str) -> Plan[Estimates | None]:
         try:
-            return (yield from fit(study, summary, design_of(names, [])))
+            design = choose_design(arms, places, settings, positivity, {})
+            estimates = yield from estimate(arms, design, rows, settings)
+            list(checks.check_separation(estimates))
         except InputError as error:
-            notices.append(
-                note("set-failed", f"The set {{{listing(names)}}} gives no estimate. {error}")
-            )
+            notices.append(note("no-estimate", f"{title} no estimate. {error}"))
             return None
+        return estimates
 
-    design = design_of(list(chosen.reasons), notices)
-    fitting: list[Plan[Fitted | None]] = [fit(study, summary, design)]
-    fitted, *others = yield from together(fitting + list(map(attempt, chosen.alternatives)))
-    assert fitted is not None
-    found = yield from estimate(summary, fitted, InfluenceAndOwnEffect)
-    usable = [pair for pair in zip(chosen.alternatives, others, strict=True) if pair[1]]
-    further = yield from together([estimate(summary, f, InfluenceSums) for _, f in usable if f])
+    design = choose_design(arms, main_set, settings, positivity, subgroups)
+    plans: list[Plan[Any]] = [
+        estimate(arms, design, data, settings, sections.reported_quantities(arms, subgroups))
+    ]
+    for names in chosen.alternatives:
+        places = list(map(cohort.place, names))
+        plans.append(attempt(places, data, f"The set {{{listing(names)}}} gives"))
+    if _has_complete_cases(arms, data, design.columns):
+        plans.append(
+            attempt(main_set, data.complete_cases(range(analysed)), "The complete cases give")
+        )
+    estimates, *others = yield from together(plans)
+    complete_cases = others.pop() if len(others) > len(chosen.alternatives) else None
 
-    variables, question = asked.variables, asked.question
-    terms = {term.variable: term for term in design.covariates}
-    return EffectResult(
-        **dict(found),
+    notices += [
+        *checks.check_separation(estimates),
+        *checks.about_horizon(estimates, settings.horizon),
+    ]
+    diagnosed = yield from _diagnose(estimates, settings, notices)
+    subgroup_effects, interaction_tests = sections.subgroup_sections(
+        estimates, subgroups, subgroup_sizes
+    )
+    variables, outcome, effects = cohort.variables, question.outcome, estimates.effects
+    bent = {each.variable for each in design.covariates if each.spline}
+    censoring = design.starts.get("censoring")
+    result = EffectResult(
+        **diagnosed.sections,
+        effects=effects,
+        estimators=sections.estimators(estimates),
+        estimand=settings.estimand,
         treatment=variables[TREATMENT].name,
         outcome=variables[OUTCOME].name,
-        event=None if question.event is None else variables[OUTCOME].levels[question.event],
-        time=variables[TIME].name if question.horizon else None,
-        horizon=question.horizon,
+        event=None if outcome.event is None else variables[OUTCOME].levels[outcome.event],
+        time=variables[TIME].name if arms.survival else None,
+        horizon=settings.horizon,
+        censored=outcome.censored,
+        competing=outcome.competing,
+        times=arms.survival.follow_up.grid.tolist() if arms.survival and design.marginal else [],
+        median_follow_up=median_follow_up,
+        restricted_mean=sections.restricted_mean(estimates),
+        proportional_hazards_p_value=sections.proportional_hazards_p_value(estimates),
+        subgroups=subgroup_effects,
+        interaction_tests=interaction_tests,
+        e_value=sections.e_value(effects, design.unit),
+        patients=estimates.fits.rows,
+        complete=0 if arms.complete is None else round(arms.complete.sum()),
+        imputation=Imputation(
+            count=data.count,
+            auxiliary=data.auxiliaries,
+            missing_information=next(iter(estimates.overall().values())).missing_information,
+            complete_cases=complete_cases.effects if complete_cases else [],
+            tipping_points=diagnosed.tipping_points,
+        )
+        if data.model
+        else None,
         randomised=settings.randomised,
         adjust=[
             Covariate(
-                name=variables[place := asked.place(name)].name,
-                reason=reason if place in terms else f"{reason}, but constant",
-                missing=summary.patients - summary.observed(place),
-                bends=place in terms and bool(terms[place].knots),
+                name=variables[place].name,
+                reason=reason if cohort.scales[place].width else f"{reason}, but constant",
+                missing=arms.patients - cohort.summaries[place].observed,
+                bends=place in bent,
             )
-            for name, reason in chosen.reasons.items()
+            for place, reason in zip(main_set, chosen.reasons.values(), strict=True)
         ],
         not_adjusted=chosen.left_out,
         alternatives=[
-            Alternative(adjust=names, effects=own.effects)
-            for (names, _), own in zip(usable, further, strict=True)
+            Alternative(adjust=names, effects=each.effects)
+            for names, each in zip(chosen.alternatives, others, strict=True)
+            if each
         ],
         interactions=design.interactions,
-        censoring_uses_covariates=design.censoring_columns > 0,
-        sites=[SiteSize(name=name, rows=rows) for name, rows in asked.sites.items()],
+        censoring_uses_covariates=bool(censoring and censoring.model.predictors),
+        sites=[SiteSize(name=s, rows=p.rows) for s, p in question.columns.profiles.items()],
+        sites_taking_part=estimates.fits.sites,
         rounds=cost.total_rounds,
         settings=settings.model_dump(),
-        versions={
-            "fedcd": VERSION,
-            "python": platform.python_version(),
-            "numpy": metadata.version("numpy"),
-        },
-        notice_details=ranked(
-            [
-                *notices,
-                *_about_patients(summary, fitted, found),
-                *_about_separation(summary, fitted),
-                *_about_estimate(found, further, settings),
-            ]
-        ),
+        versions=installed_versions(),
+    )
+    return result.with_notices(*ranked([*notices, *checks.about_result(result)]))
+
+
+def _impute(arms: Arms, analysed: int, settings: EffectSettings) -> Plan[Imputed]:
+    """The outcome enters as the analysis has it, and each arm has its own means and covariances."""
+    question, scales = arms.question, {}
+    if question.outcome.kind == "continuous":
+        scales[OUTCOME] = outcome_scale(arms)[0]
+    if arms.survival and (cumulative_hazard := arms.survival.cumulative_hazard()):
+        scales[TIME] = cumulative_hazard
+    follow_up = question.outcome.follow_up
+    return impute(
+        question.cohort,
+        analysed,
+        settings.seed,
+        settings.imputations,
+        question.arm_levels,
+        scales,
+        left_missing=follow_up.variables if follow_up else (),
     )
 
 
-def _about_patients(summary: Summary, fitted: Fitted, found: Estimate) -> Iterator[Notice]:
-    sites, _, _, extreme, *_ = map(round, fitted.parts["counts"].tolist())
-    if absent := len(summary.asked.sites) - sites:
-        left_out = max(summary.patients - found.patients, 0)
-        severity = warning if left_out > _MANY_LEFT_OUT * summary.patients else note
-        yield (
-            severity(
-                "sites-left-out",
-                f"{counted(absent, 'site')} of {len(summary.asked.sites)} took no part, for want "
-                "of complete patients in both arms or under a policy (min_rows). The estimate is "
-                f"for the {counted(found.patients, 'patient')} at the other sites, and leaves out "
-                f"{left_out:,}.",
-            )
-        )
-    if small := found.complete - fitted.fitted_rows:
-        yield (
-            note(
-                "small-sites",
-                f"The sites of {counted(small, 'patient')} have too few rows to help fit the "
-                "slopes. Those patients still count in the estimate.",
-            )
-        )
-    if found.complete < found.patients:
-        yield (
-            note(
-                "incomplete-patients",
-                f"{counted(found.patients - found.complete, 'patient')} of {found.patients:,} "
-                "lack the treatment, the outcome or a covariate. Each site weighted its complete "
-                "patients to stand for them. That fails if a value is missing because of what it "
-                "would have been.",
-            )
-        )
-    if extreme > _POOR_OVERLAP * found.complete:
-        yield (
-            warning(
-                "poor-overlap",
-                f"The overlap is poor: {extreme / found.complete:.0%} of the patients have "
-                f"odds of treatment over {EXTREME_ODDS} times from the usual. For them the "
-                "estimate is an extrapolation, and its interval may be too narrow.",
-            )
-        )
-    for k, arm in enumerate((found.control, found.treated)):
-        if arm.effective_rows < _UNEVEN_WEIGHTS * arm.rows:
-            yield (
-                warning(
-                    "uneven-weights",
-                    f"After weighting, the {arm.rows:,} patients with {summary.arm_name(k)} "
-                    f"are worth {arm.effective_rows:.0f}. A few of them carry the estimate.",
-                )
-            )
-    names = {"curves": "the curves", "balance": "the baseline table", "overlap": "the overlap"}
-    if withheld := [text for part, text in names.items() if part not in fitted.parts]:
-        yield note(
-            "withheld", f"A site's policy (min_count) keeps {listing(withheld)} out of the report."
-        )
+def _positivity(
+    arms: Arms, places: Sequence[int], settings: EffectSettings, notices: list[Notice]
+) -> Plan[Positivity]:
+    positivity = yield from search_positivity(arms.question, places)
+    notices += check_positivity(arms.question, positivity, settings.estimand)
+    return positivity
 
 
-def _about_separation(summary: Summary, fitted: Fitted) -> Iterator[Notice]:
-    if summary.asked.question.kind == "continuous":
-        return
-    slopes, suspect = iter(np.abs(fitted.slopes["outcome"][1:])), []
-    for term in fitted.design.covariates:
-        own = zip(term.levels or [None], islice(slopes, term.straight), strict=True)
-        decisive = [level for level, slope in own if level is not None and slope > _DECISIVE_SLOPE]
-        if any(summary.share(term.variable, level) > _COMMON_LEVEL for level in decisive):
-            suspect.append(repr(summary.asked.variables[term.variable].name))
-    if suspect:
-        yield (
-            warning(
-                "separation",
-                f"A level of {listing(suspect)} all but decides the outcome (separation). If "
-                "it records the outcome, or anything after the treatment, do not adjust for it.",
-            )
-        )
+def _median_follow_up(arms: Arms) -> Plan[float | None]:
+    question = arms.question
+    if not arms.survival or not (knots := question.cohort.scales[TIME].knots):
+        return None
+    longest = knots[-2] + (knots[-1] - knots[-2]) / 4
+    groups = question.arm(0), question.arm(1)
+    whole = yield from life_tables(
+        question.cohort, groups, arms.survival.follow_up, max(longest, 0)
+    )
+    return whole.median_follow_up()
 
 
-def _about_estimate(
-    found: Estimate, further: Sequence[Estimate], settings: EffectSettings
-) -> Iterator[Notice]:
-    by_chance = (1 / found.control.effective_rows + 1 / found.treated.effective_rows) ** 0.5
-    limit = max(BALANCED, _BEYOND_CHANCE * by_chance * settings.randomised)
-    if apart := dict.fromkeys(repr(b.variable) for b in found.baseline if abs(b.after) > limit):
-        yield (
-            warning(
-                "not-randomised",
-                f"The arms differ in {listing(apart)} by more than randomisation would give. "
-                "Check that the treatment was randomised, and that each covariate was measured "
-                "before it.",
-            )
-            if settings.randomised
-            else note(
-                "imbalance",
-                f"After weighting, the arms still differ in {listing(apart)} by over {BALANCED} "
-                "standard deviations. There the estimate leans on the model of the outcome.",
-            )
+def _has_complete_cases(arms: Arms, data: Imputed, columns: int) -> bool:
+    return bool(
+        data.model
+        and arms.complete is not None
+        and arms.complete.min() > _COMPLETE_CASES_A_COLUMN * (columns + 2)
+        and arms.patients - arms.complete.sum() >= _LEAST_INCOMPLETE
+    )
+
+
+class _Diagnosed(NamedTuple):
+    sections: dict[str, Any]
+    """Some keys of effect.json."""
+    tipping_points: Sequence[TippingPoint] = ()
+
+
+def _diagnose(
+    estimates: Estimates, settings: EffectSettings, notices: list[Notice]
+) -> Plan[_Diagnosed]:
+    """One more round, for weights, balance and the sites' own effects. It may refuse the estimate."""
+    arms, design, fits = estimates.arms, estimates.design, estimates.fits
+    if not design.marginal:
+        control, treated = (sections.arm_section(estimates, None, arm) for arm in (0, 1))
+        return _Diagnosed({"control": control, "treated": treated})
+    odds = arms.rows[1] / arms.rows[0] * np.array([1 / EXTREME_ODDS, EXTREME_ODDS])
+    compared = sections.compared_columns(arms, design)
+    answers = yield Diagnostics(
+        **effect_fields(arms, design, fits, settings),
+        compared=compared,
+        extreme=tuple(odds / (1 + odds)),
+        patients=fits.rows,
+    )
+    figures = answers.fields
+    balance = list(sections.baseline(arms, compared, figures))
+    notices += checks.check_overlap(estimates, figures, settings.estimand)
+    checks.check_bounds(estimates, balance, settings.estimand)
+    site_effects = [
+        SiteEffect(
+            site=site, **dict(Pooled(design.unit * own[0], design.unit**2 * own[1]).interval())
         )
-    if found.heterogeneity and found.heterogeneity.p_value < _HETEROGENEOUS:
-        yield (
-            note(
-                "heterogeneity",
-                f"The effect differs between the sites (p = {found.heterogeneity.p_value:.2g}). "
-                "The estimate is the average over their patients, and may not hold at any one "
-                "site.",
-            )
-        )
-    if further:
-        values = [own.effects[0].estimate for own in (found, *further)]
-        yield (
-            warning(
-                "several-adjustment-sets",
-                f"The graph leaves directions at the treatment open, and allows {len(values)} "
-                f"adjustment sets. Over them, the difference runs from {min(values):.3g} to "
-                f"{max(values):.3g}. The data cannot choose among them.",
-            )
-        )
+        for site, answered in answers.by_site.items()
+        if (own := answered.site_effect[0])
+    ]
+    return _Diagnosed(
+        {
+            "control": sections.arm_section(estimates, figures, 0),
+            "treated": sections.arm_section(estimates, figures, 1),
+            "baseline": balance,
+            "site_effects": site_effects,
+            "heterogeneity": sections.heterogeneity(figures, fits.rows),
+            "boosted_sites": round(figures["boosted_sites"]),
+        },
+        list(sections.tipping_points(arms, estimates.effects[0], figures)),
+    )

@@ -1,84 +1,108 @@
-"""Turn the user's words into variables and levels that the sites have agreed on."""
+"""Turn the user's words about an effect into variables and levels that the sites have agreed on."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
 
-from fedcd.federation.agreement.variables import agree
-from fedcd.federation.plan import Answers, Plan, relay
+from fedcd.estimation.cohort import (
+    Cohort,
+    Columns,
+    as_measurement,
+    declared_name,
+    describe_columns,
+    has_numeric_levels,
+)
+from fedcd.federation.plan import Plan
 from fedcd.model.adjustment import Adjustment, from_graph, later_than
 from fedcd.model.directions import descendants
 from fedcd.model.edge import Edge
 from fedcd.model.result import Result
 from fedcd.study.errors import InputError
-from fedcd.study.knowledge import Knowledge
-from fedcd.study.levels import event_level, treated_level
-from fedcd.study.notices import Notice, note, warning
+from fedcd.study.levels import event_level, is_censoring, is_death, treated_level
+from fedcd.study.notices import Notice, note
 from fedcd.study.schema import Variable
-from fedcd.study.settings import EffectSettings
+from fedcd.study.settings import NONE, EffectSettings, OutcomeSettings, names_in
 from fedcd.study.study_file import Study
-from fedcd.study.text import as_number, at_sites, label_key, listing, name_key, suggestion
-from fedcd.sums.description import Describe, Profile
-from fedcd.sums.effects.requests import Question
-from fedcd.sums.request import Request
+from fedcd.study.text import label_key, name_key, quoted, suggestion
+from fedcd.sums.estimation.follow_up import FollowUp
+from fedcd.sums.estimation.predictors import Condition
+from fedcd.sums.sample import Group, Sample
 
-_MOST_NUMERIC_DUMMIES = 5
-"""An undeclared covariate with more different numbers than this is a score, and not a code."""
-_SMALL_SITE = 20
-"""A site with fewer rows may lack a variable by chance. It is left out, and stops nothing."""
+TREATMENT, OUTCOME, TIME = range(3)
+"""Places among the cohort's variables. The covariates come after these and any competing event."""
+_DEATH_COLUMN = re.compile(r"death|died|dead|deceased|mortal|dth")
 
 
 @dataclass(frozen=True)
-class Asked:
-    variables: tuple[Variable, ...]
-    """In the order of their roles."""
-    question: Question
-    sites: Mapping[str, int]
+class Outcome:
+    kind: Literal["binary", "continuous", "ordered", "survival"]
+    place: int
+    event: int | None = None
+    follow_up: FollowUp | None = None
+    censored: tuple[str, ...] = ()
+    competing: tuple[str, ...] = ()
+    """Those two say in words what ends a follow-up without the event."""
+
+
+@dataclass(frozen=True)
+class Question:
+    columns: Columns
+    cohort: Cohort
+    arm_levels: tuple[int, int]
+    """The control arm and the treated one. Every pair of arms is in this order."""
+    outcome: Outcome
     notices: list[Notice]
 
-    def place(self, name: str) -> int:
-        return [name_key(variable.name) for variable in self.variables].index(name_key(name))
+    def arm(self, arm: int) -> Condition:
+        return Condition(variable=TREATMENT, levels=(self.arm_levels[arm],))
+
+    def arm_name(self, arm: int) -> str:
+        treatment = self.cohort.variables[TREATMENT]
+        return f"{treatment.name} = {treatment.levels[self.arm_levels[arm]]}"
 
 
-def _declared_name(study: Study, name: str) -> str:
-    for own, spec in study.variables.items():
-        if name_key(name) in map(name_key, (own, *spec.aliases)):
-            return own
-    return name
+def _roles(study: Study, settings: EffectSettings) -> list[str]:
+    competing = "" if name_key(settings.competing) == NONE else settings.competing
+    named = (settings.treatment, settings.outcome, settings.time, competing)
+    return [declared_name(study, name) for name in named if name]
 
 
-def roles(study: Study, settings: EffectSettings) -> list[str]:
-    named = (settings.treatment, settings.outcome, settings.time)
-    return [_declared_name(study, name) for name in named if name]
+def subgroup_variables(study: Study, settings: EffectSettings) -> list[str]:
+    return list(dict.fromkeys(declared_name(study, name) for name in names_in(settings.by)))
 
 
 def is_randomised(study: Study, settings: EffectSettings) -> bool:
-    return settings.randomised or study.spec(_declared_name(study, settings.treatment)).randomised
+    return settings.randomised or study.spec(declared_name(study, settings.treatment)).randomised
 
 
 def adjustment(study: Study, settings: EffectSettings) -> Adjustment:
     """The covariates that the settings ask for. One that can follow the treatment is refused."""
-    treatment, outcome, *time = named = roles(study, settings)
-    if not (settings.covariates or settings.graph or is_randomised(study, settings)):
+    treatment, outcome, *others = named = _roles(study, settings)
+    if not (settings.adjust or settings.graph or is_randomised(study, settings)):
         raise InputError(
             "Say how confounding is dealt with: name the confounders with --adjust, take them from "
             "a learned result with --graph, or declare the treatment --randomised."
         )
     if settings.graph:
-        found = from_graph(Result.load(settings.graph), treatment, outcome, *time)
+        chosen = from_graph(Result.load(settings.graph), treatment, outcome, *others)
     else:
-        names = {name_key(own := _declared_name(study, name)): own for name in settings.covariates}
+        names = {
+            name_key(n): n for n in (declared_name(study, n) for n in names_in(settings.adjust))
+        }
         names.pop(name_key(study.site_variable or ""), None)
-        found = Adjustment({names[key]: "named with --adjust" for key in sorted(names)})
-    keys = list(map(name_key, [*named, *found.names]))
+        chosen = Adjustment({names[key]: "named with --adjust" for key in sorted(names)})
+    chosen = chosen.also(subgroup_variables(study, settings), "named with --by")
+    keys = list(map(name_key, [*named, *chosen.names]))
     if twice := [name for name in named if keys.count(name_key(name)) > 1]:
         raise InputError(f"{twice[0]!r} is named twice. Give each variable one role.")
     required = [Edge(name_key(a), name_key(b)) for a, b in study.knowledge.required]
     after = descendants(required, keys[:2]) | set(
         map(name_key, later_than(study.knowledge.tiers, treatment))
     )
-    if late := [repr(name) for name in found.names if name_key(name) in after]:
+    if late := [name for name in chosen.names if name_key(name) in after]:
         raise InputError(
-            f"By the study's [knowledge], {listing(late)} can follow {treatment!r}. Adjusting for "
+            f"By the study's [knowledge], {quoted(late)} can follow {treatment!r}. Adjusting for "
             "what follows a treatment hides a part of its effect, or makes up one. Adjust only for "
             "what was settled before it."
         )
@@ -87,109 +111,26 @@ def adjustment(study: Study, settings: EffectSettings) -> Adjustment:
             f"The study's tiers put {outcome!r} before {treatment!r}, so the treatment cannot "
             "cause it. Swap the two, or correct the tiers."
         )
-    return found
-
-
-def narrowed(study: Study, settings: EffectSettings, covariates: Sequence[str]) -> Study:
-    """The study with only the variables of the question, and the follow-up time as a number."""
-    named = roles(study, settings)
-    specs = {
-        own: study.spec(own) for own in (_declared_name(study, n) for n in (*named, *covariates))
-    }
-    for time in named[2:]:
-        specs[time] = specs[time].model_copy(update={"type": "continuous", "levels": None})
-    kept = {"variables": specs, "only_declared": True, "exclude": (), "knowledge": Knowledge()}
-    return study.model_copy(update=kept)
+    return chosen
 
 
 def agree_on_question(
     study: Study, settings: EffectSettings, covariates: Sequence[str]
-) -> Plan[Asked]:
-    """The sites are sent the study as it is, since they may have approved just that one."""
-    narrow = narrowed(study, settings, covariates)
-
-    def ask(request: Request) -> Plan[Answers]:
-        answers = yield request.model_copy(update={"study": study})
-        if isinstance(request, Describe):
-            return replace(answers, by_site=_only(answers.by_site, list(narrow.variables), study))
-        return answers
-
-    agreement = yield from relay(agree(narrow, discrete=False), ask)
-    agreed = {name_key(variable.name): variable for variable in agreement.schema}
-    treatment, outcome, *others = (agreed[name_key(name)] for name in narrow.variables)
-    notices = [notice for notice in agreement.notices if notice.code != "constant"]
-
-    spec = narrow.spec(next(iter(narrow.variables)))
+) -> Plan[Question]:
+    roles = _roles(study, settings)
+    covariates = [declared_name(study, name) for name in covariates]
+    columns = yield from describe_columns(study, [*roles, *covariates])
+    times = roles[TIME : TIME + 1]
+    variables, notices = yield from columns.agree_on([*roles, *covariates], times, covariates)
+    treatment, spec = variables[TREATMENT], study.spec(roles[TREATMENT])
     if treatment.continuous and isinstance(spec.bins, tuple):
-        treatment = Variable.binned(treatment.name, spec.bins, spec.closed)
-    control, treated = _arms(treatment, settings, study, notices)
-    if not settings.event and not settings.time and _is_score(outcome, study, 2):
-        notices.append(
-            note(
-                "outcome-as-number",
-                f"{outcome.name!r} has few values, and was taken as a number all the same.",
-                outcome.name,
-            )
-        )
-        outcome = Variable(name=outcome.name, levels=(), continuous=True)
-    others = [
-        Variable(name=v.name, levels=(), continuous=True)
-        if _is_score(v, study, _MOST_NUMERIC_DUMMIES)
-        else v
-        for v in others
-    ]
-    event = _event(outcome, settings, study, notices)
-    question = Question(control=control, treated=treated, event=event, horizon=settings.horizon)
-    return Asked((treatment, outcome, *others), question, agreement.sites, notices)
-
-
-def _only(
-    profiles: Mapping[str, Profile], names: Sequence[str], study: Study
-) -> dict[str, Profile]:
-    """The sites' descriptions of these variables. Every site must have each of them."""
-    held = {site: {name_key(c.name): c for c in own.columns} for site, own in profiles.items()}
-    for name in names:
-        key = name_key(name)
-        if not any(key in own for own in held.values()):
-            unused = {other for own in profiles.values() for other in own.unused}
-            if key in map(name_key, unused):
-                raise InputError(f"The study leaves out {name!r}. Declare it there to use it.")
-            known = sorted({*unused, *(c.name for own in profiles.values() for c in own.columns)})
-            raise InputError(
-                f"No site has a column {name!r}.{suggestion(name, known)} They have "
-                f"{listing(known, 20)}."
-            )
-        lacking = [
-            site
-            for site, own in held.items()
-            if (key not in own or not own[key].observed)
-            and (key not in own or profiles[site].rows >= _SMALL_SITE)
-        ]
-        if lacking:
-            raise InputError(
-                f"{at_sites(lacking)}: no value of {name!r}, so no patient there can be compared "
-                "as the question asks. Leave out the site, or the variable if it confounds "
-                "nothing. If the column has another name there, list that under `aliases` in the "
-                "study file."
-            )
-    wanted = set(map(name_key, names))
-    ignored = {c.name for own in held.values() for key, c in own.items() if key not in wanted}
-    return {
-        site: own.model_copy(
-            update={
-                "columns": tuple(c for key, c in held[site].items() if key in wanted),
-                "unused": (),
-                "notices": tuple(n for n in own.notices if ignored.isdisjoint(n.variables)),
-            }
-        )
-        for site, own in profiles.items()
-    }
-
-
-def _is_score(variable: Variable, study: Study, most_levels: int) -> bool:
-    spec = study.spec(variable.name)
-    numeric = all(as_number(level) is not None for level in variable.levels)
-    return numeric and len(variable.levels) > most_levels and not (spec.type or spec.levels)
+        variables[TREATMENT] = treatment = Variable.binned(treatment.name, spec.bins, spec.closed)
+    arm_levels = _arms(treatment, settings, study, notices)
+    outcome = read_outcome(columns, variables, OUTCOME, settings, notices)
+    sample = Sample()
+    if len(treatment.levels) > 2:
+        sample = Sample(group=Group(variable=treatment, levels=arm_levels, or_missing=True))
+    return Question(columns, Cohort(study, sample, tuple(variables)), arm_levels, outcome, notices)
 
 
 def _level(variable: Variable, label: str, study: Study) -> int:
@@ -200,7 +141,7 @@ def _level(variable: Variable, label: str, study: Study) -> int:
             return keys.index(label_key(spelling))
     raise InputError(
         f"{label!r} is not a level of {variable.name!r}.{suggestion(label, variable.levels)} "
-        f"Choose from: {listing(map(repr, variable.levels), 20)}."
+        f"Choose from: {quoted(variable.levels, 20)}."
     )
 
 
@@ -215,12 +156,12 @@ def _arms(
         )
     if len(levels) < 2:
         raise InputError(
-            f"There is one arm only: {name!r} is always {listing(map(repr, levels)) or 'missing'}. "
-            "An effect needs treated patients and controls."
+            f"There is one arm only: {name!r} is always {quoted(levels) or 'missing'}. An effect "
+            "needs treated patients and controls."
         )
     control, treated = (
-        _level(treatment, own, study) if own else None
-        for own in (settings.control, settings.treated)
+        _level(treatment, label, study) if label else None
+        for label in (settings.control, settings.treated)
     )
     if len(levels) == 2:
         if control is None and treated is None and (usual := treated_level(levels)) in levels:
@@ -232,58 +173,132 @@ def _arms(
     if control is None or treated is None or control == treated:
         raise InputError(
             f"Say which two levels of {name!r} to compare, with --treated and --control. It has "
-            f"{listing(map(repr, levels), 20)}."
+            f"{quoted(levels, 20)}."
         )
-    if others := [repr(level) for k, level in enumerate(levels) if k not in (control, treated)]:
-        notices.append(
-            note(
-                "other-arms",
-                f"The patients whose {name!r} is {listing(others)} are not in the comparison.",
-                name,
-            )
-        )
+    if others := [level for k, level in enumerate(levels) if k not in (control, treated)]:
+        text = f"The patients whose {name!r} is {quoted(others)} are not in the comparison."
+        notices.append(note("other-arms", text, name))
     return control, treated
 
 
-def _event(
-    outcome: Variable, settings: EffectSettings, study: Study, notices: list[Notice]
-) -> int | None:
-    name, levels = outcome.name, outcome.levels
-    if outcome.continuous:
+def read_outcome(
+    columns: Columns,
+    variables: list[Variable],
+    place: int,
+    settings: OutcomeSettings,
+    notices: list[Notice],
+) -> Outcome:
+    """Any time follows the outcome among `variables`, and any competing event follows that."""
+    name, levels = variables[place].name, variables[place].levels
+    if variables[place].continuous:
         if settings.time or settings.event:
             raise InputError(
                 f"The outcome {name!r} is a measurement. With --time or --event, it must be the "
                 "indicator of the event, such as 0 and 1."
             )
-        return None
+        return Outcome("continuous", place)
     if len(levels) < 2:
         raise InputError(f"The outcome {name!r} is the same for every patient. Choose another.")
+    spec = columns.study.spec(name)
+    if len(levels) > 2 and not (settings.event or settings.time):
+        if settings.ordered and not (spec.levels or has_numeric_levels(variables[place])):
+            raise InputError(
+                f"The order of the levels of {name!r} is not known. List them from the lowest to "
+                f"the highest, as `levels` in the study file. They are {quoted(levels, 20)}."
+            )
+        if settings.ordered or (
+            has_numeric_levels(variables[place]) and not (spec.type or spec.levels)
+        ):
+            text = (
+                f"The outcome {name!r} was taken as ordered, from {levels[0]} up to {levels[-1]}."
+            )
+            notices.append(note("ordered-outcome", text, name))
+            return Outcome("ordered", place)
     if settings.event:
-        event = _level(outcome, settings.event, study)
+        event = _level(variables[place], settings.event, columns.study)
     elif len(levels) == 2 and (usual := event_level(levels)) in levels:
         event = levels.index(usual)
     elif len(levels) == 2 and not settings.time:
         event = 1
-        notices.append(
-            note(
-                "event-level",
-                f"The risks are those of {name} = {levels[1]}. --event chooses the other level.",
-                name,
-            )
-        )
+        text = f"The risks are those of {name} = {levels[1]}. --event chooses the other level."
+        notices.append(note("event-assumed", text, name))
     else:
         raise InputError(
-            f"Say which level of the outcome {name!r} is the event, with --event. It has "
-            f"{listing(map(repr, levels), 20)}."
+            f"Say which level of the outcome {name!r} is the event, with --event"
+            f"{'' if settings.time else ', or that its levels are --ordered'}. It has "
+            f"{quoted(levels, 20)}."
         )
-    if settings.time and len(levels) > 2:
-        notices.append(
-            warning(
-                "competing-event",
-                f"Every value of {name!r} but {levels[event]} counts as censored. If one is a "
-                "competing event, the risks are those of a world without it, and higher than the "
-                "real ones.",
-                name,
+    if not settings.time:
+        return Outcome("binary", place, event)
+    return _survival(columns, variables, place, event, settings)
+
+
+def _survival(
+    columns: Columns, variables: list[Variable], place: int, event: int, settings: OutcomeSettings
+) -> Outcome:
+    status = variables[place]
+    others = [k for k in range(len(status.levels)) if k != event]
+    if settings.censored:
+        censored = [_level(status, label, columns.study) for label in names_in(settings.censored)]
+    else:
+        censored = [k for k in others if is_censoring(status.levels[k])]
+        if len(others) == 1 and not is_death(status.levels[others[0]]):
+            censored = others
+    if event in censored or (len(others) > 1 and not censored):
+        raise InputError(
+            f"Say which level of {status.name!r} means that the patient was censored, with "
+            f"--censored. Of {quoted(status.levels, 20)}, any level but that one and the event is "
+            "taken as a competing event."
+        )
+    competes = [k for k in others if k not in censored]
+    competing = Condition(variable=place, levels=tuple(competes)) if competes else None
+    if settings.competing and name_key(settings.competing) != NONE:
+        if competes:
+            raise InputError(
+                f"{status.name!r} already has a competing event. Give all of them in that column, "
+                "or list its other levels under --censored."
             )
+        competing = _competing_column(variables, place + 2)
+    elif not (competes or settings.competing):
+        _ask_about_death(columns, status, status.levels[event])
+    variables[place + 1] = as_measurement(variables[place + 1])
+
+    def in_words(variable: int, levels: Sequence[int]) -> tuple[str, ...]:
+        return tuple(
+            f"{variables[variable].name} = {variables[variable].levels[k]}" for k in levels
         )
-    return event
+
+    return Outcome(
+        "survival",
+        place,
+        event,
+        FollowUp(
+            time=place + 1, event=Condition(variable=place, levels=(event,)), competing=competing
+        ),
+        censored=in_words(place, censored),
+        competing=in_words(competing.variable, competing.levels) if competing else (),
+    )
+
+
+def _competing_column(variables: Sequence[Variable], place: int) -> Condition:
+    name, levels = variables[place].name, variables[place].levels
+    if (happened := event_level(levels)) not in levels:
+        raise InputError(
+            f"The competing event {name!r} must be a column of 0 and 1, no and yes, or alive and "
+            f"dead. Use `recode` in the study file to make it one."
+        )
+    return Condition(variable=place, levels=(levels.index(happened),))
+
+
+def _ask_about_death(columns: Columns, status: Variable, event: str) -> None:
+    """Taking a death for censoring gives the risk of a world in which nobody dies."""
+    if _DEATH_COLUMN.search(name_key(status.name)) or is_death(event):
+        return
+    for name in filter(lambda name: _DEATH_COLUMN.search(name_key(name)), columns.names):
+        if max(c.numbers + c.words for c in columns.by_site(name).values()) == 2:
+            raise InputError(
+                f"The study has a column {name!r}, which looks like death. A patient who died "
+                f"cannot have {status.name!r} later, so taking them as censored makes the risk too "
+                f"high. Add --competing {name}, or --competing {NONE} if the event includes death "
+                "or that column is something else."
+            )

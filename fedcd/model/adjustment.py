@@ -3,7 +3,7 @@
 A set holds the direct causes of the treatment, which close every back door. It also holds the other
 causes of the outcome that cannot follow the treatment. Those add precision, and guard against an
 edge into the treatment that the search missed. The link between treatment and outcome is ignored,
-so nothing depends on whether it was learned.
+so nothing depends on whether it was learned. With tiers, the earlier variables join the set too.
 """
 
 from collections.abc import Collection, Iterable, Sequence
@@ -20,6 +20,7 @@ from fedcd.study.text import listing, name_key
 
 MOST_SETS = 16
 """Each set is a whole estimate. This many cover four open directions at the treatment."""
+_SURELY_SPARSE = 0.999
 _MOST_OPEN = 12
 """With more open directions, even listing the sets would take long."""
 
@@ -31,6 +32,14 @@ class Adjustment:
     alternatives: list[list[str]] = field(default_factory=list)
     left_out: dict[str, str] = field(default_factory=dict)
     notices: list[Notice] = field(default_factory=list)
+
+    def also(self, names: Sequence[str], reason: str) -> "Adjustment":
+        """The same with more variables in every set."""
+        held = set(map(name_key, self.reasons))
+        added = [name for name in names if name_key(name) not in held]
+        reasons = self.reasons | dict.fromkeys(added, reason)
+        sets = [list(dict.fromkeys([*each, *added])) for each in self.alternatives]
+        return replace(self, reasons=reasons, alternatives=sets)
 
     @property
     def names(self) -> list[str]:
@@ -46,9 +55,10 @@ def later_than(tiers: Sequence[Sequence[str]], name: str) -> set[str]:
     return set()
 
 
-def from_graph(result: Result, treatment: str, outcome: str, time: str = "") -> Adjustment:
+def from_graph(result: Result, treatment: str, outcome: str, *follow_up: str) -> Adjustment:
+    """`follow_up` names any time and competing event, which are parts of the outcome."""
     for name, spec in result.declared.variables.items():
-        if time and name_key(spec.event or "") == name_key(outcome):
+        if follow_up and name_key(spec.event or "") == name_key(outcome):
             outcome = name  # The graph has the event by a horizon in its place.
     treatment, outcome = (find("variable", name, result.variables) for name in (treatment, outcome))
     if treatment in later_than(result.tiers, outcome):
@@ -57,8 +67,7 @@ def from_graph(result: Result, treatment: str, outcome: str, time: str = "") -> 
             "cause it. Swap the two, or correct the tiers."
         )
     site = name_key(result.declared.site_variable or "")
-    # A follow-up time is a part of the outcome, and the site is always adjusted for.
-    renamed = {name: outcome for name in result.variables if name_key(name) == name_key(time)}
+    renamed = {n: outcome for n in result.variables if name_key(n) in map(name_key, follow_up)}
     edges = [
         replace(e, source=renamed.get(e.source, e.source), target=renamed.get(e.target, e.target))
         for e in result.edges
@@ -68,8 +77,14 @@ def from_graph(result: Result, treatment: str, outcome: str, time: str = "") -> 
     edges = [e for e in edges if not {e.source, e.target} <= {treatment, outcome}]
     graph = _Neighbourhood(edges, treatment, outcome, later_than(result.tiers, treatment))
 
-    main = graph.set_with([e.source for e in edges if e.target == treatment])
-    others = {tuple(graph.set_with(parents)) for parents in graph.possible_parents()}
+    earlier = _earlier(result, edges, treatment, outcome) - {*renamed, outcome}
+    kept = {name: "it comes before the treatment" for name in earlier if name_key(name) != site}
+
+    def set_with(parents: Collection[str]) -> dict[str, str]:
+        return dict(sorted((kept | graph.set_with(parents)).items()))
+
+    main = set_with([e.source for e in edges if e.target == treatment])
+    others = {tuple(set_with(parents)) for parents in graph.possible_parents()}
     alternatives = sorted(others - {tuple(main)}, key=lambda names: (len(names), names))
     if len(alternatives) >= MOST_SETS:
         notices.append(
@@ -81,6 +96,19 @@ def from_graph(result: Result, treatment: str, outcome: str, time: str = "") -> 
     beside = graph.neighbours(treatment) | graph.neighbours(outcome)
     left_out = {name: graph.why_not(name) for name in sorted(beside - main.keys())}
     return Adjustment(main, list(map(list, alternatives[: MOST_SETS - 1])), left_out, notices)
+
+
+def _earlier(result: Result, edges: Sequence[Edge], treatment: str, outcome: str) -> set[str]:
+    """The variables of the tiers before the treatment, but for those that are surely not needed.
+
+    A sparse search misses weak confounders, which together can bias an effect a great deal. So one
+    is left out only if pairs without an edge are surely independent, and no path links it to either.
+    """
+    earlier = later_than(result.tiers[::-1], treatment)
+    if (result.sparsity or 0) < _SURELY_SPARSE:
+        return earlier
+    both_ways = [*edges, *(Edge(edge.target, edge.source) for edge in edges)]
+    return earlier & descendants(both_ways, [treatment, outcome])
 
 
 def _doubts(result: Result, edges: Sequence[Edge], treatment: str, outcome: str) -> list[Notice]:

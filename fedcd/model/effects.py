@@ -1,6 +1,6 @@
 """The content of effect.json, typed. docs/effects.md explains its keys."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -10,7 +10,7 @@ from fedcd.model.stored import StoredResult
 BALANCED = 0.1
 """The customary limit on a standardised difference between the arms."""
 
-Measure = Literal["risk_difference", "risk_ratio", "mean_difference", "hazard_ratio"]
+Measure = Literal["risk_difference", "risk_ratio", "mean_difference", "hazard_ratio", "odds_ratio"]
 
 
 class Interval(Section):
@@ -35,10 +35,12 @@ class Arm(Section):
     events: int | None
     effective_rows: float
     """How many patients of equal weight would tell as much."""
-    outcome: Interval
-    """The risk or the mean, had every patient been in this arm."""
+    outcome: Interval | None
+    """The risk or the mean, had the patients of the estimand been in this arm. None without one."""
     curve: list[Interval] = Field(default_factory=list)
     """The risk by each of the result's `times`."""
+    at_risk: list[int] = Field(default_factory=list)
+    """The patients who are followed and free of any event, at time 0 and at each of `times`."""
     overlap: list[int] = Field(default_factory=list)
     """The patients in each equal bin of the chance of being treated."""
 
@@ -88,43 +90,102 @@ class Alternative(Section):
     effects: list[Effect]
 
 
-class Estimate(Section):
-    """What one adjustment set gives."""
-
-    effects: list[Effect]
-    estimators: dict[str, Interval]
-    """The difference by each estimator."""
-    control: Arm
-    treated: Arm
-    times: list[float]
+class Subgroup(Section):
+    variable: str
+    level: str
     patients: int
-    """Those for whom the estimate stands. `complete` counts those of them with no hole."""
-    complete: int
-    baseline: list[Baseline]
-    site_effects: list[SiteEffect]
-    heterogeneity: Heterogeneity | None
-    e_value: EValue | None
+    effects: list[Effect]
 
 
-class EffectResult(StoredResult, Estimate):
+class InteractionTest(Section):
+    """Of the hypothesis that a measure is the same in all subgroups of a variable."""
+
+    variable: str
+    measure: Measure
+    p_value: float
+
+
+class RestrictedMean(Section):
+    """The mean time without the event, up to the horizon."""
+
+    control: Interval
+    treated: Interval
+    difference: Interval
+    p_value: float
+
+
+class TippingPoint(Section):
+    """How far the missing outcomes of one arm would have to differ to change the conclusion."""
+
+    arm: Literal["control", "treated"]
+    missing: int
+    shift: float | None
+    """From their imputed risk or mean, until the interval ends at 0. None if no risk would do."""
+
+
+class Imputation(Section):
+    count: int
+    auxiliary: list[str]
+    """The variables that only helped to predict the missing values."""
+    missing_information: float
+    """The share of the first effect's variance that is due to missing values."""
+    complete_cases: list[Effect]
+    """The effects in the patients who lack no value. Empty if those are too few, or nearly all."""
+    tipping_points: list[TippingPoint]
+
+
+class EffectResult(StoredResult):
     """The content of effect.json, as attributes. `result["risk_ratio"]` gives one measure."""
 
     file_name = "effect.json"
 
+    effects: list[Effect]
+    estimand: str = "all"
+    estimators: dict[str, Interval]
+    """The difference by each estimator."""
+    control: Arm
+    treated: Arm
     treatment: str
     outcome: str
     event: str | None
+    patients: int
+    """Those who took part. `complete` counts those of them who lack no value."""
+    complete: int
+    imputation: Imputation | None = None
+
     time: str | None
     horizon: float | None
+    times: list[float]
+    censored: list[str] = Field(default_factory=list)
+    competing: list[str] = Field(default_factory=list)
+    """Those two say in words what was taken as censoring, and as a competing event."""
+    median_follow_up: float | None = None
+    restricted_mean: RestrictedMean | None = None
+    proportional_hazards_p_value: float | None = None
+
+    subgroups: list[Subgroup] = Field(default_factory=list)
+    interaction_tests: list[InteractionTest] = Field(default_factory=list)
+    baseline: list[Baseline] = Field(default_factory=list)
+    site_effects: list[SiteEffect] = Field(default_factory=list)
+    heterogeneity: Heterogeneity | None = None
+    e_value: EValue | None
+
     randomised: bool
     adjust: list[Covariate]
     not_adjusted: dict[str, str]
     """The neighbours of the treatment and the outcome in the graph that were left out, and why."""
     alternatives: list[Alternative]
     interactions: bool
+    """Whether the model of the outcome has the treatment times each covariate."""
     censoring_uses_covariates: bool
+    boosted_sites: int = 0
     sites: list[SiteSize]
+    sites_taking_part: int
     rounds: int
+
+    @classmethod
+    def upgrade(cls, content: dict[str, Any]) -> dict[str, Any]:
+        return {"sites_taking_part": len(content["sites"]), **super().upgrade(content)}
 
     def __getitem__(self, measure: str) -> Effect:
         return {str(effect.measure): effect for effect in self.effects}[measure]

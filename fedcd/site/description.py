@@ -19,7 +19,7 @@ from fedcd.sums.blocks import (
     Notices,
     Profiles,
 )
-from fedcd.sums.description import MAX_SPELLINGS, Survey
+from fedcd.sums.description import MAX_SPELLINGS, Describe, Survey
 
 _LOG = logging.getLogger("fedcd.site")
 
@@ -45,16 +45,19 @@ def problems(data: SiteData, variables: Mapping[str, Cells] | None = None) -> li
     return found
 
 
-def describe(data: SiteData) -> dict[str, Block]:
-    if found := problems(data, data.common):
-        lines = [releasable(error, data.policy) for error in found]
+def describe(data: SiteData, request: Describe) -> dict[str, Block]:
+    faults = {key: problems(data, {key: cells}) for key, cells in data.common.items()}
+    needed = faults if request.needed is None else set(map(name_key, request.needed))
+    if lines := [
+        releasable(e, data.policy) for key in faults if key in needed for e in faults[key]
+    ]:
         lines.append("`fedcd check` at the site shows the rows and their values.")
         raise InputError("\n".join(lines))
     if data.policy.min_count > 1:
         for error in problems(data):
             _LOG.warning("Rare values are read as missing. %s", error)
-    variables, unused = data.selection
-    usable = [cells for key, cells in data.common.items() if not data.profiles[key].withheld]
+    sound, unused = sorted(key for key in data.selection[0] if not faults[key]), data.selection[1]
+    usable = [c for k, c in data.common.items() if not (data.profiles[k].withheld or faults[k])]
 
     def notices(least_rows: int) -> list[Notice]:
         apart = never_together([data.selection[0][name_key(c.name)] for c in usable], least_rows)
@@ -63,8 +66,9 @@ def describe(data: SiteData) -> dict[str, Block]:
 
     return {
         "rows": Fact(data.table.rows),
-        "columns": Profiles([data.profiles[key] for key in sorted(variables)]),
+        "columns": Profiles([data.profiles[key] for key in sound]),
         "unused": Fact(sorted(unused)),
+        "faulty": Fact(sorted(key for key in faults if faults[key])),
         "notices": Notices(notices),
     }
 

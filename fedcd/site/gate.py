@@ -163,7 +163,7 @@ class Site:
         if isinstance(request, Hello):
             return self._greeting(data)
         if isinstance(request, Describe):
-            return describe(data)
+            return describe(data, request)
         if isinstance(request, Survey):
             return survey(data, request)
         if type(request) in ANSWERS:

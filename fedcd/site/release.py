@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from fedcd.site.masking import Masks
 from fedcd.site.peers import Company
-from fedcd.site.policy import LEAST_MASKED_SITES, OPEN, Policy, refusal
+from fedcd.site.policy import LEAST_MASKED_SITES, OPEN, ROWS_A_PARAMETER, Policy, refusal
 from fedcd.study.arrays import Ints
 from fedcd.study.errors import FedcdError
 from fedcd.study.profile import ColumnProfile
@@ -131,6 +131,13 @@ class _Rules:
         """No statistic may depend on more than this many variables."""
         return np.asarray(variables) > self._policy.max_family
 
+    def _too_many_parameters(self, basis: Basis) -> Flags:
+        """A regression needs some patients for each parameter, over all the sites in the sum."""
+        others = filter(None, self._company.others) if self._company else ()
+        rows = basis.rows + sum(other.rows for other in others)
+        too_few = (basis.rows > 0) & (rows < ROWS_A_PARAMETER * basis.parameters)
+        return np.asarray(too_few & (self._policy is not OPEN))
+
     def _min_rows(self, rows: Ints) -> Flags:
         """No statistic may rest on fewer rows than this."""
         return (rows > 0) & (rows < self._policy.min_rows)
@@ -179,10 +186,15 @@ class _Rules:
         in_clear = alone | (company is None)
 
         unlisted = self._release(kind, in_clear)
-        too_wide = ~unlisted & self._max_family(basis.variables)
-        allowed, involved = ~(unlisted | too_wide), basis.variables + basis.filters
+        involved = basis.variables + basis.filters
+        if basis.parameters:
+            too_wide, too_filtered = self._too_many_parameters(basis), np.zeros(1, bool)
+        else:
+            too_wide, too_filtered = self._max_family(basis.variables), self._max_family(involved)
+        too_wide = ~unlisted & too_wide
+        allowed = ~(unlisted | too_wide)
         # A search can do without the few queries that only their filters take beyond the limit.
-        abstains = allowed & (self._min_rows(basis.rows) | self._max_family(involved))
+        abstains = allowed & (self._min_rows(basis.rows) | too_filtered)
         small = allowed & ~abstains & in_clear
         if kind == "scores":
             abstains, small = abstains | (small & self._min_count(basis.rows)), np.zeros_like(small)
@@ -289,6 +301,12 @@ class _Rules:
 
     def _refusal(self, rule: Rule, kind: str, basis: Basis) -> FedcdError:
         policy = self._policy
+        if rule == "max_family" and basis.parameters:
+            return refusal(
+                f"{ROWS_A_PARAMETER} patients for each parameter",
+                f"a model with {basis.parameters} parameters on so few patients",
+                ["use secure aggregation over more sites", "merge rare levels", "set --knots 0"],
+            )
         if rule == "max_family":
             return refusal(
                 f"max_family = {policy.max_family}",

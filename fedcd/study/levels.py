@@ -6,8 +6,10 @@ from fedcd.study.text import label_key
 
 _YES = {"1", "yes", "y", "true", "t"}
 _NO = {"0", "no", "n", "false", "f"}
-_EVENT = _YES | {"dead", "died", "death", "deceased", "event", "present", "positive"}
+_DEATH = {"dead", "died", "death", "deceased", "expired"}
+_EVENT = _YES | _DEATH | {"event", "present", "positive"}
 _NO_EVENT = _NO | {"alive", "survived", "living", "censored", "absent", "negative"}
+_LOST = {"censor", "none", "no event", "lost", "lost to follow-up", "withdrawn", "withdrew"}
 _COMPARATORS = {"control", "placebo", "untreated", "unexposed"}
 
 
@@ -17,6 +19,14 @@ def event_level(levels: Sequence[str]) -> str | None:
     Where nobody had the event, this is a word that is not among `levels`.
     """
     return _second(levels, _NO_EVENT, _EVENT)
+
+
+def is_censoring(label: str) -> bool:
+    return label_key(label) in _NO_EVENT | _LOST
+
+
+def is_death(label: str) -> bool:
+    return label_key(label) in _DEATH
 
 
 def treated_level(levels: Sequence[str]) -> str | None:

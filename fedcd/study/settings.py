@@ -10,7 +10,7 @@ from collections import ChainMap
 from collections.abc import Collection, Iterable, Mapping
 from inspect import Parameter
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
@@ -167,44 +167,78 @@ class Settings(LearningSettings):
         return self
 
 
-class EffectSettings(Declared):
+NONE = "none"
+"""Stands for no column, where a setting could also name one."""
+Estimand = Literal["all", "treated", "overlap"]
+
+
+def names_in(setting: str) -> list[str]:
+    """The names in a list with commas. One that holds a comma is in double quotes, as in CSV."""
+    (names,) = csv.reader([" ".join(setting.splitlines())], skipinitialspace=True)
+    return [name.strip() for name in names if name.strip()]
+
+
+def _as_csv_line(names: object) -> object:
+    if isinstance(names, str) or not isinstance(names, Iterable):
+        return str(names)
+    line = io.StringIO()
+    csv.writer(line, lineterminator="").writerow(names)
+    return line.getvalue()
+
+
+class OutcomeSettings(Declared):
+    """What `effect` and `regress` share: the outcome, and the imputation of missing values."""
+
+    outcome: str = _setting("", "A measurement, a yes or no, or with `time` the event.")
+    event: str = _setting("", "The outcome's level whose risk is wanted, if it is not obvious.")
+    ordered: bool = _setting(False, "The outcome's levels are in order, as the study lists them.")
+    time: str = _setting("", "The follow-up time. The outcome is then the event's indicator.")
+    censored: str = _setting(
+        "", "The outcome's level that means censored. Any other but the event then competes."
+    )
+    competing: str = _setting("", f"The column of a competing event, or {NONE}.")
+    auxiliary: str = _setting(
+        "", f"Columns that help to predict missing values, or {NONE}. By default, any that do."
+    )
+    imputations: int | None = _setting(
+        None, "How many times missing values are drawn. By default, 5 to 20.", ge=2, le=100
+    )
+    seed: int = _setting(0, "Seeds every draw.", ge=0, lt=2**63)
+
+    _as_text = field_validator("event", "censored", "auxiliary", mode="before")(_as_csv_line)
+
+    @model_validator(mode="after")
+    def _check_outcome(self) -> Self:
+        if (self.censored or self.competing) and not self.time:
+            raise ValueError("--censored and --competing go with --time.")
+        if self.ordered and (self.event or self.time):
+            raise ValueError("--ordered goes with neither --event nor --time.")
+        return self
+
+
+class EffectSettings(OutcomeSettings):
     """The settings that `effect` takes. A run that names a treatment learns no graph."""
 
     treatment: str = _setting("", "The variable whose effect is wanted.")
-    outcome: str = _setting("", "A measurement, a yes or no, or with `time` the event.")
     adjust: str = _setting("", "The confounders, with commas between them.")
     graph: str = _setting("", "A learned result, from which to take the confounders.")
     randomised: bool = _setting(False, "The treatment was randomised within each site.")
     treated: str = _setting("", "The treated arm's level. Needless for 0/1, no/yes and the like.")
     control: str = _setting("", "The control arm's level.")
-    event: str = _setting("", "The outcome's level whose risk is wanted, if it is not obvious.")
-    time: str = _setting("", "The follow-up time. The outcome is then the event's indicator.")
+    estimand: str = _setting("all", "Whose average effect is wanted: all, treated or overlap.")
+    by: str = _setting("", "The variables whose levels are subgroups, with commas between them.")
     horizon: float | None = _setting(None, "The time by which the risks are taken.", gt=0)
     knots: int | None = _setting(
         None,
         "Of each measurement's spline: 3 to 5, or 0 for a line. By default, as the rows allow.",
     )
-    seed: int = _setting(0, "Seeds every draw.", ge=0, lt=2**63)
 
-    @field_validator("adjust", mode="before")
+    _as_texts = field_validator("adjust", "by", "treated", "control", mode="before")(_as_csv_line)
+
+    @field_validator("estimand")
     @classmethod
-    def _as_csv_line(cls, names: object) -> object:
-        if isinstance(names, str) or not isinstance(names, Iterable):
-            return names
-        line = io.StringIO()
-        csv.writer(line, lineterminator="").writerow(names)
-        return line.getvalue()
-
-    @field_validator("treated", "control", "event", mode="before")
-    @classmethod
-    def _as_label(cls, level: object) -> str:
-        return str(level)
-
-    @property
-    def covariates(self) -> list[str]:
-        """The names in `adjust`. One that holds a comma is in double quotes, as in a CSV file."""
-        (names,) = csv.reader([" ".join(self.adjust.splitlines())], skipinitialspace=True)
-        return [name.strip() for name in names if name.strip()]
+    def _known_estimand(cls, name: str) -> str:
+        return choose("estimand", name, get_args(Estimand))
 
     @model_validator(mode="after")
     def _check_effect(self) -> Self:
@@ -212,8 +246,8 @@ class EffectSettings(Declared):
             raise ValueError("an effect needs a treatment and an outcome.")
         if self.graph and (self.adjust or self.randomised):
             raise ValueError("--graph goes with neither --adjust nor --randomised. Choose one.")
-        if bool(self.time) != (self.horizon is not None):
-            raise ValueError("--time and --horizon go together. Give both, the horizon above 0.")
+        if self.horizon is not None and not self.time:
+            raise ValueError("--horizon goes with --time, which names the follow-up time.")
         if self.knots not in (None, 0, 3, 4, 5):
             raise ValueError("--knots is 3, 4 or 5, or 0 for straight lines.")
         return self

@@ -67,6 +67,8 @@ class Basis:
     members: Callable[[], Members] | None = None
     """Lets the site tell where it is alone in a masked sum. Without it, the site is sure of another
     only if that has enough rows with every variable of the request."""
+    parameters: int = 0
+    """The size of a regression. A policy limits that by the patients, and not by the variables."""
 
 
 def smallest_counts(cells: NDArray[Any], lengths: Lengths | None = None) -> Ints:

@@ -18,6 +18,8 @@ class Profile(Answer):
     columns: tuple[ColumnProfile, ...] = Field(max_length=MAX_COLUMNS)
     unused: tuple[str, ...] = ()
     """The names of the columns that the study leaves out."""
+    faulty: tuple[str, ...] = ()
+    """The columns that are not described, as they are not needed and their values have a fault."""
     notices: tuple[Notice, ...] = ()
 
 
@@ -25,6 +27,9 @@ class Describe(Request):
     """Read your file, and describe its columns without giving any value."""
 
     answer_type = Profile
+
+    needed: tuple[str, ...] | None = Field(default=None, max_length=MAX_VARIABLES)
+    """If these are named, any other column with a fault is left out, and does not stop the run."""
 
     def summary(self) -> str:
         return "sites read and describe their tables"

@@ -4,7 +4,16 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
+from fedcd.study.schema import Variable
 from fedcd.sums.wire import Record
+
+
+class Group(Record):
+    """The patients at some levels of a variable."""
+
+    variable: Variable
+    levels: tuple[int, ...]
+    or_missing: bool = False
 
 
 class Sample(Record):
@@ -19,9 +28,13 @@ class Sample(Record):
     """The only site that answers. The others send zeros, so masks hide nothing."""
     without: str | None = None
     """The one site that sends zeros. Beside a sum over all sites, masks then hide nothing."""
+    group: Group | None = None
+    """If there is one, it takes the place of all rows."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.kind in ("train", "test") and self.index >= self.folds:
             raise ValueError("no such fold")
+        if self.group and self.kind != "all":
+            raise ValueError("a group is not resampled")
         return self

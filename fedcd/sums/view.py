@@ -12,8 +12,8 @@ from pydantic import BaseModel
 from fedcd.data.cells import Cells
 from fedcd.data.reading.table import Table
 from fedcd.study.arrays import Bytes2
-from fedcd.study.schema import Schema
-from fedcd.sums.sample import Sample
+from fedcd.study.schema import MISSING, Schema
+from fedcd.sums.sample import Group, Sample
 from fedcd.sums.wire import Packet
 
 Key = Sequence[BaseModel | str | float]
@@ -70,6 +70,8 @@ class View:
     def take(self, columns: NDArray[Any]) -> NDArray[Any]:
         """The sample, from an array whose last axis runs over all the site's rows."""
         sample, rows = self.sample, columns.shape[-1]
+        if group := sample.group:
+            return columns[..., self.data.keep("group", group, lambda: self._rows_in(group))]
         if sample.kind == "all":
             return columns
         chosen: NDArray[Any]
@@ -80,6 +82,11 @@ class View:
             fold = (rng.permutation(rows) + rng.integers(sample.folds)) % sample.folds
             chosen = np.flatnonzero((fold == sample.index) == (sample.kind == "test"))
         return np.ascontiguousarray(columns[..., chosen])
+
+    def _rows_in(self, group: Group) -> NDArray[np.bool_]:
+        cells = self.data.cells(group.variable.name)
+        codes = cells.encode(group.variable) if cells else np.full(self.data.table.rows, MISSING)
+        return np.isin(codes, group.levels) | ((codes == MISSING) & group.or_missing)
 
     def codes(self, schema: Schema) -> Bytes2:
         return self.take(self.data.codes(schema))

@@ -8,6 +8,8 @@ from fedcd.discovery.additive.kernel import sample_graphs
 from fedcd.discovery.method import Method
 from fedcd.sums.compiler.kernel import Kernel
 from fedcd.sums.compiler.workers import make_ready
+from fedcd.sums.estimation.completed import ImputedMoments
+from fedcd.sums.gaussian.fill_kernel import fill_holes
 from fedcd.sums.lim.derivatives import Derivatives
 from fedcd.sums.lim.residuals import Residuals
 from fedcd.sums.regression.kernel import sum_derivatives, sum_products
@@ -24,6 +26,7 @@ SITE_KERNELS: dict[type[Request], tuple[Kernel[Any], ...]] = {
     CountTables: _COUNTING,
     ScoreGains: _COUNTING,
     CompletedTables: (*_COUNTING, fill_rows),
+    ImputedMoments: (fill_holes,),
     Residuals: (sum_products,),
     Derivatives: (sum_derivatives, *_COUNTING),
 }

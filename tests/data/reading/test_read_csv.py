@@ -266,7 +266,7 @@ def test_text_needs_no_heavy_library(tmp_path):
     path = tmp_path / "site.csv"
     path.write_text(CLEAN, encoding="utf-8")
     script = (
-        "import sys; from fedcd.reading import read_table; read_table(sys.argv[1]); "
+        "import sys; from fedcd.data.reading import read_table; read_table(sys.argv[1]); "
         "assert not {'pandas', 'scipy'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script, path], check=True)

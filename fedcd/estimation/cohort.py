@@ -1,0 +1,283 @@
+"""Agree with the sites on the variables of an analysis, and on the scale of each."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from fedcd.federation.agreement.columns import match_columns
+from fedcd.federation.agreement.terms import agree_terms
+from fedcd.federation.agreement.variables import agree
+from fedcd.federation.plan import Answers, Plan, relay
+from fedcd.federation.sharing import on_sample, together
+from fedcd.study.errors import InputError
+from fedcd.study.knowledge import Knowledge
+from fedcd.study.limits import MAX_NUMERIC_LEVELS
+from fedcd.study.notices import Notice, note
+from fedcd.study.profile import ColumnProfile
+from fedcd.study.schema import Variable
+from fedcd.study.study_file import Study, VariableSpec
+from fedcd.study.text import as_number, at_sites, listing, name_key, quoted, suggestion
+from fedcd.sums.description import Describe, Profile
+from fedcd.sums.estimation.group_summary import GroupSummary
+from fedcd.sums.estimation.predictors import Condition
+from fedcd.sums.request import Request
+from fedcd.sums.sample import Sample
+from fedcd.sums.summary import VariableSummary
+from fedcd.sums.terms import LARGEST_NORMAL_SCORE, Term
+
+MOST_CODES = 30
+"""A column with more different numbers than this is never taken for a code."""
+_ROWS_A_CODE = 10
+_MOST_CANDIDATES, _MOST_AUXILIARY_LEVELS = 50, 12
+_WINSORISED_RANGE = 4.0
+"""In winsorised deviations, how far a measurement reaches where its quantiles are not known."""
+_ABOUT_GRAPHS = ("constant", "site-lacks-variable")
+
+T = TypeVar("T")
+
+
+def declared_name(study: Study, name: str) -> str:
+    for declared, spec in study.variables.items():
+        if name_key(name) in map(name_key, (declared, *spec.aliases)):
+            return declared
+    return name
+
+
+def has_numeric_levels(variable: Variable) -> bool:
+    return bool(variable.levels) and all(as_number(level) is not None for level in variable.levels)
+
+
+def as_measurement(variable: Variable) -> Variable:
+    return Variable(name=variable.name, levels=(), continuous=True)
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The sites' descriptions of their columns. A fault in one that is not needed stops nothing."""
+
+    study: Study
+    described: Answers
+
+    @property
+    def profiles(self) -> Mapping[str, Profile]:
+        return self.described.by_site
+
+    def by_site(self, name: str) -> dict[str, ColumnProfile]:
+        return {
+            site: column
+            for site, profile in self.profiles.items()
+            for column in profile.columns
+            if name_key(column.name) == name_key(name)
+        }
+
+    @property
+    def names(self) -> list[str]:
+        return sorted({c.name for profile in self.profiles.values() for c in profile.columns})
+
+    def require(self, names: Sequence[str]) -> None:
+        """It is an InputError if no site has one of these columns."""
+        unused = {name for profile in self.profiles.values() for name in profile.unused}
+        for name in names:
+            if self.by_site(name):
+                continue
+            if name_key(name) in map(name_key, unused):
+                raise InputError(f"The study leaves out {name!r}. Declare it there to use it.")
+            known = sorted({*unused, *self.names})
+            raise InputError(
+                f"No site has a column {name!r}.{suggestion(name, known)} They have "
+                f"{listing(known, 20)}."
+            )
+
+    def agree_on(
+        self, names: Sequence[str], numbers: Collection[str] = (), codes: Collection[str] = ()
+    ) -> Plan[tuple[list[Variable], list[Notice]]]:
+        """The variables in the order of `names`, with no measurement cut into bins.
+
+        Those in `numbers` are measurements whatever they hold. Those in `codes` get levels if they
+        have few different numbers, where otherwise only very few would do.
+        """
+        specs = {name: self.study.spec(name) for name in names}
+        specs |= {name: VariableSpec(type="continuous") for name in numbers}
+        specs |= {name: VariableSpec(type="categorical") for name in codes if self._coded(name)}
+        narrow = self._narrowed(specs)
+
+        def ask(request: Request) -> Plan[Answers]:
+            if isinstance(request, Describe):
+                return replace(self.described, by_site=self._profiles_of(names))
+            # The sites are sent the study as it is, since they may have approved just that one.
+            return (yield request.model_copy(update={"study": self.study}))
+
+        agreement = yield from relay(agree(narrow, discrete=False), ask)
+        agreed = {name_key(variable.name): variable for variable in agreement.schema}
+        notices = [notice for notice in agreement.notices if notice.code not in _ABOUT_GRAPHS]
+        return [agreed[name_key(name)] for name in names], notices + self._lacking(names)
+
+    def _narrowed(self, specs: Mapping[str, VariableSpec]) -> Study:
+        keys = set(map(name_key, specs))
+        sites = {
+            site: options.model_copy(
+                update={
+                    "variables": {n: c for n, c in options.variables.items() if name_key(n) in keys}
+                }
+            )
+            for site, options in self.study.sites.items()
+        }
+        kept = {"variables": specs, "sites": sites, "exclude": (), "knowledge": Knowledge()}
+        return self.study.model_copy(update=kept)
+
+    def _coded(self, name: str) -> bool:
+        spec, profiles = self.study.spec(name), self.by_site(name).values()
+        largest = max(profiles, key=lambda profile: profile.observed)
+        return (
+            not (spec.type or spec.levels or spec.bins or any(each.words for each in profiles))
+            and MAX_NUMERIC_LEVELS < max(each.numbers for each in profiles) <= MOST_CODES
+            and largest.observed >= _ROWS_A_CODE * largest.numbers
+        )
+
+    def _profiles_of(self, names: Sequence[str]) -> dict[str, Profile]:
+        wanted = set(map(name_key, names))
+        return {
+            site: profile.model_copy(
+                update={
+                    "columns": tuple(c for c in profile.columns if name_key(c.name) in wanted),
+                    "unused": (),
+                    "notices": tuple(
+                        notice
+                        for notice in profile.notices
+                        if not notice.variables or wanted & set(map(name_key, notice.variables))
+                    ),
+                }
+            )
+            for site, profile in self.profiles.items()
+        }
+
+    def _lacking(self, names: Sequence[str]) -> list[Notice]:
+        lacking: dict[tuple[str, ...], list[str]] = {}
+        for name in names:
+            held = {site for site, column in self.by_site(name).items() if column.observed}
+            if without := tuple(site for site in self.profiles if site not in held):
+                lacking.setdefault(without, []).append(name)
+        if not lacking:
+            return []
+        gaps = (
+            f"{at_sites(sites)}: no value of {quoted(gone)}." for sites, gone in lacking.items()
+        )
+        text = (
+            f"{' '.join(gaps)} The patients there still count, on the assumption that the variables "
+            "go together as they do elsewhere. If such a column has another name there, list that "
+            "under `aliases` in the study file."
+        )
+        return [note("site-lacks-variable", text, *(n for gone in lacking.values() for n in gone))]
+
+    def auxiliary_candidates(self, used: Iterable[str]) -> list[str]:
+        """The other columns that could help to predict missing values, the fullest first."""
+        taken = {*map(name_key, used), name_key(self.study.site_variable or "")}
+        taken = taken.union(*(profile.faulty for profile in self.profiles.values()))
+        rows, usable = sum(profile.rows for profile in self.profiles.values()), []
+        with suppress(InputError):
+            usable = match_columns(self.profiles, self._narrowed({})).usable
+        return [
+            column.name
+            for column in sorted(usable, key=lambda column: -round(column.observed / rows, 1))
+            if name_key(column.name) not in taken
+            and column.observed
+            and max(profile.words for profile in column.by_site.values()) <= _MOST_AUXILIARY_LEVELS
+        ][:_MOST_CANDIDATES]
+
+
+def describe_columns(study: Study, names: Sequence[str]) -> Plan[Columns]:
+    columns = Columns(study, (yield Describe(study=study, needed=tuple(names))))
+    columns.require(names)
+    return columns
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """The patients and the variables of an analysis. A variable is named by its place."""
+
+    study: Study
+    sample: Sample
+    variables: tuple[Variable, ...]
+    patients: int = 0
+    summaries: Sequence[VariableSummary] = ()
+    scales: tuple[Term, ...] = ()
+    """A measurement's normal scores, or a dummy for each level that occurs but the commonest."""
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        """What every request about the cohort holds."""
+        return {"study": self.study, "sample": self.sample, "variables": self.variables}
+
+    def place(self, name: str) -> int:
+        return [name_key(variable.name) for variable in self.variables].index(name_key(name))
+
+    def reference(self, place: int) -> int:
+        counts = self.summaries[place].level_counts
+        return int(counts.argmax()) if len(counts) else 0
+
+    def summarise(
+        self, group: Condition | None = None, winsorised: bool = False
+    ) -> Plan[list[VariableSummary]]:
+        request = GroupSummary(**self.fields, group=group, winsorised=winsorised)
+        return request.read((yield request).fields)
+
+    def with_summaries(self) -> Plan["Cohort"]:
+        request = GroupSummary(**self.fields)
+        answers = yield request
+        return replace(
+            self, summaries=request.read(answers.fields), patients=int(answers["patients"])
+        )
+
+    def with_auxiliaries(self, columns: Columns, names: Sequence[str]) -> Plan["Cohort"]:
+        """The same with more variables at the end, which only help to predict missing values."""
+        added: list[Variable] = []
+        with suppress(InputError):  # A column that the sites cannot agree on is not worth a stop.
+            added, _ = (yield from columns.agree_on(names)) if names else ([], [])
+        added = [
+            as_measurement(v) if has_numeric_levels(v) and len(v.levels) > 5 else v
+            for v in added
+            if len(v.levels) <= _MOST_AUXILIARY_LEVELS or has_numeric_levels(v)
+        ]
+        return replace(self, variables=(*self.variables, *added))
+
+    def with_scales(self) -> Plan["Cohort"]:
+        """The same with `scales`, and with a summary of any variable that had none."""
+        plans: list[Plan[Any]] = [
+            on_sample(agree_terms(self.variables, self.study, bends=False), self.sample)
+        ]
+        if added := self.variables[len(self.summaries) :]:
+            request = GroupSummary(**self.fields | {"variables": added}, may_decline=True)
+            plans.append(answer(request))
+        terms, *more = yield from together(plans)
+        summaries = [*self.summaries, *(request.read(more[0].fields) if more else ())]
+        cohort, scales = replace(self, summaries=summaries), list(terms)
+        unscaled = []
+        for place, (variable, summary) in enumerate(zip(self.variables, summaries, strict=True)):
+            if summary.declined or not (summary.variation is None or summary.variation.deviation):
+                scales[place] = Term()
+            elif not variable.continuous:
+                occurring = np.flatnonzero(summary.level_counts).tolist()
+                scales[place] = Term(levels=[k for k in occurring if k != cohort.reference(place)])
+            elif not terms[place].numeric:
+                unscaled.append(place)
+        if unscaled:  # A policy kept the quantiles back.
+            robust = yield from cohort.summarise(winsorised=True)
+            for place in unscaled:
+                mean, deviation, *_ = robust[place].variation or (0, 0)
+                reach = _WINSORISED_RANGE * deviation
+                scales[place] = clipped_line(mean - reach, mean + reach) if reach else Term()
+        return replace(cohort, scales=tuple(scales))
+
+
+def clipped_line(low: float, high: float) -> Term:
+    """A term that is straight between two values, and level beyond them."""
+    ends = -LARGEST_NORMAL_SCORE, LARGEST_NORMAL_SCORE
+    return Term(basis="normal scores", knots=(low, high), scores=ends)
+
+
+def answer(request: Request) -> Plan[Answers]:
+    """The plan that asks one request, so that it can share a round."""
+    return (yield request)

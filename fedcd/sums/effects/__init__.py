@@ -1,1 +1,0 @@
-"""A site's part in estimating an effect: its cohort, its models, and the sums over both."""

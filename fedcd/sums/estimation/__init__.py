@@ -1,0 +1,1 @@
+"""The statistics behind imputation, regression and effects. docs/effects.md has the method."""

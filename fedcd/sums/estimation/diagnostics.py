@@ -1,0 +1,124 @@
+"""What shows whether an effect can be trusted: weights, balance, overlap and the sites' own effects.
+
+Each figure is the mean over the imputed data sets.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+from pydantic import Field, PositiveFloat
+
+from fedcd.study.arrays import Floats
+from fedcd.sums.blocks import Block, DeclinedItems, OwnFigures
+from fedcd.sums.estimation.completed import regression_sums
+from fedcd.sums.estimation.estimators import AboutEffect, Estimators, Quantity
+from fedcd.sums.estimation.predictors import Predictor, design
+from fedcd.sums.fields import Fields, integers, reals
+from fedcd.sums.request import Answer
+from fedcd.sums.view import View
+
+OVERLAP_BINS = 20
+_LEAST_FOR_SITE_EFFECT = 10
+"""The patients in each arm, and with and without the event, that a site's own estimate needs.
+With fewer, its variance is too rough to weight a test."""
+
+
+class SiteEffectAnswer(Answer):
+    site_effect: tuple[tuple[float, PositiveFloat] | None]
+    """The site's own difference and its variance, if it has enough patients and may show them."""
+
+
+class Diagnostics(AboutEffect):
+    answer_type = SiteEffectAnswer
+
+    compared: tuple[Predictor, ...]
+    """The columns whose balance is wanted."""
+    extreme: tuple[float, float]
+    """A propensity outside this range is extreme."""
+    patients: int = Field(gt=0)
+    """Squares and precisions are divided by this, to keep them within fixed point."""
+
+    @property
+    def optional(self) -> bool:  # type: ignore[override]
+        """Only the overlap shows more than the fits did, so only that can be declined."""
+        return True
+
+    def fields(self) -> Fields:
+        """A first axis of two runs over the arms."""
+        columns = sum(predictor.width for predictor in self.compared)
+        return {
+            "overlap_declined": integers(),
+            "boosted_sites": reals(),
+            "patients": reals(2),
+            "weights": reals(2),
+            "squared_weights": reals(2),
+            "weights_of_imputed_outcomes": reals(2),
+            # At sites with both arms, the patients whose propensity is too low, and too high.
+            "extreme": reals(2, 2),
+            "totals": reals(2, columns),
+            "squares": reals(2, columns),
+            "weighted_totals": reals(2, columns),
+            "overlap": reals(2, OVERLAP_BINS),
+            "heterogeneity": reals(4),  # 1, and the precision times 1, the effect and its square.
+        }
+
+    def compute(self, view: View) -> Mapping[str, Block]:
+        imputed = np.isnan(self.observed(view)[self.models["outcome"].outcome])
+        each, effects = [], []
+        for estimators in self.each_estimators(view):
+            each.append(self._figures(estimators, imputed))
+            effects.append(_site_effect(estimators))
+        means = {name: np.mean([figures[name] for figures in each], axis=0) for name in each[0]}
+        site_effect, means["heterogeneity"] = None, np.zeros(4)
+        if None not in effects:
+            differences, variances = np.array(effects).T
+            between = differences.var(ddof=1) * (1 + 1 / len(each)) if len(each) > 1 else 0
+            site_effect = effect, variance = differences.mean(), variances.mean() + between
+            means["heterogeneity"][:] = 1, *(effect ** np.arange(3) / variance / self.patients)
+        basis = self.model_basis(view)
+        overlap = regression_sums(
+            self.model_basis(view, np.ceil(means["overlap"])), means["overlap"]
+        )
+        return {
+            **{name: regression_sums(basis, figures) for name, figures in means.items()},
+            "overlap": overlap,
+            "overlap_declined": DeclinedItems(overlap),
+            "site_effect": OwnFigures(basis, [site_effect]),
+        }
+
+    def _figures(self, estimators: Estimators, imputed: Floats) -> dict[str, Floats]:
+        in_arm, weights, chance = estimators.in_arm, estimators.arm_weights, estimators.propensity
+        columns = design(self.compared, estimators.values).T
+        bins = np.minimum(chance * OVERLAP_BINS, OVERLAP_BINS - 1).astype(np.int64)
+        extreme = np.array([chance < self.extreme[0], chance > self.extreme[1]])
+        return {
+            "boosted_sites": np.array(estimators.boosted * 1.0),
+            "patients": in_arm.sum(axis=1),
+            "weights": weights.sum(axis=1),
+            "squared_weights": (weights**2).sum(axis=1) / self.patients,
+            "weights_of_imputed_outcomes": weights @ imputed,
+            "extreme": in_arm @ extreme.T * in_arm.any(axis=1).all(),
+            "totals": in_arm @ columns,
+            "squares": in_arm @ columns**2,
+            "weighted_totals": weights @ columns,
+            "overlap": np.array([np.bincount(bins, marks, OVERLAP_BINS) for marks in in_arm]),
+        }
+
+    def summary(self) -> str:
+        return "balance, overlap and the differences between sites"
+
+
+def _site_effect(estimators: Estimators) -> tuple[float, float] | None:
+    """The site's own difference and its variance, with the shared parameters taken as known."""
+    outcome = estimators.fits["outcome"]
+    sizes = list(estimators.in_arm @ outcome.at_risk.any(axis=1))
+    if outcome.model.family != "linear":
+        sizes += [outcome.outcomes.sum(), sum(sizes) - outcome.outcomes.sum()]
+    if min(sizes) < _LEAST_FOR_SITE_EFFECT:
+        return None
+    control, treated = (estimators.contribution(Quantity(), arm) for arm in (0, 1))
+    weights, terms = treated.weights, treated.terms - control.terms
+    difference = terms.sum() / weights.sum()
+    variance = ((terms - difference * weights) ** 2).sum() / weights.sum() ** 2
+    # A variance near 0 comes from an outcome that is constant here, and tells nothing.
+    return (float(difference), float(variance)) if variance * len(terms) > 1e-6 else None
