@@ -175,6 +175,7 @@ def effect(
         site = name_key(options.site_column or "")
         if site in map(name_key, named := names_in(settings.adjust)):
             others = [name for name in named if name_key(name) != site]
+            # A bare comma names no covariate, and still says how confounding is dealt with.
             settings = EffectSettings.checked(**dict(settings) | {"adjust": others or ","})
         adjustment(loaded, settings)
         return _run(EffectResult, sites, loaded, settings, options, progress)

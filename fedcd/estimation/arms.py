@@ -87,7 +87,8 @@ class Arms:
             mean, variance = summary.variation.mean, summary.variation.deviation**2
         else:
             shares, numbers = summary.level_counts / summary.observed, self.outcome_numbers()
-            mean, variance = shares @ numbers, shares @ (numbers - shares @ numbers) ** 2
+            mean = float(shares @ numbers)
+            variance = float(shares @ (numbers - mean) ** 2)
         return mean, (variance * summary.observed / max(summary.observed - 1, 1)) ** 0.5
 
     def crude(self) -> Pooled:
@@ -105,8 +106,9 @@ class Arms:
         treatment, outcome = variables[TREATMENT].name, variables[OUTCOME].name
         if not self.rows.all():
             raise InputError(
-                f"There is one arm only: no patient with {question.arm_name(int(self.rows.argmin()))} "
-                f"has a value of {outcome!r}. An effect needs treated patients and controls."
+                "There is one arm only: no patient with "
+                f"{question.arm_name(int(self.rows.argmin()))} has a value of {outcome!r}. An "
+                "effect needs treated patients and controls."
             )
         if self.comparable is not None and self.comparable < _LEAST_COMPARABLE * self.patients:
             raise InputError(
@@ -119,9 +121,9 @@ class Arms:
                 if not summaries[place].observed:
                     raise InputError(
                         f"No patient with {question.arm_name(arm)} has a value of "
-                        f"{variables[place].name!r}, so the arms cannot be compared in it. If it is "
-                        "recorded only after the treatment, it is no confounder. Otherwise export "
-                        "it for both arms."
+                        f"{variables[place].name!r}, so the arms cannot be compared in it. If it "
+                        "is recorded only after the treatment, it is no confounder. Otherwise "
+                        "export it for both arms."
                     )
         fewest = self.rows.min()
         if self.events is not None:
@@ -181,7 +183,7 @@ def _count(question: Question, horizon: float | None) -> Plan[Arms]:
 
 
 def _serves_as_number(arms: Arms, place: int, covariates: Sequence[int]) -> bool:
-    """Undeclared whole numbers get dummies if the patients allow, or if no trend can replace them."""
+    """Undeclared whole numbers keep their dummies if the patients allow, or no trend will do."""
     from scipy.special import chdtrc
 
     cohort = arms.question.cohort

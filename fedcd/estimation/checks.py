@@ -71,8 +71,8 @@ def check_separation(estimates: Estimates) -> Iterator[Notice]:
     if suspect:
         yield note(
             "separation",
-            f"A level of {quoted(dict.fromkeys(suspect))} all but decides the outcome. If it records "
-            "the outcome, or anything after the treatment, it is no confounder.",
+            f"A level of {quoted(dict.fromkeys(suspect))} all but decides the outcome. If it "
+            "records the outcome, or anything after the treatment, it is no confounder.",
             *suspect,
         )
     if arms.information < LEAST_A_SLOPE * estimates.design.columns:
@@ -113,8 +113,8 @@ def check_overlap(estimates: Estimates, figures: Figures, estimand: str) -> Iter
     if arms.comparable is not None and (apart := arms.patients - arms.comparable):
         yield note(
             "one-arm-sites",
-            f"{apart / arms.patients:.1%} of the patients are at sites that have one arm only. They "
-            "count, on the assumption that the treatment acts there as it does elsewhere.",
+            f"{apart / arms.patients:.1%} of the patients are at sites that have one arm only. "
+            "They count, on the assumption that the treatment acts there as it does elsewhere.",
         )
 
 
@@ -134,9 +134,10 @@ def check_bounds(estimates: Estimates, balance: Sequence[Baseline], estimand: st
             worst = max(balance, key=lambda line: abs(line.after), default=None)
             cause = f" The arms differ most in {worst.variable!r}." if worst else ""
             raise InputError(
-                f"The adjusted risk with {arms.question.arm_name(arm)} would be {risk.estimate:.1%}, "
-                f"and the observed outcomes allow only {least:.1%} to {most:.1%}. So a few patients "
-                f"with large weights carry the estimate.{cause} Use --estimand overlap."
+                f"The adjusted risk with {arms.question.arm_name(arm)} would be "
+                f"{risk.estimate:.1%}, and the observed outcomes allow only {least:.1%} to "
+                f"{most:.1%}. So a few patients with large weights carry the estimate.{cause} Use "
+                "--estimand overlap."
             )
 
 
@@ -188,7 +189,7 @@ def about_result(result: EffectResult) -> Iterator[Notice]:
             "estimate is the average over their patients, and may not hold at any one site.",
         )
     if result.alternatives:
-        values = [each.effects[0].estimate for each in (result, *result.alternatives)]
+        values = [result.effects[0].estimate, *(a.effects[0].estimate for a in result.alternatives)]
         yield note(
             "several-sets",
             f"The graph leaves directions at the treatment open, and allows {len(values)} "

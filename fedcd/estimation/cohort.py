@@ -166,9 +166,9 @@ class Columns:
             f"{at_sites(sites)}: no value of {quoted(gone)}." for sites, gone in lacking.items()
         )
         text = (
-            f"{' '.join(gaps)} The patients there still count, on the assumption that the variables "
-            "go together as they do elsewhere. If such a column has another name there, list that "
-            "under `aliases` in the study file."
+            f"{' '.join(gaps)} The patients there still count, on the assumption that the "
+            "variables go together as they do elsewhere. If such a column has another name there, "
+            "list that under `aliases` in the study file."
         )
         return [note("site-lacks-variable", text, *(n for gone in lacking.values() for n in gone))]
 
@@ -249,7 +249,7 @@ class Cohort:
             on_sample(agree_terms(self.variables, self.study, bends=False), self.sample)
         ]
         if added := self.variables[len(self.summaries) :]:
-            request = GroupSummary(**self.fields | {"variables": added}, may_decline=True)
+            request = GroupSummary(**replace(self, variables=added).fields, may_decline=True)
             plans.append(answer(request))
         terms, *more = yield from together(plans)
         summaries = [*self.summaries, *(request.read(more[0].fields) if more else ())]
@@ -260,7 +260,9 @@ class Cohort:
                 scales[place] = Term()
             elif not variable.continuous:
                 occurring = np.flatnonzero(summary.level_counts).tolist()
-                scales[place] = Term(levels=[k for k in occurring if k != cohort.reference(place)])
+                scales[place] = Term(
+                    levels=tuple(k for k in occurring if k != cohort.reference(place))
+                )
             elif not terms[place].numeric:
                 unscaled.append(place)
         if unscaled:  # A policy kept the quantiles back.

@@ -40,7 +40,8 @@ class Design:
     covariates: tuple[Predictor, ...]
     """One for each covariate that varies."""
     starts: dict[str, Start]
-    """The models of `AboutEffect`, any "conditional" one, and one of those for each subgroup variable."""
+    """The models of `AboutEffect`, any "conditional" one, and one of those for each subgroup
+    variable."""
     unit: float
     origin: float
     """A linear model's outcome is `origin` plus `unit` times what the model predicts."""
@@ -116,7 +117,8 @@ def choose_design(
 
     # With few patients for each column, the slopes are drawn towards 0 more firmly.
     precision = max(WEAK_PRIOR, (columns / max(room, 1)) ** 2 * (columns > room))
-    starts, unit, origin = {}, 1.0, 0.0
+    starts: dict[str, Start] = {}
+    unit, origin = 1.0, 0.0
     if arms.survival:
         starts |= _hazard_models(arms, shared, modifiers, precision)
     else:
@@ -161,13 +163,17 @@ def outcome_scale(arms: Arms) -> tuple[Term, float, float]:
     origin, unit = arms.moments(0, OUTCOME)
     unit = max(unit, np.abs(numbers - origin).max() / (LARGEST_NORMAL_SCORE - 0.1))
     scores = tuple((numbers - origin) / unit)
-    return Term(basis="normal scores", knots=range(len(numbers)), scores=scores), unit, origin
+    return (
+        Term(basis="normal scores", knots=tuple(range(len(numbers))), scores=scores),
+        unit,
+        origin,
+    )
 
 
 def _hazard_models(
     arms: Arms, shared: tuple[Predictor, ...], modifiers: Sequence[Predictor], precision: float
 ) -> dict[str, Start]:
-    """Each arm has its own baseline in each period. A rare ending gets fewer covariates, or none."""
+    """Each arm has a baseline in each period. A rare ending gets fewer covariates, or none."""
     survival, starts = arms.survival, {}
     if not survival or not survival.reaches_horizon or not survival.table:
         return {}
@@ -188,7 +194,7 @@ def _hazard_models(
 
 
 def _conditional_model(arms: Arms, predictors: tuple[Predictor, ...]) -> Start | None:
-    """The model whose first slopes are log hazard ratios, or for an ordered outcome log odds ratios."""
+    """The model whose first slopes are log hazard ratios, or the log odds ratios of an order."""
     outcome = arms.question.outcome
     if outcome.follow_up:
         model = RegressionModel(family="cox", follow_up=outcome.follow_up, predictors=predictors)

@@ -143,7 +143,8 @@ def estimate(
     fits = yield from fit(data, design.starts)
     if not design.marginal:
         return Estimates(arms, design, fits)
-    fields = effect_fields(arms, design, fits, settings) | {"quantities": tuple(quantities)}
+    fields = effect_fields(arms, design, fits, settings)
+    fields["quantities"] = tuple(quantities)
     request = EffectTotals(**fields)
     totals = yield request
     if totals["declined"] and data.complete_in:

@@ -16,7 +16,7 @@ from fedcd.estimation.cohort import Cohort, Columns, declared_name
 from fedcd.estimation.question import Outcome
 from fedcd.federation.plan import Plan
 from fedcd.federation.sharing import on_sample
-from fedcd.study.arrays import Floats, Floats2
+from fedcd.study.arrays import Floats, Floats2, Ints
 from fedcd.study.errors import InputError
 from fedcd.study.settings import NONE, OutcomeSettings, names_in
 from fedcd.study.text import name_key
@@ -86,8 +86,8 @@ def impute(
         terms[0] = Term(levels=arm_levels[1:])
     if sum(term.width for term in terms[:analysed]) > MOST_IMPUTED_COLUMNS:
         raise InputError(
-            f"The variables and their levels make over {MOST_IMPUTED_COLUMNS} columns, which is too "
-            "many to impute. Merge rare levels with `recode` in the study file."
+            f"The variables and their levels make over {MOST_IMPUTED_COLUMNS} columns, which is "
+            "too many to impute. Merge rare levels with `recode` in the study file."
         )
     means, within, between, pairs = yield from _first_moments(cohort, terms)
     owners = column_owners(terms)
@@ -157,7 +157,8 @@ def _first_moments(
     try:
         moments = yield from on_sample(plan, cohort.sample)
     except Unavailable:  # The chains then start from independence, and have no auxiliaries.
-        means, variances = [], []
+        means: list[float] = []
+        variances: list[float] = []
         for term, summary in zip(terms, cohort.summaries, strict=True):
             shares = summary.level_counts[list(term.levels)] / max(summary.observed, 1)
             means += [0.0] if term.numeric else shares.tolist()
@@ -167,7 +168,7 @@ def _first_moments(
 
 
 def _auxiliaries(
-    within: Floats2, pairs: Floats2, owners: Floats, analysed: int, wanted: Sequence[int]
+    within: Floats2, pairs: Floats2, owners: Ints, analysed: int, wanted: Sequence[int]
 ) -> list[int]:
     """The variables that go most closely with an incomplete one, as in mice's `quickpred`."""
     deviations = np.sqrt(np.maximum(within.diagonal(), 1e-9))
@@ -179,7 +180,9 @@ def _auxiliaries(
         strength, owners, beyond_chance[:, np.isin(owners, wanted)].max(axis=1, initial=0)
     )
     room = min(pairs.diagonal()[list(wanted)].max() / _ROWS_AN_AUXILIARY, _MOST_AUXILIARIES)
-    ranked = sorted(range(analysed, len(pairs)), key=lambda place: -round(strength[place], 6))
+    ranked = sorted(
+        range(analysed, len(pairs)), key=lambda place: -round(float(strength[place]), 6)
+    )
     chosen = [place for place in ranked[: int(room)] if strength[place] >= _LEAST_CORRELATION]
     while np.isin(owners, [*range(analysed), *chosen]).sum() > MOST_IMPUTED_COLUMNS:
         chosen.pop()

@@ -37,14 +37,14 @@ class Survival:
             "competing": table["at_risk"] - table["event"],
             "censoring": table["entering"] - table["event"] - table["competing"],
         }[ending]
-        return table[ending] / np.maximum(at_risk, 1e-9), at_risk
+        return np.asarray(table[ending] / np.maximum(at_risk, 1e-9), float), at_risk
 
     def log_odds(self, ending: Ending) -> Floats:
         """The hazards as the baselines of a model, each drawn a little towards the mean of all."""
         hazards, at_risk = self.hazards(ending)
         mean = max((hazards * at_risk).sum() / at_risk.sum(), 1e-4)
         drawn = np.clip((hazards * at_risk + 0.05 * mean) / (at_risk + 0.05), 1e-5, 1 - 1e-3)
-        return np.log(drawn / (1 - drawn)).ravel()
+        return np.asarray(np.log(drawn / (1 - drawn)).ravel(), float)
 
     @property
     def _event_free(self) -> Floats2:
@@ -87,7 +87,7 @@ class Survival:
         return so_far[:, -1], variances.sum(axis=1)
 
     def cumulative_hazard(self) -> Term | None:
-        """The time on the scale on which it should predict missing values (White and Royston 2009)."""
+        """The time, on the scale that best predicts missing values (White and Royston 2009)."""
         if not self.reaches_horizon or not self.table:
             return None
         steps = self.table["event"].sum(axis=0) / np.maximum(self.table["at_risk"].sum(axis=0), 1)
@@ -117,7 +117,7 @@ def _odds(chances: Floats2) -> Floats2:
 def life_tables(
     cohort: Cohort, groups: Sequence[Condition], follow_up: FollowUp, horizon: float | None
 ) -> Plan[Survival]:
-    """The finest table that the sites' policies allow. Without a horizon they only check the times."""
+    """The finest table that the policies allow. Without a horizon, sites only check the times."""
     tried = [
         follow_up.model_copy(update={"horizon": horizon or 1.0, "periods": periods})
         for periods in (_PERIODS if horizon else (1,))

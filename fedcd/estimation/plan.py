@@ -50,7 +50,8 @@ from fedcd.study.text import listing
 from fedcd.sums.estimation.diagnostics import Diagnostics
 
 _LEAST_INCOMPLETE = 5
-"""With fewer, the complete cases tell nothing new, and the difference would single those few out."""
+"""With fewer, the complete cases tell nothing new, and the difference would single those few
+out."""
 _COMPLETE_CASES_A_COLUMN = 2
 
 
@@ -122,8 +123,8 @@ def effect_plan(study: Study, settings: EffectSettings, cost: Cost) -> Plan[Effe
         event=None if outcome.event is None else variables[OUTCOME].levels[outcome.event],
         time=variables[TIME].name if arms.survival else None,
         horizon=settings.horizon,
-        censored=outcome.censored,
-        competing=outcome.competing,
+        censored=list(outcome.censored),
+        competing=list(outcome.competing),
         times=arms.survival.follow_up.grid.tolist() if arms.survival and design.marginal else [],
         median_follow_up=median_follow_up,
         restricted_mean=sections.restricted_mean(estimates),
@@ -135,10 +136,10 @@ def effect_plan(study: Study, settings: EffectSettings, cost: Cost) -> Plan[Effe
         complete=0 if arms.complete is None else round(arms.complete.sum()),
         imputation=Imputation(
             count=data.count,
-            auxiliary=data.auxiliaries,
+            auxiliary=list(data.auxiliaries),
             missing_information=next(iter(estimates.overall().values())).missing_information,
             complete_cases=complete_cases.effects if complete_cases else [],
-            tipping_points=diagnosed.tipping_points,
+            tipping_points=list(diagnosed.tipping_points),
         )
         if data.model
         else None,
@@ -226,7 +227,7 @@ class _Diagnosed(NamedTuple):
 def _diagnose(
     estimates: Estimates, settings: EffectSettings, notices: list[Notice]
 ) -> Plan[_Diagnosed]:
-    """One more round, for weights, balance and the sites' own effects. It may refuse the estimate."""
+    """One more round, for weights, balance and the sites' effects. It may refuse the estimate."""
     arms, design, fits = estimates.arms, estimates.design, estimates.fits
     if not design.marginal:
         control, treated = (sections.arm_section(estimates, None, arm) for arm in (0, 1))

@@ -6,7 +6,7 @@ are looked for in the counts themselves: by the ranges and levels of each covari
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain, combinations
+from itertools import chain, combinations, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -72,7 +72,8 @@ def search_positivity(question: Question, covariates: Sequence[int]) -> Plan[Pos
         answer(PairCounts(**fields, conditions=tuple(coarse))),
     ]
     singles, pairs = yield from together(plans)
-    gaps, far_values = [], []
+    gaps: list[Gap] = []
+    far_values = []
     if not singles["declined"]:
         *tables, far_counts = np.split(
             singles["counts"], np.cumsum(list(map(len, bins.values()))), 1
@@ -93,9 +94,7 @@ def _bins(cohort: Cohort, place: int) -> list[Condition]:
         return [Condition(variable=place, levels=(level,)) for level in levels]
     knots = cohort.scales[place].knots
     cuts = [None, *(knots[1:-1] or knots[:1]), None]
-    return [
-        Condition(variable=place, above=a, up_to=b) for a, b in zip(cuts, cuts[1:], strict=False)
-    ]
+    return [Condition(variable=place, above=a, up_to=b) for a, b in pairwise(cuts)]
 
 
 def _far_ranges(cohort: Cohort, place: int) -> list[Condition]:
@@ -127,7 +126,8 @@ def _coarse(cohort: Cohort, place: int) -> list[Condition]:
 
 
 def _is_absent(counts: Floats, totals: Floats, arm: int, least: float = _LEAST_EXPECTED) -> Any:
-    """`counts` and `totals` run over the arms first. The others are the patients to compare with."""
+    """`counts` and `totals` run over the arms first. The others are the patients to compare
+    with."""
     expected = counts.sum(axis=0) * totals[arm] / np.maximum(totals.sum(axis=0), 1)
     return (expected >= least) & (counts[arm] * EXTREME_ODDS <= expected)
 
@@ -178,16 +178,17 @@ def in_words(cohort: Cohort, conditions: Sequence[Condition]) -> str:
 
 
 def _restriction(cohort: Cohort, gap: Gap) -> str:
-    """How to leave the gap's patients out, as a line of the study file where one line can say it."""
+    """How to leave the gap's patients out, with the line for the study file if one will do."""
     (condition, *more), rule = gap.conditions, None
     variable = cohort.variables[condition.variable]
+    knots = cohort.scales[condition.variable].knots
     if condition.levels:
         kept = (label for k, label in enumerate(variable.levels) if k not in condition.levels)
         rule = f"[{', '.join(map(toml_string, kept))}]"
     elif condition.up_to is None and condition.above is not None:
         rule = f"{{ max = {number_text(condition.above)} }}"
-    elif condition.above is None and condition.up_to is not None:
-        rule = f"{{ min = {number_text(float(f'{condition.up_to + 1e-6 * max(abs(condition.up_to), 1):.7g}'))} }}"
+    elif condition.above is None and not any(cut % 1 for cut in knots[1:-1]):
+        rule = f"{{ min = {number_text((condition.up_to or 0) + 1)} }}"  # Whole numbers.
     line = f", as `{toml_key(variable.name)} = {rule}`" if rule and not more else ""
     return f"leave them out under [eligibility] in the study file{line}"
 
@@ -207,18 +208,19 @@ def check_positivity(question: Question, positivity: Positivity, estimand: str) 
         if share < _TOO_MANY:
             yield note("extrapolated", f"{text} For them the estimate is an extrapolation.", *names)
             continue
+        whom = "the treated" if estimand == "treated" else "all patients"
         only_treated_absent = all(each.absent_arm for each in positivity.gaps)
         raise InputError(
             f"The arms do not overlap. {text} So the data cannot say what that arm would do for "
-            f"them, and there is no average over {'the treated' if estimand == 'treated' else 'all patients'}. "
+            f"them, and there is no average over {whom}. "
             f"Use --estimand {'treated' if only_treated_absent else 'overlap'}, or "
             f"{_restriction(cohort, gap)}."
         )
     for condition, _ in positivity.far_values:
         yield note(
             "far-values",
-            f"Some patients have {in_words(cohort, [condition])}, far from all others. Such a value "
-            "counts only by its rank. If it is in another unit or stands for missing, correct it, "
-            "or give the variable a `range` in the study file.",
+            f"Some patients have {in_words(cohort, [condition])}, far from all others. Such a "
+            "value counts only by its rank. If it is in another unit or stands for missing, "
+            "correct it, or give the variable a `range` in the study file.",
             cohort.variables[condition.variable].name,
         )

@@ -18,7 +18,8 @@ from fedcd.sums.estimation.derivatives import LARGEST_COEFFICIENT, ModelDerivati
 from fedcd.sums.estimation.models import RegressionModel
 
 WEAK_PRIOR = 0.04
-"""The precision of a normal prior on a slope, with a deviation of 5. It keeps every slope finite."""
+"""The precision of a normal prior on a slope, with a deviation of 5. It keeps every slope
+finite."""
 _BASELINE_PRIOR = 1e-3
 _CONVERGED = 1e-2
 """When a step would gain less likelihood, it is taken unseen and leaves next to nothing."""
@@ -96,7 +97,7 @@ def fit(data: Imputed, starts: Mapping[str, Start], most_steps: int = 7) -> Plan
         name: Fit(
             starts[name].model,
             np.array([search.estimate for search in each]),
-            np.linalg.inv(hessians[name]),
+            np.linalg.inv(hessians[name]).astype(float),
             np.array([search.loss - search.remaining for search in each]),
             max(search.remaining for search in each),
         )

@@ -49,7 +49,7 @@ def reported_quantities(arms: Arms, subgroups: Subgroups) -> list[Quantity]:
 def estimators(estimates: Estimates) -> dict[str, Interval]:
     if not estimates.quantities:
         return {}
-    differences = {
+    differences: dict[str, Pooled] = {
         q.estimator: estimates.combination({q: _DIFFERENCE}) for q in (*_OTHER_ESTIMATORS, MAIN)
     }
     return {

@@ -52,8 +52,8 @@ def find_subgroups(
         return {}, {}
     if len(conditions) > _MOST_SUBGROUPS:
         raise InputError(
-            f"--by gives {len(conditions)} subgroups, and the limit is {_MOST_SUBGROUPS}. Name fewer "
-            "variables, or merge levels with `recode` in the study file."
+            f"--by gives {len(conditions)} subgroups, and the limit is {_MOST_SUBGROUPS}. Name "
+            "fewer variables, or merge levels with `recode` in the study file."
         )
     groups = question.arm(0), question.arm(1)
     answers = yield ConditionCounts(**cohort.fields, groups=groups, conditions=conditions)

@@ -102,7 +102,8 @@ def _earlier(result: Result, edges: Sequence[Edge], treatment: str, outcome: str
     """The variables of the tiers before the treatment, but for those that are surely not needed.
 
     A sparse search misses weak confounders, which together can bias an effect a great deal. So one
-    is left out only if pairs without an edge are surely independent, and no path links it to either.
+    is left out only if pairs without an edge are surely independent, and no path links it to
+    either.
     """
     earlier = later_than(result.tiers[::-1], treatment)
     if (result.sparsity or 0) < _SURELY_SPARSE:

@@ -16,7 +16,8 @@ from fedcd.study.text import name_key
 LEAST_MASKED_SITES = 3
 """With two sites, either could subtract its own answer from the sum."""
 ROWS_A_PARAMETER = 3
-"""As in DataSHIELD. From fewer rows for each parameter, a regression's sums could give them away."""
+"""As in DataSHIELD. From fewer rows for each parameter, a regression's sums could give them
+away."""
 _HEX = r"^[0-9a-f]{64}$"
 
 Digest = Annotated[

@@ -86,7 +86,7 @@ class View:
     def _rows_in(self, group: Group) -> NDArray[np.bool_]:
         cells = self.data.cells(group.variable.name)
         codes = cells.encode(group.variable) if cells else np.full(self.data.table.rows, MISSING)
-        return np.isin(codes, group.levels) | ((codes == MISSING) & group.or_missing)
+        return np.asarray(np.isin(codes, group.levels) | ((codes == MISSING) & group.or_missing))
 
     def codes(self, schema: Schema) -> Bytes2:
         return self.take(self.data.codes(schema))

@@ -1,12 +1,12 @@
 """How often the intervals of `fedcd effect` hold the truth, and what it says of real studies."""
 
 import math
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
 import pandas as pd
-from dataclasses import replace
 from typer import Option
 
 import fedcd
@@ -95,7 +95,9 @@ def coverage(
         shares = (f"{share:.1%}" if share == share else "" for share in mean[:3])
         ratios = mean.error / mean.width, mean.crude_error / mean.width, mean.relative_width
         counts = str(studies), str(runs.covered.isna().sum())
-        table.append([*line, *counts, *shares, *(f"{r:.2f}" for r in ratios), f"{runs.rounds.max():.0f}"])
+        table.append(
+            [*line, *counts, *shares, *(f"{r:.2f}" for r in ratios), f"{runs.rounds.max():.0f}"]
+        )
     print(as_markdown(table))
 
 

@@ -89,6 +89,7 @@ def _colon(frame: pd.DataFrame) -> Iterator[Line]:
         rows = frame[frame.drug == arm]
         curve = KaplanMeierFitter().fit(rows.time, rows.status, timeline=[1826])
         high, low = 1 - curve.confidence_interval_.iloc[0]
+        assert own.outcome
         yield (
             f"colon, risk with drug = {arm}",
             own.outcome,

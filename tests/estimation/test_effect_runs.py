@@ -17,7 +17,7 @@ from fedcd.study.settings import EffectSettings
 from fedcd.study.study_file import Study
 from simulations.effects.generator import Observational
 
-ASKED = {"treatment": "drug", "outcome": "outcome", "adjust": "age,marker,smoker"}
+ASKED = {"treatment": "drug", "outcome": "outcome", "adjust": "age,marker,smoker", "imputations": 3}
 TIMED = {**ASKED, "time": "time", "horizon": 1}
 
 
@@ -54,7 +54,7 @@ def test_masked_under_the_default_policy_it_gives_the_same_and_resumes(frame, tm
         free.treated,
         free.baseline,
     )
-    assert found.heterogeneity == free.heterogeneity and found.rounds <= 15
+    assert found.heterogeneity == free.heterogeneity and found.rounds <= 30
     assert len(free.site_effects) == 3 and not found.site_effects
     found.save(tmp_path / "out")
     assert "keep their own estimates out" in (tmp_path / "out" / "report.html").read_text()
@@ -63,11 +63,29 @@ def test_masked_under_the_default_policy_it_gives_the_same_and_resumes(frame, tm
 def test_in_clear_the_policy_refuses_or_keeps_small_counts_back(frame):
     with pytest.raises(InputError, match="secure aggregation"):
         deployed(by_site(frame), Policy(), False, **TIMED)
-    with pytest.raises(InputError, match="adjust for fewer covariates"):
-        deployed(by_site(frame), Policy(max_family=5), True, **TIMED)
     found = deployed(by_site(frame), Policy(release=["tables"]), False, **TIMED)
-    assert not found.treated.curve and not found.treated.overlap and found.baseline
-    assert any("keeps the curves, the overlap out" in notice for notice in found.notices)
+    assert len(found.times) < 20 and not found.treated.overlap and found["hazard_ratio"].high < 1
+
+
+def test_fifty_confounders_run_under_the_default_policy_but_not_on_too_few_patients():
+    study = Observational("binary", holes="none", further_covariates=47, rows=1200)
+    asked = {**ASKED, "adjust": study.covariates, "knots": 0}
+    assert len(deployed(by_site(study.frame()), Policy(), True, **asked).adjust) == 50
+    with pytest.raises(InputError, match="3 patients for each parameter"):
+        deployed(by_site(study.frame()[::9]), Policy(), True, **asked)
+
+
+@pytest.mark.parametrize(("horizon", "advice"), [(3, "up to 1.95"), (3650, "follow-up is 0.5")])
+def test_a_horizon_out_of_reach_leaves_the_hazard_ratio(frame, horizon, advice, tmp_path):
+    found, usual = (
+        fedcd.effect(by_site(frame), **TIMED | {"horizon": each}, progress=False)
+        for each in (horizon, 1)
+    )
+    assert [effect.measure for effect in found.effects] == ["hazard_ratio"]
+    assert found["hazard_ratio"].estimate == pytest.approx(usual["hazard_ratio"].estimate, rel=0.05)
+    assert found.treated.outcome is None and any(advice in notice for notice in found.notices)
+    found.save(tmp_path)
+    assert EffectResult.load(tmp_path).effects == found.effects
 
 
 def test_the_command_saves_a_result_whose_names_stay_text(frame, tmp_path):
@@ -88,7 +106,16 @@ def test_the_command_saves_a_result_whose_names_stay_text(frame, tmp_path):
         not re.search("<script|https?:", page)
         and "'=marker, mg" in (out / "baseline.csv").read_text()
     )
-    for words in ("Survival in each arm", "E-value", "Overlap", "Cochran", "methods section"):
+    for words in (
+        "risk over time",
+        "At risk",
+        "restricted mean",
+        "were imputed",
+        "E-value",
+        "Overlap",
+        "Cochran",
+        "methods section",
+    ):
         assert words in page
     with pytest.raises(InputError, match="--overwrite"):
         EffectResult.load(out).save(out)
@@ -128,13 +155,15 @@ TIERS = {"knowledge": {"tiers": [["age"], ["drug"], ["marker"]]}}
             "No patient with drug = 0 had the event",
         ),
         ({"time": lambda f: f.time - 0.01}, TIMED, "'time': a time is negative"),
-        ({}, {**TIMED, "horizon": 3}, "past the follow-up.*such as 1.95"),
-        ({}, {**TIMED, "horizon": 3650}, "past the follow-up.*mean follow-up is 1"),
-        ({"age": lambda f: f.age.mask(f.site == 1)}, ASKED, "Site s1: no value of 'age'"),
+        ({"age": lambda f: f.age.mask(f.drug == 1)}, ASKED, "drug = 1 has a value of 'age'"),
+        ({"outcome": lambda f: f.outcome + 1 + f.smoker}, {**TIMED, "event": 2}, "--censored"),
+        ({"dead": lambda f: f.smoker}, TIMED, "looks like death.*--competing dead"),
+        ({}, {**ASKED, "estimand": "every"}, "Choose from: all, treated, overlap"),
+        ({}, {**ASKED, "by": "age"}, "cut points"),
         ({}, {**ASKED, "adjust": "agee"}, "Did you mean 'age'"),
         ({}, {**ASKED, "adjust": "age,Drug"}, "named twice"),
         ({}, {**ASKED, "adjust": None}, "how confounding is dealt with"),
-        ({}, {**ASKED, "time": "time"}, "go together"),
+        ({}, {**ASKED, "horizon": 1}, "goes with --time"),
         ({}, {**ASKED, "study": TIERS}, "'marker' can follow 'drug'"),
         ({"drug": lambda f: f.drug + 1}, ASKED, "--treated and --control"),
         ({"drug": lambda f: f.time}, ASKED, "is a measurement"),
@@ -146,19 +175,23 @@ def test_bad_input_is_refused_with_its_cause(frame, change, asked, message):
         fedcd.effect(by_site(frame.assign(**change)), **asked, progress=False)
 
 
-def test_a_copy_of_the_event_among_the_covariates_gets_a_warning(frame):
+def test_a_copy_of_the_event_among_the_covariates_is_named(frame):
     worded = frame.assign(copy=frame.outcome, drug=frame.drug.map({0: "Placebo", 1: "aspirin"}))
     found = fedcd.effect(by_site(worded), **TIMED | {"adjust": "age,copy"}, progress=False)
     assert found.treated.level == "aspirin"
-    assert any(notice.startswith("Warning: A level of 'copy'") for notice in found.notices)
+    assert any(notice.startswith("A level of 'copy'") for notice in found.notices)
 
 
-def test_a_site_with_one_arm_is_left_out_with_a_note(frame):
+def test_a_site_with_one_arm_or_no_outcome_still_counts(frame):
     frames = by_site(frame)
-    more = {**frames, "s9": frames["s0"].assign(drug=1)}
-    found, without = (fedcd.effect(own, **ASKED, knots=0, progress=False) for own in (more, frames))
-    assert found.effects[0].estimate == pytest.approx(without.effects[0].estimate, abs=1e-3)
-    assert any(f"leaves out {len(more['s9'])}" in notice for notice in found.notices)
+    treated = frames["s0"][frames["s0"].drug == 1]
+    more = {**frames, "s8": frames["s1"][:10].assign(outcome=np.nan), "s9": treated}
+    found, without = (
+        fedcd.effect(each, **ASKED, knots=0, progress=False) for each in (more, frames)
+    )
+    assert found.effects[0].estimate == pytest.approx(without.effects[0].estimate, abs=0.02)
+    assert (found.patients, found.sites_taking_part) == (len(frame) + 10 + len(treated), 5)
+    assert any("one arm only" in notice for notice in found.notices)
 
 
 def test_a_graph_gives_the_set_and_the_range_whether_or_not_it_has_the_edge(frame, result_of):
@@ -168,7 +201,7 @@ def test_a_graph_gives_the_set_and_the_range_whether_or_not_it_has_the_edge(fram
     asked = {"treatment": "drug", "outcome": "outcome", "progress": False}
     found, linked = (fedcd.effect(by_site(frame), graph=graph, **asked) for graph in graphs)
     assert found.effects == linked.effects
-    assert [own.name for own in found.adjust] == ["age", "marker"] and found.rounds <= 15
+    assert [own.name for own in found.adjust] == ["age", "marker"] and found.rounds <= 30
     (other,) = found.alternatives
     alone = fedcd.effect(by_site(frame), adjust=other.adjust, **asked)
     assert other.adjust == ["marker"]

@@ -55,7 +55,7 @@ def sites_with(policy, frames=None):
     [
         ([], "no header"),
         ([np.frombuffer(b"[1,", np.uint8)], "malformed"),
-        (edited(encode(COUNT), b'"protocol":2', b'"protocol":2'), "protocol version"),
+        (edited(encode(COUNT), b'"protocol":2', b'"protocol":1'), "same release"),
         (edited(encode(COUNT), b"0.01", b"NaN"), "malformed"),
         (edited(encode(COUNT), b"counts.CountTables", b"os.system"), "malformed"),
         (edited(encode(COUNT), b"CountTables", b"FamilyRequest"), "no kind that this site answers"),

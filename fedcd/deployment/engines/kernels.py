@@ -9,6 +9,7 @@ from fedcd.discovery.method import Method
 from fedcd.sums.compiler.kernel import Kernel
 from fedcd.sums.compiler.workers import make_ready
 from fedcd.sums.estimation.completed import ImputedMoments
+from fedcd.sums.estimation.level_kernel import draw_levels
 from fedcd.sums.gaussian.fill_kernel import fill_holes
 from fedcd.sums.lim.derivatives import Derivatives
 from fedcd.sums.lim.residuals import Residuals
@@ -26,7 +27,7 @@ SITE_KERNELS: dict[type[Request], tuple[Kernel[Any], ...]] = {
     CountTables: _COUNTING,
     ScoreGains: _COUNTING,
     CompletedTables: (*_COUNTING, fill_rows),
-    ImputedMoments: (fill_holes,),
+    ImputedMoments: (fill_holes, draw_levels),
     Residuals: (sum_products,),
     Derivatives: (sum_derivatives, *_COUNTING),
 }

@@ -133,7 +133,7 @@ def regression_sums(basis: Basis, numbers: Floats | Sequence[Floats]) -> Regress
 
 
 class ImputedMoments(OnImputedRows):
-    """A step of data augmentation: sums from which the next `GaussianDraw` of each chain is made."""
+    """A step of data augmentation: the sums from which each chain's next draw is made."""
 
     imputation: ImputationModel
 

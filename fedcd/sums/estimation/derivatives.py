@@ -82,11 +82,11 @@ class ModelDerivatives(WithModels):
                 sums.setdefault(f"{name} gradient", []).append(gradient)
                 sums.setdefault(f"{name} hessian", []).append(lower_half(hessian))
         basis = self.model_basis(view)
-        rows = regression_sums(basis, basis.rows * 1.0)
+        rows = regression_sums(basis, basis.rows.astype(float))
         return {
             "declined": DeclinedItems(rows),
             "rows": rows,
-            "sites": regression_sums(basis, np.sign(basis.rows) * 1.0),
+            "sites": regression_sums(basis, np.sign(basis.rows).astype(float)),
             **{name: regression_sums(basis, numbers) for name, numbers in sums.items()},
         }
 

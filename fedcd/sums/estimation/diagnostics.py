@@ -1,4 +1,4 @@
-"""What shows whether an effect can be trusted: weights, balance, overlap and the sites' own effects.
+"""What shows whether an effect can be trusted: weights, balance, overlap and the sites' effects.
 
 Each figure is the mean over the imputed data sets.
 """

@@ -1,9 +1,10 @@
 """Each patient's term in the estimators of an arm's risk or mean, and their influence on it.
 
-With e the chance of an arm, m the outcome that the model expects in it, and Y the outcome, a patient
-adds m to the standardised estimator. One who is in the arm adds Y / e to the weighted estimator, and
-the doubly robust one adds (Y - m) / e to m (Robins et al. 1994). For a time to an event, each period
-has such a residual, which is also divided by the chance of being followed that long.
+With e the chance of an arm, m the outcome that the model expects in it, and Y the outcome, a
+patient adds m to the standardised estimator. One who is in the arm adds Y / e to the weighted
+estimator, and the doubly robust one adds (Y - m) / e to m (Robins et al. 1994). For a time to an
+event, each period has such a residual, which is also divided by the chance of being followed that
+long.
 
 A patient's influence includes their part in fitting the models of treatment and outcome. So an
 interval holds when one of the two is wrong, and where the outcome has to be extrapolated.
@@ -19,7 +20,7 @@ from fedcd.study.arrays import Floats, Floats2
 from fedcd.study.settings import Estimand
 from fedcd.sums.estimation.boosting import Correction, boost
 from fedcd.sums.estimation.derivatives import WithModels
-from fedcd.sums.estimation.models import Sensitivity, SiteFit
+from fedcd.sums.estimation.models import Inputs, Sensitivity, SiteFit
 from fedcd.sums.estimation.predictors import Condition
 from fedcd.sums.view import View
 from fedcd.sums.wire import Record
@@ -111,11 +112,12 @@ class Estimators:
         """They make each arm stand for the patients of the estimand."""
 
         self._residuals = {name: fit.residuals for name, fit in fits.items()}
-        self._inputs, self._predicted = [], []
+        self._inputs: list[dict[str, Inputs]] = []
+        self._predicted: list[dict[str, Floats2]] = []
         for level in request.arm_levels:
             supposed = values.copy()
             supposed[propensity.model.outcome] = level
-            names = [name for name in ("outcome", "competing") if name in fits]
+            names: list[str] = [name for name in ("outcome", "competing") if name in fits]
             inputs = {name: SiteFit.inputs_of(fits[name].model, supposed) for name in names}
             self._inputs.append(inputs)
             self._predicted.append({name: fits[name].predict(inputs[name]) for name in names})
@@ -188,8 +190,8 @@ class Estimators:
 
     def _to_propensity(self, corrections: Floats) -> Sensitivity:
         fit, chance = self.fits["propensity"], self.propensity
-        of_log_tilt = {"all": 0, "treated": 1 - chance, "overlap": 1 - 2 * chance}[self._estimand]
-        derivatives = corrections * (of_log_tilt - fit.residuals[:, 0])
+        of_log_tilt = {"all": 0 * chance, "treated": 1 - chance, "overlap": 1 - 2 * chance}
+        derivatives = corrections * (of_log_tilt[self._estimand] - fit.residuals[:, 0])
         return fit.sensitivity(derivatives[:, None], fit.inputs)
 
     def influence(

@@ -13,13 +13,14 @@ from pydantic import Field, NonNegativeInt
 
 from fedcd.study.arrays import Floats, Floats2, Ints
 from fedcd.study.limits import MAX_VARIABLES
+from fedcd.sums.estimation.level_kernel import draw_levels
 from fedcd.sums.fields import lower_half, square, triangle
 from fedcd.sums.gaussian.holes import RowsWithHoles
 from fedcd.sums.regression.logistic import expit
 from fedcd.sums.terms import Term, column_starts, design_matrix
 from fedcd.sums.wire import Record
 
-_CALIBRATION_ROWS, _CALIBRATION_STEPS = 4_000, 6
+_CALIBRATION_ROWS = 4_000
 _SHARE_STEPS = 5
 
 
@@ -151,10 +152,9 @@ class Imputer:
             slopes = np.vstack([-slopes.sum(axis=0), slopes])
             shares = np.append(1 - means[dummies].sum(), means[dummies])
             sampled = deviations[:: 1 + len(deviations) // _CALIBRATION_ROWS]
-            intercepts, steepness = _logistic_curves(sampled @ slopes.T, shares)
-            chances = expit(intercepts + steepness * (deviations[rows] @ slopes.T)) + 1e-12
-            bounds = chances.cumsum(axis=1)
-            levels = (rng.random((len(rows), 1)) * bounds[:, -1:] > bounds).sum(axis=1)
+            levels, scratch = np.zeros(len(rows), np.int64), np.zeros((len(shares), 2))
+            in_sample, in_holes = (shares + part @ slopes.T for part in (sampled, deviations[rows]))
+            draw_levels(in_sample, in_holes, rng.random(len(rows)), scratch, levels)
             deviations[rows, dummies] = np.eye(len(shares))[levels, 1:] - means[dummies]
 
     def values(self, completed: Completed) -> Floats2:
@@ -176,31 +176,3 @@ class Imputer:
                 levels = np.array([model.references[variable], *term.levels])
                 values[variable, holes] = levels[marks.argmax(axis=1)]
         return values
-
-
-def _logistic_curves(departures: Floats2, shares: Floats) -> tuple[Floats, Floats]:
-    """For each level, the logistic curve that agrees best with its linear probabilities.
-
-    Those are `shares` plus `departures`, and can lie outside 0 to 1. Cutting them off would make a
-    rare level too common, and weaken its links. The curve has the same mean and the same covariance
-    with the departures. A weak prior holds it to the tangent where the rows are few.
-    """
-    centre = np.clip(shares + departures.mean(axis=0), 0.002, 0.998)
-    tangent = 1 / (centre * (1 - centre))
-    scaled = (departures - departures.mean(axis=0)) * tangent
-    targets = centre + scaled / tangent
-    prior = 0.5 / tangent
-    intercepts, steepness = np.log(centre / (1 - centre)), np.ones(len(shares))
-    for _ in range(_CALIBRATION_STEPS):
-        chances = expit(intercepts + steepness * scaled)
-        errors, weights = targets - chances, chances * (1 - chances)
-        score = errors.sum(axis=0), (errors * scaled).sum(axis=0) - prior * (steepness - 1)
-        moments = weights.sum(axis=0) + prior, (weights * scaled).sum(axis=0)
-        curvature = (weights * scaled**2).sum(axis=0) + prior
-        determinant = moments[0] * curvature - moments[1] ** 2
-        step = (curvature * score[0] - moments[1] * score[1]) / determinant
-        steeper = (moments[0] * score[1] - moments[1] * score[0]) / determinant
-        damping = np.maximum(np.maximum(np.abs(step) / 1.5, np.abs(steeper) / steepness / 0.5), 1)
-        intercepts, steepness = intercepts + step / damping, steepness + steeper / damping
-    steepness = steepness * tangent
-    return intercepts - steepness * departures.mean(axis=0), steepness

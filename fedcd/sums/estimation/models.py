@@ -6,6 +6,7 @@ are the model's `baselines` and then its slopes.
 """
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
@@ -68,7 +69,7 @@ class RegressionModel(Record):
             return strata * self.follow_up.periods
         return len(self.levels) - 1 if self.family == "ordinal" else 1
 
-    @property
+    @cached_property
     def size(self) -> int:
         return self.baselines + sum(predictor.width for predictor in self.predictors)
 
@@ -235,7 +236,10 @@ def _cox(model: RegressionModel, values: Floats2, slopes: Floats) -> Likelihood:
     assert model.follow_up
     values = values[:, model.follow_up.known(values)]
     ranks = np.unique(values[model.follow_up.time], return_inverse=True)[1]
-    events, columns = model.follow_up.event.holds(values) * 1.0, design(model.predictors, values)
+    events, columns = (
+        model.follow_up.event.holds(values).astype(float),
+        design(model.predictors, values),
+    )
     sums = CoxStratum(columns, ranks, events, np.ones(len(events)), slopes).sums()
     gradient, hessian = np.split(sums[GRADIENT:], [len(slopes)])
     return Likelihood(float(sums[LOSS]), gradient, hessian[square(len(slopes))])
