@@ -14,7 +14,7 @@ from fedcd.discovery.hc.mixtures import MIXTURES, Queries
 from fedcd.discovery.hc.plan import FED_HC_AIPW, fed_hc
 from fedcd.federation.agreement.variables import Agreement
 from fedcd.federation.plan import Plan
-from fedcd.model.outcome import Graph
+from fedcd.model.graph import Graph
 from fedcd.study.arrays import Floats, Ints
 from fedcd.study.settings import Settings
 from fedcd.study.study_file import Study

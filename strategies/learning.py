@@ -9,7 +9,7 @@ from fedcd.discovery.pipeline import pipeline
 from fedcd.federation.agreement.variables import Agreement
 from fedcd.federation.cost import Cost
 from fedcd.federation.plan import Plan
-from fedcd.model.outcome import Graph
+from fedcd.model.graph import Graph
 from fedcd.model.result import Result
 from fedcd.study.settings import Settings, flag_name
 from fedcd.study.study_file import Study, StudySource

@@ -6,7 +6,7 @@ from typing import Any
 
 from fedcd.federation.agreement.variables import Agreement
 from fedcd.federation.plan import Plan
-from fedcd.model.outcome import Graph
+from fedcd.model.graph import Graph
 from fedcd.study.settings import LearningSettings, Settings
 from fedcd.study.study_file import Study
 from fedcd.sums.compiler.kernel import Kernel

@@ -18,7 +18,7 @@ from fedcd.discovery.registry import method
 from fedcd.discovery.shifts import shift, shift_notice
 from fedcd.federation.agreement.variables import Agreement
 from fedcd.federation.plan import Answers, Plan
-from fedcd.model.outcome import Graph
+from fedcd.model.graph import Graph
 from fedcd.model.sections import ConditionalTable, Missingness, Shift
 from fedcd.study.errors import ProtocolError
 from fedcd.study.limits import MAX_TABLE_CELLS

@@ -1,6 +1,6 @@
 """A whole run, as one plan that every engine drives."""
 
-from fedcd.discovery.additive.findings import assess
+from fedcd.discovery.additive.fit import assess
 from fedcd.discovery.method import Search
 from fedcd.discovery.overview import overview
 from fedcd.discovery.private.plan import FED_DP, fed_dp
@@ -44,12 +44,12 @@ def pipeline(
         graph = yield from search(agreement, study, settings)
     cost.end_learning()
     if not graph.assessed:
-        graph = yield from assess(graph, agreement.schema, study)
+        graph = yield from assess(graph, agreement.schema, study, agreement.distributions)
 
     described = yield from overview(agreement, study, settings, graph)
     strategies = list(dict.fromkeys(cell.strategy for cell in cells))
     arcs = [(edge.source, edge.target) for edge in graph.edges]
-    notices: list[Notice | str] = [*time_order_notices(agreement.names, arcs, study)]
+    notices: list[Notice] = [*time_order_notices(agreement.names, arcs, study)]
     notices += ignored_setting_notices(settings, strategies)
     notices += [*agreement.notices, *graph.notices, *site_variable_notices(study, cells)]
     notices += described.notices

@@ -8,7 +8,7 @@ from importlib import metadata
 from typing import Any
 
 from fedcd.federation.cost import Cost
-from fedcd.model.outcome import Graph
+from fedcd.model.graph import Graph
 from fedcd.model.result import Result
 from fedcd.model.sections import Bins
 from fedcd.study.notices import Notice, ranked
@@ -37,7 +37,7 @@ def graph_result(
     *,
     site_effects: bool,
     sites: Mapping[str, int],
-    notices: Iterable[Notice | str],
+    notices: Iterable[Notice],
     **sections: Any,
 ) -> Result:
     """`site_effects` says whether the search allowed them. `sections` are further fields."""

@@ -153,7 +153,7 @@ def about_horizon(estimates: Estimates, horizon: float | None) -> Iterator[Notic
     else:
         why, time = "next to nobody in one arm was followed that long", cohort.summaries[TIME]
         advice = f"The mean follow-up is {time.variation.mean:.4g}." if time.variation else ""
-        if survival.periods:
+        if survival.periods > 1:
             advice = f"Choose a horizon up to {survival.follow_up.grid[survival.periods - 1]:g}."
     yield note(
         "horizon-out-of-reach",

@@ -44,11 +44,12 @@ class Survival:
         hazards, at_risk = self.hazards(ending)
         mean = max((hazards * at_risk).sum() / at_risk.sum(), 1e-4)
         drawn = np.clip((hazards * at_risk + 0.05 * mean) / (at_risk + 0.05), 1e-5, 1 - 1e-3)
-        return np.asarray(np.log(drawn / (1 - drawn)).ravel(), float)
+        return np.log(drawn / (1 - drawn)).ravel().astype(np.float64)
 
     @property
     def _event_free(self) -> Floats2:
-        return np.cumprod((1 - self.hazards("event")[0]) * (1 - self.hazards("competing")[0]), 1)
+        passing = (1 - self.hazards("event")[0]) * (1 - self.hazards("competing")[0])
+        return np.asarray(passing.cumprod(axis=1), float)
 
     @property
     def periods(self) -> int:

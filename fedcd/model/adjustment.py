@@ -44,7 +44,9 @@ class Adjustment:
     @property
     def names(self) -> list[str]:
         """The variables of all the sets."""
-        return sorted({*self.reasons, *(name for names in self.alternatives for name in names)})
+        return sorted(
+            {*self.reasons, *(name for names in self.alternatives for name in names)}, key=name_key
+        )
 
 
 def later_than(tiers: Sequence[Sequence[str]], name: str) -> set[str]:

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from fedcd.model.edge import Edge
-from fedcd.model.outcome import ModelKind
+from fedcd.model.graph import ModelKind
 from fedcd.model.privacy import Privacy
 from fedcd.model.sections import (
     Bins,

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from fedcd.site.answers import ANSWERS
 from fedcd.site.audit import AuditLog
 from fedcd.site.data import Memory, SiteData
 from fedcd.site.description import describe, survey
@@ -166,9 +165,6 @@ class Site:
             return describe(data, request)
         if isinstance(request, Survey):
             return survey(data, request)
-        if type(request) in ANSWERS:
-            found = ANSWERS[type(request)](view, request)
-            return found if isinstance(found, dict) else {str(k): b for k, b in enumerate(found)}
         return request.compute(view)
 
     def _greeting(self, data: SiteData) -> dict[str, Block]:

@@ -78,15 +78,12 @@ def release(site: str, policy: Policy, parts: Sequence[Part], masks: Masks | Non
                 fields[name] = rules.in_clear(name, block)
             else:
                 summed[name] = rules.summed(block, list(computed.values())).ravel()
-        layout = request.fields()
-        own = [summed[name] for name in layout or summed]
-        if sum(map(len, own)) != request.sums_size() or (
-            layout and any(len(summed[name]) != each.size for name, each in layout.items())
-        ):
+        sizes = {name: field.size for name, field in request.fields().items()}
+        if sizes != {name: len(numbers) for name, numbers in summed.items()}:
             raise FedcdError("Its answer was not of the size that the request allows.")
         if request.sums_size():
             disclosure.forms.add("masked sums" if company else "scores")
-        sums += own
+        sums += [summed[name] for name in sizes]
     joined = np.concatenate([np.zeros(0, np.int64), *sums])
     answer_type = parts[0].request.answer_type
     answer = answer_type(site=site, sums=masks.apply(joined) if masks else joined, **fields)

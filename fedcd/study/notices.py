@@ -8,8 +8,6 @@ from pydantic import BaseModel, ConfigDict
 
 from fedcd.study.text import at_sites, counted, name_key, quoted
 
-WARNING = "Warning: "
-"""A site's notes travel as plain text, so a warning is known by this word."""
 MOST_PRINTED = 8
 _MOST_OF_A_KIND = 3
 """When more sites have their own version of one note, the first version stands for the others."""
@@ -50,27 +48,16 @@ def routine(code: str, text: str, *variables: str) -> Notice:
     return Notice(code=code, severity="routine", text=text, variables=variables)
 
 
-class Routine(str):
-    """A note that needs no decision."""
-
-
-def _typed(given: Notice | str) -> Notice:
-    if isinstance(given, Notice):
-        return given
-    make = warning if given.startswith(WARNING) else routine if type(given) is Routine else note
-    return make("untyped", str.__str__(given).removeprefix(WARNING))
-
-
-def ranked(notices: Iterable[Notice | str]) -> tuple[Notice, ...]:
+def ranked(notices: Iterable[Notice]) -> tuple[Notice, ...]:
     """Warnings first and routine notices last. Otherwise the order stays."""
     order = ("warning", "note", "routine")
-    return tuple(sorted(map(_typed, notices), key=lambda notice: order.index(notice.severity)))
+    return tuple(sorted(notices, key=lambda notice: order.index(notice.severity)))
 
 
-def printed(notices: Sequence[Notice | str]) -> Iterator[str]:
+def printed(notices: Sequence[Notice]) -> Iterator[str]:
     """The lines for a terminal, from ranked notices. No warning is left out."""
-    shown = max(MOST_PRINTED, sum(_typed(notice).severity == "warning" for notice in notices))
-    yield from map(labelled, map(_typed, notices[:shown]))
+    shown = max(MOST_PRINTED, sum(notice.severity == "warning" for notice in notices))
+    yield from map(labelled, notices[:shown])
     if rest := notices[shown:]:
         yield f"The report, and `notices` in the result, have {counted(len(rest), 'more note')}."
 

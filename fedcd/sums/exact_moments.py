@@ -30,13 +30,8 @@ class Variation(NamedTuple):
     """The mean squared distance of a value's site mean from the overall mean."""
 
 
-def to_digits(values: Floats) -> Ints:
-    """The sum and the sum of squares of values within `LARGEST_VALUE`."""
-    return to_variance_digits(values)[:DIGITS]
-
-
 def to_variance_digits(values: Floats) -> Ints:
-    """Those two sums, and then the sum of squares if every value were the site's mean."""
+    """The sum, the sum of squares, and the sum of squares if every value were the site's mean."""
     whole = list(map(int, np.ldexp(values, _POINT).tolist()))
     total, squares = sum(whole), sum(number * number for number in whole)
     squared_means = total * total // max(len(whole), 1)
@@ -50,7 +45,7 @@ def to_variance_digits(values: Floats) -> Ints:
 
 
 def mean_and_deviation(digits: Ints, count: int) -> tuple[float, float]:
-    """From `to_digits` of `count` values, added over the sites."""
+    """From the first two sums of `count` values, added over the sites."""
     if not count:
         return 0.0, 0.0
     total, squares = _joined(digits[:_SUM_DIGITS]), _joined(digits[_SUM_DIGITS:])

@@ -14,7 +14,7 @@ from fedcd.discovery.tables.tables import Options, search_tables
 from fedcd.federation.agreement.variables import Agreement, agree
 from fedcd.federation.cost import Cost
 from fedcd.federation.plan import Plan
-from fedcd.model.outcome import Graph
+from fedcd.model.graph import Graph
 from fedcd.site.gate import Site
 from fedcd.study.settings import Settings
 from fedcd.study.study_file import Study

@@ -87,7 +87,7 @@ def test_without_covariates_the_curves_are_kaplan_meiers():
 @pytest.mark.parametrize("kind", KINDS)
 def test_with_holes_and_a_wrong_model_a_large_study_finds_the_truth(kind):
     for wrong in ("treatment", "outcome"):
-        study = Observational(kind, wrong, seed=1, rows=10_000)
+        study = Observational(kind, wrong, seed=1, rows=20_000)
         found, truth = estimate(study, imputations=3), np.diff(study.truth()).item()
         difference = found.effects[0]
         width = difference.high - difference.low

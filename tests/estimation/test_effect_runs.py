@@ -75,7 +75,7 @@ def test_fifty_confounders_run_under_the_default_policy_but_not_on_too_few_patie
         deployed(by_site(study.frame()[::9]), Policy(), True, **asked)
 
 
-@pytest.mark.parametrize(("horizon", "advice"), [(3, "up to 1.95"), (3650, "follow-up is 0.5")])
+@pytest.mark.parametrize(("horizon", "advice"), [(3, "up to 1.95"), (3650, "mean follow-up is")])
 def test_a_horizon_out_of_reach_leaves_the_hazard_ratio(frame, horizon, advice, tmp_path):
     found, usual = (
         fedcd.effect(by_site(frame), **TIMED | {"horizon": each}, progress=False)

@@ -148,9 +148,7 @@ def test_patients_without_a_counterpart_are_named_and_other_estimands_work():
     )
     frame["drug"] *= frame.nodes > 0
     frame["died"] = frame.risk + (frame.nodes > 0) * (1 + frame.drug) + rng.normal(size=len(frame))
-    with pytest.raises(
-        InputError, match=r"nodes up to 0 \(5\d% of all.*--estimand treated.*min = 1"
-    ):
+    with pytest.raises(InputError, match=r"nodes = 0 \(5\d% of all.*--estimand treated.*nodes = "):
         effect(frame, adjust="risk,nodes")
     for estimand in ("treated", "overlap"):
         found = effect(frame, adjust="risk,nodes", estimand=estimand)
@@ -196,7 +194,7 @@ def test_whole_number_codes_get_dummies(codes):
     found = effect(frame, adjust="diagnosis")
     margin = smf.logit("died ~ drug + C(diagnosis)", frame).fit(disp=0).get_margeff(dummy=True)
     assert found.effects[0].estimate == pytest.approx(margin.margeff[-1], abs=0.015)
-    assert found.estimators["crude"].estimate > 0.1
+    assert found.estimators["crude"].low > found.effects[0].high
 
 
 def test_boosting_follows_an_interaction_that_both_regressions_miss():

@@ -6,10 +6,11 @@ import statsmodels.api as sm
 from scipy.optimize import minimize_scalar
 
 from fedcd.federation.newton import Newton, read_point, unpack
+from fedcd.sums.fields import square
 from fedcd.sums.regression.kernel import LINEAR, LOGISTIC, MEDIAN, SMOOTHING
-from fedcd.sums.regression.layout import LOSS, Families
+from fedcd.sums.regression.layout import GRADIENT, LOSS, Families
 from fedcd.sums.regression.linear import Layout
-from fedcd.sums.regression.sums import WeightedRows, family_sums, regression_sums
+from fedcd.sums.regression.sums import WeightedRows, family_sums
 from fedcd.sums.wire import from_fixed
 
 RNG = np.random.default_rng(0)
@@ -18,6 +19,21 @@ X = RNG.normal(size=(2, 900)) + 0.5 * SITE
 SIGNAL = 0.8 * X[0] - 0.5 * X[1] + np.array([-1.5, 0, 1, -2.5])[SITE]
 POOLED = np.column_stack((X.T, np.eye(4)[SITE]))
 ONES = np.ones(900)
+
+
+def regression_sums(model, inputs, outputs, weights, theta, precision=1e-6):
+    """`family_sums` for one regression. `theta` holds the shared intercept, then the slopes."""
+    linear, size = model == LINEAR, len(theta)
+    columns = np.vstack((np.ones(len(weights)), outputs, inputs))
+    rows = WeightedRows(columns, np.array([model, model]), np.array([0]), weights[None], False)
+    layout = Layout([len(outputs), len(inputs)], [linear, False])
+    family = Families(layout, np.array([[1, 0]]), np.array([0, 1]))
+    parameters = np.append(theta, [1.0] * linear)
+    sums, shifted = family_sums(rows, family, parameters, np.array([precision]))
+    if linear:  # The precision of the noise is held at 1, so its derivatives are left out.
+        hessian = sums[GRADIENT + size + 1 :][: square(size).max() + 1]
+        sums = np.concatenate((sums[: GRADIENT + size], hessian))
+    return sums, shifted[:size]
 
 
 def fit(model, outputs, weights):

@@ -2,9 +2,9 @@
 
 import math
 
-from fedcd.discovery.additive.findings import Findings
+from fedcd.discovery.additive.fit import AdditiveFit
 from fedcd.model.edge import Edge
-from fedcd.model.outcome import Graph
+from fedcd.model.graph import Graph
 from fedcd.study.graph import arcs, leads_to, members, settled_arcs
 from fedcd.study.limits import MAX_TABLE_CELLS
 from fedcd.study.notices import note
@@ -12,10 +12,10 @@ from fedcd.study.schema import cardinalities
 from fedcd.study.text import listing
 
 
-def best_graph(findings: Findings, max_parents: int) -> Graph:
+def best_graph(fit: AdditiveFit, max_parents: int) -> Graph:
     """A pair that shares a hidden cause gets an unsettled edge, as tables need its dependence."""
-    posterior, rules, size = findings.posterior, findings.rules, len(findings.schema)
-    names = [variable.name for variable in findings.schema]
+    posterior, rules, size = fit.posterior, fit.rules, len(fit.schema)
+    names = [variable.name for variable in fit.schema]
     # As one more parent, the site settles directions like any other variable.
     with_site = [ps | (v in posterior.shifted) << size for v, ps in enumerate(posterior.best)]
     settled = settled_arcs([*with_site, 0], lambda a, b: a == size or rules.fixes(a, b))
@@ -28,14 +28,14 @@ def best_graph(findings: Findings, max_parents: int) -> Graph:
                 settled |= {(parent, child)} if rules.fixes(parent, child) else set()
                 break
 
-    levels, trimmed = cardinalities(findings.schema).tolist(), []
+    levels, trimmed = cardinalities(fit.schema).tolist(), []
     for child, name in enumerate(names):
         while (parents := members(dag[child])) and (
             len(parents) > max_parents
             or math.prod(levels[v] for v in (child, *parents)) > MAX_TABLE_CELLS
         ):
             sizes = {
-                v: findings.sign_and_size(v, child, members(dag[child] ^ 1 << v))[1]
+                v: fit.sign_and_size(v, child, members(dag[child] ^ 1 << v))[1]
                 for v in members(dag[child] & ~rules.required[child])
             }
             dag[child] ^= 1 << (weakest := min(sizes, key=sizes.__getitem__))

@@ -15,7 +15,7 @@ from functools import partial
 
 import numpy as np
 
-from fedcd.discovery.additive.findings import Findings, assessed, find
+from fedcd.discovery.additive.fit import AdditiveFit, assessed, fit_additive
 from fedcd.discovery.discrete import discrete_rules, equivalence_edges, unadjusted_notice
 from fedcd.discovery.hc.gains import Gains
 from fedcd.discovery.hc.hill_climb import hill_climb
@@ -23,7 +23,7 @@ from fedcd.discovery.hc.mixtures import MIXTURES, Aggregation, Queries
 from fedcd.discovery.method import MISSINGNESS_SETTINGS, Method
 from fedcd.federation.agreement.variables import Agreement
 from fedcd.federation.plan import Plan, relay
-from fedcd.model.outcome import Graph
+from fedcd.model.graph import Graph
 from fedcd.study.arrays import Floats
 from fedcd.study.limits import MAX_TABLE_CELLS
 from fedcd.study.notices import note
@@ -51,8 +51,8 @@ def fed_hc(
     correction = Correction.of(weighting, settings)
     additive, shifted = None, []
     if settings.site_effects == "on":
-        additive = yield from find(agreement.schema, study)
-    if isinstance(additive, Findings):
+        additive = yield from fit_additive(agreement.schema, study, agreement.distributions)
+    if isinstance(additive, AdditiveFit):
         # A move may give a variable any parents, so all count that differ without any parent too.
         shifted = sorted(
             {*additive.posterior.shifted, *additive.sampler.shifted([0] * len(levels))}
@@ -91,7 +91,7 @@ def fed_hc(
     graph = Graph(equivalence_edges(dag, agreement.names, rules), tuple(notices))
     if additive is None:
         return graph
-    if isinstance(additive, Findings):
+    if isinstance(additive, AdditiveFit):
         yield from additive.look_for_interactions(study)
         graph = replace(
             graph, site_effects=tuple(agreement.names[v] for v in additive.posterior.shifted)

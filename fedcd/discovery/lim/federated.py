@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fedcd.discovery.additive.best_graph import best_graph
-from fedcd.discovery.additive.findings import Findings, assessed, find
+from fedcd.discovery.additive.fit import AdditiveFit, assessed, fit_additive
 from fedcd.discovery.additive.interactions import link_and_site_gains
 from fedcd.discovery.additive.moments import Unavailable
 from fedcd.discovery.lim.checks import Check, bend_notices, check_equations
@@ -26,7 +26,7 @@ from fedcd.federation.agreement.variables import Agreement
 from fedcd.federation.newton import PRECISE
 from fedcd.federation.plan import Plan
 from fedcd.federation.sharing import together
-from fedcd.model.outcome import Graph
+from fedcd.model.graph import Graph
 from fedcd.study.arrays import Floats2
 from fedcd.study.graph import Arc, Dag, arcs, as_set, from_arcs, leads_to, members
 from fedcd.study.notices import Notice, note, ranked, routine
@@ -75,9 +75,9 @@ def fed_lim(agreement: Agreement, study: Study, settings: Settings) -> Plan[Grap
     return (yield from _conclude(design, refiner, additive, adjusts))
 
 
-def _fit_additive(agreement: Agreement, study: Study) -> Plan[Findings | Unavailable]:
-    additive = yield from find(agreement.schema, study, agreement.distributions)
-    if isinstance(additive, Findings) and additive.confounded:
+def _fit_additive(agreement: Agreement, study: Study) -> Plan[AdditiveFit | Unavailable]:
+    additive = yield from fit_additive(agreement.schema, study, agreement.distributions)
+    if isinstance(additive, AdditiveFit) and additive.confounded:
         yield from additive.look_for_interactions(study)
     return additive
 
@@ -106,11 +106,11 @@ def _explore(
 
 
 def _conclude(
-    design: Design, refiner: Refiner, additive: Findings | Unavailable, adjusts: bool
+    design: Design, refiner: Refiner, additive: AdditiveFit | Unavailable, adjusts: bool
 ) -> Plan[Graph]:
     """Check the search's graph, choose between it and the additive model's, and fit equations."""
     names, space = design.agreement.names, refiner.space
-    rival = additive if isinstance(additive, Findings) else None
+    rival = additive if isinstance(additive, AdditiveFit) else None
     if rival and not adjusts and rival.model.sites > 1:
         rival = replace(rival, model=replace(rival.model, within=rival.model.total, sites=1))
     suspects = _suspects(design, refiner.dag, rival.posterior.best) if rival else {}
@@ -128,7 +128,7 @@ def _conclude(
             notices.append(note("search-unfinished", text))
         if rival:
             shifted = [v for v in rival.sampler.shifted(dag) if v in shifted]
-        if isinstance(additive, Findings) and (leads := refiner.leads(doubted)):
+        if isinstance(additive, AdditiveFit) and (leads := refiner.leads(doubted)):
             additive = replace(additive, arc_log_odds=_arc_log_odds(leads, len(names)))
 
     final = replace(design, least_squares=False, shifted=shifted)
@@ -162,13 +162,13 @@ def _suspects(design: Design, dag: Dag, rival: Dag) -> dict[int, int]:
     return suspects
 
 
-def _misfits(checks: dict[int, Check], rival: Findings) -> bool:
+def _misfits(checks: dict[int, Check], rival: AdditiveFit) -> bool:
     links, _ = link_and_site_gains(rival.model, rival.posterior)
     return sum(check.misfit for check in checks.values()) > _TOLERATED_MISFIT * max(links, 0)
 
 
 def _additive_graph(
-    design: Design, space: Space, rival: Findings
+    design: Design, space: Space, rival: AdditiveFit
 ) -> tuple[list[int], set[Arc], list[Notice]]:
     """The additive model's graph within the limits of an equation, and its settled edges."""
     place = {name: number for number, name in enumerate(design.agreement.names)}

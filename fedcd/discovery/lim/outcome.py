@@ -9,7 +9,7 @@ from fedcd.discovery.lim.design import Design
 from fedcd.discovery.lim.fits import Fit
 from fedcd.federation.newton import prior
 from fedcd.model.edge import Edge
-from fedcd.model.outcome import Graph
+from fedcd.model.graph import Graph
 from fedcd.study.arrays import Floats
 from fedcd.study.graph import Arc, Dag, arcs, members
 from fedcd.study.notices import Notice, note

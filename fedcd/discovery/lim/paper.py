@@ -14,7 +14,7 @@ from fedcd.discovery.method import Method
 from fedcd.discovery.orders import order_kernel
 from fedcd.federation.agreement.variables import Agreement
 from fedcd.federation.plan import Plan
-from fedcd.model.outcome import Graph
+from fedcd.model.graph import Graph
 from fedcd.study.errors import InputError
 from fedcd.study.graph import arcs, members
 from fedcd.study.limits import MAX_BATCH_CELLS

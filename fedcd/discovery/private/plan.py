@@ -17,7 +17,7 @@ from fedcd.discovery.private.search import families, release_result, search_rele
 from fedcd.federation.agreement.variables import Agreement
 from fedcd.federation.cost import Cost
 from fedcd.federation.plan import Answers, Plan
-from fedcd.model.outcome import Graph
+from fedcd.model.graph import Graph
 from fedcd.model.privacy import NoisyTable, Privacy, Release
 from fedcd.model.result import Result
 from fedcd.study.arrays import Floats, Floats2

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from fedcd.discovery.additive.best_graph import best_graph
-from fedcd.discovery.additive.findings import Findings
+from fedcd.discovery.additive.fit import AdditiveFit
 from fedcd.discovery.additive.model import AdditiveModel
 from fedcd.discovery.additive.moments import Unavailable
 from fedcd.discovery.additive.posterior import Sampler
@@ -15,7 +15,7 @@ from fedcd.discovery.private.tables import fitted_table
 from fedcd.discovery.results import graph_result
 from fedcd.federation.agreement.variables import Agreement
 from fedcd.federation.cost import Cost
-from fedcd.model.outcome import Graph
+from fedcd.model.graph import Graph
 from fedcd.model.privacy import Privacy
 from fedcd.model.result import Result
 from fedcd.model.sections import Missingness
@@ -35,12 +35,12 @@ def search_release(covariances: NoisyCovariances, study: Study, settings: Settin
     agreement = Agreement(covariances.schema, covariances.release.sites, (), {}, ())
     most_parents = discrete_rules(agreement, study, settings).max_parents
     model = AdditiveModel.of(covariances.second_moments(settings.site_effects != "off"))
-    findings = Findings(covariances.schema, study.rules(agreement.names, None), model)
+    fit = AdditiveFit(covariances.schema, study.rules(agreement.names, None), model)
     try:
-        Sampler.check(model, findings.rules)
+        Sampler.check(model, fit.rules)
     except Unavailable as reason:
         raise InputError(f"fed-dp cannot search, because {reason}. Require fewer edges.") from None
-    return findings.assessed(best_graph(findings, most_parents))
+    return fit.assessed(best_graph(fit, most_parents))
 
 
 def families(schema: Schema, graph: Graph) -> list[tuple[int, ...]]:

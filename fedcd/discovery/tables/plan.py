@@ -8,7 +8,7 @@ the data choose between them.
 from dataclasses import replace
 
 from fedcd.discovery.additive.best_graph import best_graph
-from fedcd.discovery.additive.findings import Findings, assessed, find
+from fedcd.discovery.additive.fit import AdditiveFit, assessed, fit_additive
 from fedcd.discovery.additive.interactions import link_and_site_gains
 from fedcd.discovery.additive.moments import Unavailable
 from fedcd.discovery.discrete import discrete_rules, unadjusted_notice
@@ -19,7 +19,7 @@ from fedcd.discovery.tables.odds import additive_kernel
 from fedcd.discovery.tables.tables import search_tables
 from fedcd.federation.agreement.variables import Agreement
 from fedcd.federation.plan import Plan
-from fedcd.model.outcome import Graph
+from fedcd.model.graph import Graph
 from fedcd.study.notices import note, routine
 from fedcd.study.settings import Settings
 from fedcd.study.study_file import Study
@@ -37,8 +37,8 @@ def fed_em(agreement: Agreement, study: Study, settings: Settings) -> Plan[Graph
     if not FED_EM.adjusts_for_sites(settings):
         return (yield from search_tables(agreement, study, settings))
     rules = discrete_rules(agreement, study, settings)
-    additive_fit = yield from find(agreement.schema, study)
-    if isinstance(additive_fit, Findings) and (
+    additive_fit = yield from fit_additive(agreement.schema, study, agreement.distributions)
+    if isinstance(additive_fit, AdditiveFit) and (
         yield from _additive_is_better(additive_fit, agreement, study, settings)
     ):
         graph = best_graph(additive_fit, rules.max_parents)
@@ -65,7 +65,7 @@ def fed_em(agreement: Agreement, study: Study, settings: Settings) -> Plan[Graph
 
 
 def _additive_is_better(
-    additive_fit: Findings, agreement: Agreement, study: Study, settings: Settings
+    additive_fit: AdditiveFit, agreement: Agreement, study: Study, settings: Settings
 ) -> Plan[bool]:
     """Whether site effects and unbinned measurements gain more than interactions would."""
     links, sites = link_and_site_gains(additive_fit.model, additive_fit.posterior)

@@ -20,7 +20,7 @@ from fedcd.discovery.tables.family_scores import Scored, Scorer
 from fedcd.discovery.tables.pool import Pool
 from fedcd.federation.agreement.variables import Agreement
 from fedcd.federation.plan import Plan
-from fedcd.model.outcome import Graph
+from fedcd.model.graph import Graph
 from fedcd.study.arrays import Floats, Ints, Ints2
 from fedcd.study.errors import ProtocolError
 from fedcd.study.knowledge import Rules

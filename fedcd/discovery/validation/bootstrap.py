@@ -9,7 +9,7 @@ from fedcd.discovery.validation.resampling import search, side_by_side
 from fedcd.federation.agreement.variables import Agreement
 from fedcd.federation.plan import Plan
 from fedcd.model.edge import Edge
-from fedcd.model.outcome import Graph
+from fedcd.model.graph import Graph
 from fedcd.model.sections import Bootstrap, Candidate
 from fedcd.study.graph import arcs, leads_to
 from fedcd.study.knowledge import Rules

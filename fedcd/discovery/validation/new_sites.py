@@ -10,7 +10,7 @@ import numpy as np
 from fedcd.discovery.parameters import correction, families_of
 from fedcd.discovery.validation.folds import Assessment, count
 from fedcd.federation.plan import Plan
-from fedcd.model.outcome import Graph
+from fedcd.model.graph import Graph
 from fedcd.model.sections import LeftOutSite
 from fedcd.study.settings import Settings
 from fedcd.sums.sample import Sample

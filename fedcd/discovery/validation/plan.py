@@ -30,7 +30,7 @@ from fedcd.discovery.validation.resampling import search, side_by_side
 from fedcd.federation.agreement.variables import Agreement, agree
 from fedcd.federation.plan import Plan
 from fedcd.federation.sharing import together
-from fedcd.model.outcome import Graph
+from fedcd.model.graph import Graph
 from fedcd.model.sections import (
     Calibration,
     CrossValidation,

@@ -7,7 +7,7 @@ from fedcd.discovery.method import Search
 from fedcd.federation.agreement.variables import Agreement
 from fedcd.federation.plan import Plan
 from fedcd.federation.sharing import on_sample, together
-from fedcd.model.outcome import Graph
+from fedcd.model.graph import Graph
 from fedcd.study.settings import Settings
 from fedcd.study.study_file import Study
 from fedcd.sums.sample import Sample

@@ -16,9 +16,7 @@ from fedcd.study.arrays import Floats, Floats2, Ints
 from fedcd.study.limits import MAX_LEVELS, MAX_VARIABLES
 from fedcd.sums.estimation.follow_up import Ending, FollowUp
 from fedcd.sums.estimation.predictors import Condition, Predictor, design
-from fedcd.sums.fields import square
-from fedcd.sums.regression.cox import CoxStratum
-from fedcd.sums.regression.layout import GRADIENT, LOSS
+from fedcd.sums.regression.cox import partial_likelihood
 from fedcd.sums.regression.logistic import expit
 from fedcd.sums.terms import Term
 from fedcd.sums.wire import Record
@@ -235,14 +233,8 @@ class SiteFit:
 def _cox(model: RegressionModel, values: Floats2, slopes: Floats) -> Likelihood:
     assert model.follow_up
     values = values[:, model.follow_up.known(values)]
-    ranks = np.unique(values[model.follow_up.time], return_inverse=True)[1]
-    events, columns = (
-        model.follow_up.event.holds(values).astype(float),
-        design(model.predictors, values),
-    )
-    sums = CoxStratum(columns, ranks, events, np.ones(len(events)), slopes).sums()
-    gradient, hessian = np.split(sums[GRADIENT:], [len(slopes)])
-    return Likelihood(float(sums[LOSS]), gradient, hessian[square(len(slopes))])
+    times, events = values[model.follow_up.time], model.follow_up.event.holds(values).astype(float)
+    return Likelihood(*partial_likelihood(design(model.predictors, values), times, events, slopes))
 
 
 def _ordinal(model: RegressionModel, values: Floats2, parameters: Floats) -> Likelihood:

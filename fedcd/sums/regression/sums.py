@@ -5,15 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fedcd.study.arrays import Floats, Floats2, Ints, Ints2
-from fedcd.sums.fields import square
 from fedcd.sums.regression import kernel
 from fedcd.sums.regression.intercepts import fit_offsets, profile
-from fedcd.sums.regression.layout import GRADIENT, Families, check_range
-from fedcd.sums.regression.linear import Layout
+from fedcd.sums.regression.layout import Families, check_range
 from fedcd.sums.wire import from_fixed, to_fixed
 
-FREE = 1e-6
-"""A precision of the sites' offsets that holds back only one that would be infinite."""
 _CELLS_AT_A_TIME = 2**20
 """Regressions times rows. It bounds the memory that fitting the offsets takes."""
 
@@ -83,33 +79,6 @@ def family_sums(
         profile(model, answers, size, intercepts, offsets, precisions[group])
         sums[places] = to_fixed(answers[:, 1:])
     return sums, shifted
-
-
-def regression_sums(
-    model: int,
-    inputs: Floats2,
-    outputs: Floats2,
-    weights: Floats,
-    theta: Floats,
-    precision: float = FREE,
-) -> tuple[Ints, Floats]:
-    """`family_sums` for one `LINEAR` or `LOGISTIC` regression on columns of the caller's making.
-
-    `inputs` leaves out the constant. `outputs` is the measurement, or a dummy for each level but
-    the first. For each output, `theta` holds the shared intercept and then the slopes. A row with
-    weight 0 is left out, and may hold NaN. The linear loss is half the sum of squared residuals.
-    """
-    linear, size = model == kernel.LINEAR, len(theta)
-    columns = np.vstack((np.ones(len(weights)), outputs, inputs))
-    rows = WeightedRows(columns, np.array([model, model]), np.array([0]), weights[None], False)
-    layout = Layout([len(outputs), len(inputs)], [linear, False])
-    family = Families(layout, np.array([[1, 0]]), np.array([0, 1]))
-    parameters = np.append(theta, [1.0] * linear)
-    sums, shifted = family_sums(rows, family, parameters, np.array([precision]))
-    if linear:  # The precision of the noise is held at 1, so its derivatives are left out.
-        hessian = sums[GRADIENT + size + 1 :][: square(size).max() + 1]
-        sums = np.concatenate((sums[: GRADIENT + size], hessian))
-    return sums, shifted[:size]
 
 
 def _alike(families: Families, chosen: Ints, rows: int) -> list[Ints]:

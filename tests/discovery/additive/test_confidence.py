@@ -6,7 +6,7 @@ import pytest
 from support import learn, pairs, run_at, site_of
 
 from fedcd import Edge, InputError, Result
-from fedcd.discovery.additive import findings
+from fedcd.discovery.additive import fit
 from fedcd.site.policy import Policy
 from simulations.clinic import real
 from simulations.clinic.learners import LEARNERS, learn_masked
@@ -136,7 +136,7 @@ def test_the_test_of_sparsity_stops_backward_arrows_in_the_stroke_trial(
     result = learn(ist.sites, strategy=strategy)
     assert len(result.edges) > 20
     assert not arrows(result) & ist.backward
-    monkeypatch.setattr(findings, "chance_of_sparsity", lambda model, posterior: 1.0)
+    monkeypatch.setattr(fit, "chance_of_sparsity", lambda model, posterior: 1.0)
     assert arrows(learn(ist.sites, strategy=strategy)) & ist.backward
 
 

@@ -15,7 +15,7 @@ from fedcd.discovery.lim.fits import Regression
 from fedcd.discovery.lim.phase_one import PhaseOne, acyclicity
 from fedcd.federation.newton import INTERCEPT_RIDGE, SLOPE_RIDGE
 from fedcd.study.graph import as_set, members
-from fedcd.sums.exact_moments import mean_and_deviation, to_digits
+from fedcd.sums.exact_moments import DIGITS, mean_and_deviation, to_variance_digits
 from fedcd.sums.regression.kernel import SMOOTHING
 from fedcd.sums.regression.linear import LEAST_SCALE, discriminant
 from simulations.lim.generator import Model
@@ -101,7 +101,9 @@ def test_phase_one_ends_within_its_tolerance(bench):
 @pytest.mark.parametrize(("unit", "offset"), [(1, 0), (1e-60, 0), (1e90, 0), (1, -1e12)])
 def test_moments_are_exact_in_any_unit_and_over_any_split(unit, offset):
     values = np.random.default_rng(0).normal(size=300) * unit + offset
-    found = mean_and_deviation(sum(map(to_digits, np.split(values, [7, 100]))), len(values))
+    found = mean_and_deviation(
+        sum(map(to_variance_digits, np.split(values, [7, 100])))[:DIGITS], len(values)
+    )
     expected = statistics.mean(values.tolist()), statistics.pstdev(values.tolist())
     assert found == pytest.approx(expected, rel=1e-14, abs=0)
 

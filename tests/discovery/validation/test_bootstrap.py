@@ -11,7 +11,7 @@ from analysis_cases import clinics, pairs
 import fedcd
 from fedcd import Edge
 from fedcd.discovery.validation.bootstrap import Votes
-from fedcd.model.outcome import Graph
+from fedcd.model.graph import Graph
 from fedcd.study.knowledge import Knowledge
 from fedcd.sums.sample import Sample
 from fedcd.sums.view import View

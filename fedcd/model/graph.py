@@ -17,7 +17,7 @@ class Graph:
     """What one search found."""
 
     edges: tuple[Edge, ...]
-    notices: tuple[Notice | str, ...] = ()
+    notices: tuple[Notice, ...] = ()
     equations: dict[str, Any] | None = None
     """From the linear strategies, each variable's `Equation`, or a mapping with the same keys."""
     site_effects: tuple[str, ...] = ()

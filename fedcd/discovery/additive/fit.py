@@ -15,7 +15,7 @@ from fedcd.federation.agreement.quantiles import Distribution
 from fedcd.federation.agreement.terms import agree_terms
 from fedcd.federation.plan import Plan
 from fedcd.model.edge import ARROW_CONFIDENCE, Sign
-from fedcd.model.outcome import Graph
+from fedcd.model.graph import Graph
 from fedcd.model.sections import HiddenCause
 from fedcd.study.arrays import Floats2
 from fedcd.study.graph import from_arcs, members
@@ -46,7 +46,7 @@ _PAIRWISE = note(
 
 
 @dataclass
-class Findings:
+class AdditiveFit:
     schema: Schema
     rules: Rules
     """With no cap on parents, as a cap would hide the graphs that fit nearly as well."""
@@ -164,9 +164,9 @@ def _ordered(variable: Variable) -> bool:
     return is_measurement(variable) or numbers or len(variable.levels) == 2
 
 
-def find(
+def fit_additive(
     schema: Schema, study: Study, distributions: Mapping[str, Distribution | None] | None = None
-) -> Plan[Findings | Unavailable]:
+) -> Plan[AdditiveFit | Unavailable]:
     """Ask the sites for the moments. If they cannot be had, the reason is returned.
 
     `distributions` are the agreement's. With them, no quantile is searched for a second time.
@@ -184,11 +184,11 @@ def find(
         if study.site_variable:  # The site is a variable like any other then.
             moments = replace(moments, within=moments.total, between=0 * moments.between, sites=1)
         notices = (_PAIRWISE,) if moments.pairwise else ()
-        findings = Findings(schema, rules, AdditiveModel.of(moments), notices)
-        Sampler.check(findings.model, rules)
+        fit = AdditiveFit(schema, rules, AdditiveModel.of(moments), notices)
+        Sampler.check(fit.model, rules)
     except Unavailable as reason:
         return reason
-    return findings
+    return fit
 
 
 def assess(
@@ -198,15 +198,15 @@ def assess(
     distributions: Mapping[str, Distribution | None] | None = None,
 ) -> Plan[Graph]:
     """Give a confidence to each edge of a graph that was found without the additive model."""
-    fit = yield from find(schema, study, distributions)
-    if isinstance(fit, Findings) and fit.confounded:
+    fit = yield from fit_additive(schema, study, distributions)
+    if isinstance(fit, AdditiveFit) and fit.confounded:
         yield from fit.look_for_interactions(study)
     return assessed(graph, fit, schema, study)
 
 
-def assessed(graph: Graph, fit: Findings | Unavailable, schema: Schema, study: Study) -> Graph:
+def assessed(graph: Graph, fit: AdditiveFit | Unavailable, schema: Schema, study: Study) -> Graph:
     """The graph with a confidence for each edge, or with a notice of why there is none."""
-    if isinstance(fit, Findings):
+    if isinstance(fit, AdditiveFit):
         return fit.assessed(graph)
     names = [variable.name for variable in schema]
     rules, place = study.rules(names, None), {name: v for v, name in enumerate(names)}
