@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 from itertools import count
 from typing import TypeVar
@@ -15,7 +16,7 @@ from fedcd.study.arrays import Floats, Ints
 from fedcd.study.errors import InputError
 from fedcd.study.schema import MISSING, Variable
 from fedcd.study.study_file import Study, VariableSpec
-from fedcd.study.text import as_number, label_key, listing, name_key, tidy, toml_key
+from fedcd.study.text import as_number, label_key, listing, name_key, number_text, tidy, toml_key
 
 MISSING_CODES = frozenset({"", "na", "n/a", "?", ".", "nan", "#n/a"})
 
@@ -90,12 +91,24 @@ class Cells:
         codes = np.array([as_number(label_key(label)) for label in mentioned], float)
         unusual = np.isnan(column.numbers) | np.isin(column.numbers, codes) | bool(column.codes)
         self._meanings = {place: self._label(place) for place in np.flatnonzero(unusual).tolist()}
+        self._unit = own.factor, own.offset
+        self.rows_out_of_range = 0
+        if spec.range:
+            low, high = spec.range
+            outside = np.flatnonzero((self.as_numbers < low) | (self.as_numbers > high))
+            self.rows_out_of_range = int(self.counts[outside].sum())
+            self._meanings |= dict.fromkeys(outside.tolist())
+            del self.as_numbers
         self._held = np.ones(len(self.counts), bool)
         self._held[[place for place, label in self._meanings.items() if label is None]] = False
 
     def labels(self) -> Iterator[str | None]:
         """The meaning of each of the column's values, or None for missing."""
-        return map(self._meanings.get, count(), self.column.values)
+        labels = map(self._meanings.get, count(), self.column.values)
+        if self._unit == (1, 0):
+            return labels
+        converted = zip(labels, self.as_numbers, strict=True)
+        return (label if np.isnan(number) else number_text(number) for label, number in converted)
 
     def words(self) -> Iterator[tuple[str, int]]:
         """The meaning of each value that is neither missing nor a number, and its rows."""
@@ -196,18 +209,20 @@ class Cells:
 
     @cached_property
     def as_numbers(self) -> Floats:
-        """Each value as a number. NaN stands for missing, and for anything that is no number."""
+        """Each value in the study's unit. NaN stands for missing, and for what is no number."""
         numbers, places = self.column.numbers, list(self._meanings)
         meant = np.array([as_number(label or "") for label in self._meanings.values()], float)
         if not np.array_equal(numbers[places], meant, equal_nan=True):
             numbers = numbers.copy()
             numbers[places] = meant
-        return numbers
+        factor, offset = self._unit
+        # Without rounding, 3 times 0.1 would lie above a cut point of 0.3.
+        return numbers if self._unit == (1, 0) else np.round(numbers * factor + offset, 12)
 
     def numbers(self) -> Floats:
         """`as_numbers`, for a variable that must hold nothing else."""
         wrong = np.flatnonzero(np.isnan(self.as_numbers) & self._held).tolist()
-        self._refuse(wrong, "is not a number", "missing or recode")
+        self.refuse(self._common(wrong), "is not a number", self._list_it("missing or recode"))
         return self.as_numbers
 
     def level_codes(self, levels: Iterable[str]) -> NDArray[np.uint8]:
@@ -215,7 +230,8 @@ class Cells:
         find = _finder({level: code for code, level in enumerate(levels)})
         codes = [MISSING if label is None else find(label) for label in self.labels()]
         wrong = [place for place, code in enumerate(codes) if code is None]
-        self._refuse(wrong, "is not one of the levels", "levels, missing or recode")
+        remedy = self._list_it("levels, missing or recode")
+        self.refuse(self._common(wrong), "is not one of the levels", remedy)
         return np.array([MISSING if code is None else code for code in codes], np.uint8)
 
     def encode(self, variable: Variable) -> NDArray[np.uint8]:
@@ -228,9 +244,15 @@ class Cells:
         )
         return np.where(np.isnan(numbers), MISSING, bins).astype(np.uint8).take(self.column.index)
 
-    def _refuse(self, wrong: list[int], what: str, keys: str) -> None:
-        wrong = [place for place in wrong if self.counts[place] > self._tolerated]
-        if not wrong:
+    def _list_it(self, keys: str) -> str:
+        return f"list the value under {keys} in the study's [variables.{toml_key(self.name)}]"
+
+    def _common(self, places: list[int]) -> list[int]:
+        return [place for place in places if self.counts[place] > self._tolerated]
+
+    def refuse(self, wrong: list[int], what: str, remedy: str) -> None:
+        """Raise a `CellError` for the values at these places, unless their rows are tolerated."""
+        if self.counts[wrong].sum() <= self._tolerated:
             return
         rows = np.flatnonzero(np.isin(self.column.index, wrong))
         shown = [
@@ -239,7 +261,6 @@ class Cells:
         ]
         rest = len(rows) - _MOST_SHOWN
         column = f"{self._origin}, column {self.column.name!r}"
-        remedy = f"list the value under {keys} in the study's [variables.{toml_key(self.name)}]"
         raise CellError(
             f"{column}, row{'s' * (len(rows) > 1)} {listing(self._lines[rows])}: the value {what}. "
             f"Correct the file, or {remedy}.",
@@ -251,6 +272,19 @@ class Cells:
 def as_read(column: Column, table: Table) -> Cells:
     """A column with only the general codes for missing applied."""
     return Cells(column.name, column, table, _NO_STUDY)
+
+
+def select_all(
+    table: Table, study: Study, names: Iterable[str], tolerated: int = 0, site: str = ""
+) -> dict[str, Cells]:
+    """Those of these variables that the table has, even if the study leaves them out."""
+    wanted = set(map(name_key, names))
+    for name, spec in study.variables.items():
+        if name_key(name) in wanted:
+            wanted.update(map(name_key, spec.aliases))
+    columns = tuple(column for column in table.columns if name_key(column.name) in wanted)
+    with_all = study.model_copy(update={"exclude": (), "only_declared": False})
+    return select(replace(table, columns=columns), with_all, tolerated, site)[0]
 
 
 def select(

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fedcd.data.cells import Cells, select
+from fedcd.data.cells import Cells, select_all
 from fedcd.data.reading.table import Column, Table
 from fedcd.study.arrays import Floats, Ints
 from fedcd.study.errors import InputError
@@ -31,8 +31,8 @@ def with_derived_events(table: Table, study: Study, tolerated: int = 0, site: st
     derived = {name: spec for name, spec in study.variables.items() if spec.horizon is not None}
     if not derived:
         return table
-    with_all = study.model_copy(update={"exclude": (), "only_declared": False})
-    sources, _ = select(table, with_all, tolerated, site)
+    names = [source or "" for spec in derived.values() for source in (spec.time, spec.event)]
+    sources = select_all(table, study, names, tolerated, site)
     columns, notices, used = [], list(table.notices), set()
     for name, spec in derived.items():
         time, event = (sources.get(name_key(source or "")) for source in (spec.time, spec.event))

@@ -52,6 +52,7 @@ def one_row_each(table: Table, options: FileOptions) -> Table:
     if rule is None:
         return replace(table, notices=(_warning(table, number), *table.notices))
     kept = _chosen(table, rows, patients, rule, options)
+    kept = replace(kept, rows_not_chosen=table.rows - kept.rows)
     within = " at the chosen event" if options.event else ""
     return kept.with_notice(
         "one-row-kept",

@@ -128,7 +128,7 @@ def _missingness(
     notices: list[Notice],
 ) -> Missingness:
     """The `missingness` of result.json. None stands for what a policy withholds."""
-    names, rows = agreement.names, sum(agreement.sites.values())
+    names, rows = agreement.names, agreement.patients
     shown = {name: site for name, site in facts.items() if "tables" in site.release}
     if closed := [name for name in facts if name not in shown]:
         text = (

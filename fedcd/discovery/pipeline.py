@@ -1,5 +1,7 @@
 """A whole run, as one plan that every engine drives."""
 
+from dataclasses import replace
+
 from fedcd.discovery.additive.fit import assess
 from fedcd.discovery.method import Search
 from fedcd.discovery.overview import overview
@@ -10,6 +12,7 @@ from fedcd.discovery.site_variable import declare_site_variable, site_variable_n
 from fedcd.discovery.validation.bootstrap import bootstrap
 from fedcd.discovery.validation.grid import grid
 from fedcd.discovery.validation.plan import Validation, find_target
+from fedcd.federation.agreement.flow import patient_flow
 from fedcd.federation.agreement.variables import agree
 from fedcd.federation.cost import Cost
 from fedcd.federation.plan import Plan
@@ -34,7 +37,10 @@ def pipeline(
     search = search or chosen.search
     # A wrong grid or target stops the run before any learning is spent on it.
     cells = grid(settings) if settings.validation else [settings]
+    flow = yield from patient_flow(study)
     agreement = yield from agree(study, chosen.discrete)
+    if flow:
+        agreement = replace(agreement, rounded_off=flow[-1].left - agreement.patients)
     find_target(agreement, settings)
 
     resampled = validated = None

@@ -8,13 +8,15 @@ from typing import Any, TypeVar
 import numpy as np
 
 from fedcd.data.cells import Cells, select
+from fedcd.data.durations import with_durations
+from fedcd.data.eligibility import check_spellings, eligible_rows
 from fedcd.data.events import with_derived_events
 from fedcd.data.reading.table import Column, Table
 from fedcd.data.screening import profile
 from fedcd.site.policy import OPEN, Policy, refusal
 from fedcd.site.rare_values import raw_profile, steady_profile, without_rare_values
 from fedcd.site.sources import Source
-from fedcd.study.arrays import Bytes2
+from fedcd.study.arrays import Bytes2, Ints
 from fedcd.study.errors import InputError
 from fedcd.study.notices import Notice, note
 from fedcd.study.profile import ColumnProfile, Withheld
@@ -46,6 +48,7 @@ class SiteData:
         """`unshared` are variables that it leaves out, as no other site in the sum holds them."""
         self.name, self.policy, self.study, self.unshared = name, policy, study, unshared
         self._source, self._memory = source, memory
+        self._tolerated = policy.min_count - 1
         self._objects: dict[str, tuple[object, Any]] = {}
 
     @cached_property
@@ -77,26 +80,60 @@ class SiteData:
         }
 
     @cached_property
-    def table(self) -> Table:
-        """The columns that the policy allows, and the site variable if the study has one.
+    def _all_patients(self) -> Table:
+        """The columns that the policy allows, any durations, and any site variable.
 
         A withheld column is emptied here, so that nothing later can depend on its values.
         """
         table, policy = self._file, self.policy
         first = np.zeros(table.rows, np.uint8)
         barred = [column.name for column in table.columns if not policy.allows(column.name)]
-        columns = [
-            Column(column.name, ("",), first) if column.name in self.withheld else column
-            for column in table.columns
-            if column.name not in barred
-        ]
         private = {*barred, *self.withheld}
         notices = [notice for notice in table.notices if private.isdisjoint(notice.variables)]
         notices += _policy_notices(policy, len(barred))
+        allowed = replace(table, columns=tuple(c for c in table.columns if c.name not in barred))
+        columns = [
+            Column(column.name, ("",), first) if column.name in self.withheld else column
+            for column in with_durations(allowed, self.study, self._tolerated, self.name).columns
+        ]
         if self.study.site_variable:
             columns.append(Column(self.study.site_variable, (self.name,), first))
-        allowed = replace(table, columns=tuple(columns), notices=tuple(notices))
-        return with_derived_events(allowed, self.study, policy.min_count - 1, self.name)
+        return replace(table, columns=tuple(columns), notices=tuple(notices))
+
+    @cached_property
+    def _eligible(self) -> tuple[Ints, list[int]]:
+        table = self._all_patients
+        usable = replace(
+            table, columns=tuple(c for c in table.columns if c.name not in self.withheld)
+        )
+        check_spellings(usable, self.study, self._tolerated, self.name)
+        rows, excluded = eligible_rows(usable, self.study, self._tolerated, self.name)
+        # To refuse would tell that some patient, though not many, meets the criteria.
+        kept = rows if len(rows) >= self.policy.min_rows else rows[:0]
+        return kept, [table.rows_not_chosen, *excluded, len(rows) - len(kept)]
+
+    @property
+    def exclusions(self) -> list[int]:
+        """The rows lost to `one_row`, at each step of `eligible_rows`, and to `min_rows`."""
+        return self._eligible[1]
+
+    @cached_property
+    def table(self) -> Table:
+        """The eligible patients, with every variable that the study derives."""
+        table = self._all_patients
+        if self.study.eligibility:
+            table = table.take(self._eligible[0])
+        return with_derived_events(table, self.study, self._tolerated, self.name)
+
+    @property
+    def stated_rows(self) -> int:
+        """The number of patients that goes in clear.
+
+        With criteria it is the cell of a table that the study chose, so it is rounded down to a
+        multiple of `min_count`, as other such counts are.
+        """
+        rows = self.table.rows
+        return rows - rows % self.policy.min_count if self.study.eligibility else rows
 
     def select(self, table: Table, tolerated: int = 0) -> tuple[dict[str, Cells], list[str]]:
         return select(table, self.study, tolerated, self.name)
@@ -104,7 +141,7 @@ class SiteData:
     @cached_property
     def selection(self) -> tuple[dict[str, Cells], list[str]]:
         """The variables by `name_key`, and the columns that the study leaves out."""
-        return self.select(self.table, tolerated=self.policy.min_count - 1)
+        return self.select(self.table, self._tolerated)
 
     @cached_property
     def common(self) -> dict[str, Cells]:
@@ -116,16 +153,44 @@ class SiteData:
 
     @cached_property
     def profiles(self) -> dict[str, ColumnProfile]:
-        return {key: self._profile(key, cells) for key, cells in self.selection[0].items()}
+        """They describe all patients, so that no choice of criteria can single one out in them.
+
+        Only a variable that the eligible patients lack is described as empty.
+        """
+        if not self.study.eligibility:
+            return {key: self._profile(key, cells) for key, cells in self.selection[0].items()}
+        study = self.study.model_copy(update={"eligibility": {}})
+        everyone = SiteData(self.name, self._source, self.policy, study, {}, self.unshared)
+        everyone._file = self._file
+        empty = {"observed": 0, "numbers": 0, "words": 0}
+        return {
+            key: whole
+            if self.selection[0][key].observed >= self.policy.min_rows
+            else whole.model_copy(update=empty)
+            for key, whole in everyone.profiles.items()
+        }
+
+    @property
+    def observed(self) -> dict[str, int]:
+        """How many eligible patients have each variable that may be used."""
+        return {
+            key: min(described.observed, self.selection[0][key].observed)
+            if self.study.eligibility
+            else described.observed
+            for key, described in self.profiles.items()
+            if not described.withheld
+        }
 
     def _profile(self, key: str, cells: Cells) -> ColumnProfile:
         column = cells.column.name
         if column in self.withheld or key in self.unshared:
             kind = self.withheld.get(column)
             return ColumnProfile(name=cells.name, observed=0, numbers=0, words=0, withheld=kind)
-        if self.policy is OPEN or column not in self._raw_profiles:
+        if self.policy is OPEN or not (column in self._raw_profiles or cells.spec.days_between):
             return profile(cells)
-        return steady_profile(self._raw_profiles[column], self.common[key], self.table)
+        derived = cells.spec.days_between
+        whole = raw_profile(cells.column, self.table) if derived else self._raw_profiles[column]
+        return steady_profile(whole, self.common[key], self.table)
 
     def cells(self, variable: str) -> Cells | None:
         """The values of a variable that may be used, or None if this site has none to offer."""

@@ -65,7 +65,7 @@ def describe(data: SiteData, request: Describe) -> dict[str, Block]:
         return [*data.table.notices, *_unshared_notice(data), *on_values, *apart]
 
     return {
-        "rows": Fact(data.table.rows),
+        "rows": Fact(data.stated_rows),
         "columns": Profiles([data.profiles[key] for key in sound]),
         "unused": Fact(sorted(unused)),
         "faulty": Fact(sorted(key for key in faults if faults[key])),

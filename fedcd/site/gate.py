@@ -169,12 +169,11 @@ class Site:
 
     def _greeting(self, data: SiteData) -> dict[str, Block]:
         least = self._policy.min_rows
-        usable = {key: p for key, p in data.profiles.items() if not p.withheld}
         holdings = Holdings(
             study=study_digest(data.study),
-            rows=data.table.rows,
+            rows=data.stated_rows,
             min_rows=least,
-            values={key: p.observed for key, p in sorted(usable.items()) if p.observed >= least},
+            values={key: count for key, count in sorted(data.observed.items()) if count >= least},
         )
         return self._greet(holdings, self._state())
 

@@ -65,7 +65,8 @@ class SnapshotSource(FileSource):
         columns = [
             (c.name, c.texts, dict(c.codes), c.dated, c.position, c.holds) for c in table.columns
         ]
-        described = json.dumps([table.origin, list(map(dict, table.notices)), columns])
+        notices = list(map(dict, table.notices))
+        described = json.dumps([table.origin, notices, table.rows_not_chosen, columns])
         arrays = (array for c in table.columns for array in (c.index, c.numbers[len(c.texts) :]))
         with self.path.open("wb") as file:
             np.savez(file, np.frombuffer(described.encode(), np.uint8), table.lines, *arrays)
@@ -73,14 +74,15 @@ class SnapshotSource(FileSource):
     def read(self, options: FileOptions) -> Table:
         with np.load(self.path, allow_pickle=False) as stored:
             header, lines, *arrays = (stored[f"arr_{i}"] for i in range(len(stored.files)))
-        origin, notices, described = json.loads(header.tobytes())
+        origin, notices, not_chosen, described = json.loads(header.tobytes())
         columns = tuple(
             Column(name, PackedValues(tuple(texts), numbers), index, *rest)
             for (name, texts, *rest), index, numbers in zip(
                 described, arrays[::2], arrays[1::2], strict=True
             )
         )
-        return Table(origin, columns, lines, tuple(map(Notice.model_validate, notices)))
+        notices = tuple(map(Notice.model_validate, notices))
+        return Table(origin, columns, lines, notices, rows_not_chosen=not_chosen)
 
 
 def write_manifest(folder: Path, sources: Mapping[str, Source], study: Study) -> Path:

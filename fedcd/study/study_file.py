@@ -1,5 +1,6 @@
 """The study file: what the columns mean, and what is known before any row is read."""
 
+import math
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
@@ -10,8 +11,11 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Discriminator,
     Field,
+    FiniteFloat,
     PrivateAttr,
+    Tag,
     field_validator,
     model_validator,
 )
@@ -48,6 +52,32 @@ def _repeated(items: Iterable[str]) -> str | None:
 Label = Annotated[str, BeforeValidator(_as_label)]
 
 
+class Bounds(BaseModel):
+    """An eligibility criterion for a number. Both ends are eligible."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    min: float = -math.inf
+    max: float = math.inf
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not (self.min <= self.max and self.outside()):
+            raise ValueError("needs min, max or both, and min must not exceed max")
+        return self
+
+    def outside(self) -> str:
+        ends = {"under": self.min, "over": self.max}.items()
+        return " or ".join(f"{side} {number_text(end)}" for side, end in ends if math.isfinite(end))
+
+
+Criterion = Annotated[
+    Annotated[Bounds, Tag("bounds")]
+    | Annotated[tuple[Label, ...], Field(min_length=1), Tag("levels")],
+    Discriminator(lambda given: "bounds" if isinstance(given, Mapping | Bounds) else "levels"),
+]
+
+
 class VariableSpec(BaseModel):
     """A `[variables.NAME]` table. What it leaves open, the sites agree on."""
 
@@ -60,6 +90,13 @@ class VariableSpec(BaseModel):
     closed: Literal["right", "left"] = "right"
     missing: tuple[Label, ...] = ()
     aliases: tuple[str, ...] = ()
+    range: tuple[FiniteFloat, FiniteFloat] | None = None
+    """The plausible numbers, in the study's unit. Any other is missing."""
+    sites_differ: bool = False
+    """Confirms that the sites really differ in it, where that would look like another coding."""
+    days_between: tuple[str, str] | None = None
+    """Derives the variable from two columns of dates."""
+    date_format: str | None = None
     time: str | None = None
     """With the next two, this derives the variable: whether `event` happened by `horizon`."""
     event: str | None = None
@@ -91,6 +128,10 @@ class VariableSpec(BaseModel):
         derivation = [key is not None for key in (self.time, self.event, self.horizon)]
         if (any(derivation) or self.event_level) and not all(derivation):
             raise ValueError("a derived event needs time, event and horizon. Give all three.")
+        if self.range and self.range[0] >= self.range[1]:
+            raise ValueError("its range must be [lowest, highest].")
+        if self.days_between and (any(derivation) or self.type == "categorical"):
+            raise ValueError("days_between makes a number. Remove the keys that contradict that.")
         if self.bins is not None and self.type == "categorical":
             raise ValueError('has bins and type = "categorical". Remove one.')
         if self.levels is None:
@@ -113,7 +154,7 @@ class VariableSpec(BaseModel):
 
     @property
     def continuous(self) -> bool:
-        return self.type == "continuous" or self.bins is not None
+        return self.type == "continuous" or self.bins is not None or bool(self.days_between)
 
 
 class SiteCoding(BaseModel):
@@ -125,6 +166,10 @@ class SiteCoding(BaseModel):
     """It takes the place of the variable's own `recode`."""
     missing: tuple[Label, ...] = ()
     """These are added to the variable's own."""
+    factor: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 1
+    offset: FiniteFloat = 0
+    """A number times `factor`, plus `offset`, is in the study's unit."""
+    date_format: str | None = None
 
 
 class SiteOptions(FileOptions):
@@ -147,6 +192,10 @@ class Study(BaseModel):
     file: FileOptions = FileOptions()
     sites: dict[str, SiteOptions] = {}
     variables: dict[str, VariableSpec] = {}
+    eligibility: dict[str, Criterion] = {}
+    """Each site applies these in order."""
+    lists: dict[str, tuple[str, ...]] = {}
+    """Names that stand for several variables in a command."""
     knowledge: Knowledge = Knowledge()
     _notices: tuple[Notice, ...] = PrivateAttr(())
 
@@ -179,7 +228,7 @@ class Study(BaseModel):
                 for name in dict.fromkeys(self.knowledge.names())
                 if name_key(name) not in declared
             ]
-        found += self._wrong_site_recodes()
+        found += [*self._wrong_site_recodes(), *self._wrong_criteria(), *self._wrong_lists()]
         if found:
             raise ValueError("\n".join(found))
         return self
@@ -195,6 +244,32 @@ class Study(BaseModel):
                             f"sites.{site}.variables.{name}: recodes to {target!r}, which is not "
                             f"among its levels.{suggestion(target, known or ())}"
                         )
+
+    def _wrong_criteria(self) -> Iterator[str]:
+        levels = {name_key(name): spec.levels for name, spec in self.variables.items()}
+        for name, criterion in self.eligibility.items():
+            known = levels.get(name_key(name))
+            if known and not isinstance(criterion, Bounds):
+                for level in criterion:
+                    if label_key(level) not in map(label_key, known):
+                        hint = suggestion(level, known)
+                        yield f"eligibility.{name}: {level!r} is not among its levels.{hint}"
+
+    def _wrong_lists(self) -> Iterator[str]:
+        members = (member for names in self.lists.values() for member in names)
+        taken = set(map(name_key, (*self.variables, *members)))
+        for name in self.lists:
+            if name_key(name) in taken:
+                yield f"lists: {name!r} is also a variable, or in a list. Rename the list."
+
+    def expand(self, names: Iterable[str]) -> list[str]:
+        """The names, with each of `lists` replaced by its members, and with none repeated."""
+        lists = {name_key(name): members for name, members in self.lists.items()}
+        expanded: dict[str, str] = {}
+        for name in names:
+            for member in lists.get(name_key(name), (name,)):
+                expanded.setdefault(name_key(member), member)
+        return list(expanded.values())
 
     @property
     def notices(self) -> tuple[Notice, ...]:

@@ -14,7 +14,8 @@ MAX_SPELLINGS = 4 * MAX_LEVELS
 
 
 class Profile(Answer):
-    rows: int = Field(gt=0, lt=2**32)
+    rows: int = Field(ge=0, lt=2**32)
+    """The eligible patients, as `SiteData.stated_rows` gives them."""
     columns: tuple[ColumnProfile, ...] = Field(max_length=MAX_COLUMNS)
     unused: tuple[str, ...] = ()
     """The names of the columns that the study leaves out."""

@@ -101,6 +101,8 @@ class Table:
     """What the reader skipped or assumed. These leave the site, so they hold no cell value."""
     header: str = ""
     """Where the names were found, such as `line 3`. It is empty if there was nothing to find."""
+    rows_not_chosen: int = 0
+    """How many rows were left out, or merged into others, to keep one row a patient."""
 
     @property
     def rows(self) -> int:

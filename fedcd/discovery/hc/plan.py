@@ -46,7 +46,7 @@ def fed_hc(
 ) -> Plan[Graph]:
     """Learn a graph by hill climbing. The mixture is that of the settings unless one is given."""
     mixture = mixture or MIXTURES[settings.mixture]
-    levels, rows = cardinalities(agreement.schema), sum(agreement.sites.values())
+    levels, rows = cardinalities(agreement.schema), agreement.patients
     rules = discrete_rules(agreement, study, settings)
     correction = Correction.of(weighting, settings)
     additive, shifted = None, []

@@ -73,7 +73,7 @@ def _phase_one(design: Design, fits: Fits, space: Space) -> Plan[list[int]]:
 
 
 def _rows_left_out(design: Design) -> list[Notice]:
-    rows, complete = sum(design.agreement.sites.values()), int(design.pairs.max())
+    rows, complete = design.agreement.patients, int(design.pairs.max())
     if complete == rows:
         return []
     text = (

@@ -134,7 +134,7 @@ class _Chain:
         self._schema, self._study = agreement.schema, study
         self._settings, self._options = settings, options
         self._levels = cardinalities(agreement.schema)
-        self._rows = sum(agreement.sites.values())
+        self._rows = agreement.patients
         self.space = space = FamilySpace(self._levels, rules, self._rows)
         self.rng = np.random.default_rng(settings.seed)
         self.arc_penalty = math.log(max(space.size, 8))

@@ -55,6 +55,12 @@ class Agreement:
     notices: tuple[Notice, ...]
     distributions: Mapping[str, Distribution | None] = field(default_factory=dict)
     """What the search for bins learned of each measurement, or None where a site declined."""
+    rounded_off: int = 0
+    """The eligible patients that `sites` lacks, as a policy has each site round its number."""
+
+    @property
+    def patients(self) -> int:
+        return sum(self.sites.values()) + self.rounded_off
 
     @property
     def names(self) -> list[str]:

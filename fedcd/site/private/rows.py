@@ -4,8 +4,11 @@ import logging
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fedcd.data.cells import select
+from fedcd.data.durations import with_durations
+from fedcd.data.eligibility import eligible_rows
 from fedcd.data.patients import one_row_each
 from fedcd.data.reading.table import Table
 from fedcd.site.data import SiteData
@@ -48,22 +51,30 @@ def _codes(site: str, source: Source, policy: Policy, study: Study) -> Bytes2:
         # One cell such as 1,234 makes the reader ask for the decimal mark, and no cell may decide
         # whether a site answers. So a cell whose level depends on the mark is missing.
         tables = (source.read(options.model_copy(update={"decimal": mark})) for mark in ".,")
-        point, comma = (_encoded(site, each, policy, study) for each in tables)
+        (point, by_point), (comma, by_comma) = (
+            _encoded(site, each, policy, study) for each in tables
+        )
         either = np.minimum(point, comma)
         either[(point != comma) & (np.maximum(point, comma) != MISSING)] = MISSING
-        return either
-    return _encoded(site, table, policy, study)
+        return either.compress(by_point & by_comma, axis=1)
+    codes, eligible = _encoded(site, table, policy, study)
+    return codes.compress(eligible, axis=1)
 
 
-def _encoded(site: str, table: Table, policy: Policy, study: Study) -> Bytes2:
+def _encoded(
+    site: str, table: Table, policy: Policy, study: Study
+) -> tuple[Bytes2, NDArray[np.bool_]]:
+    """The codes of every patient, and which patients are eligible."""
     schema, table = declared_schema(study), _one_row_a_patient(table)
     withheld = set()
     if policy is not OPEN and "private" not in policy.release:
         # Screening looks at all rows, so only a site that has not asked for privacy keeps it.
         lenient = policy.model_copy(update={"min_rows": 1})
         withheld = set(SiteData(site, TableSource(table), lenient, study, {}).withheld)
-    usable = (c for c in table.columns if policy.allows(c.name) and c.name not in withheld)
-    found, _ = select(replace(table, columns=tuple(usable)), study, table.rows, site)
+    table = replace(table, columns=tuple(c for c in table.columns if policy.allows(c.name)))
+    table = with_durations(table, study, table.rows, site)
+    table = replace(table, columns=tuple(c for c in table.columns if c.name not in withheld))
+    found, _ = select(table, study, table.rows, site)
 
     declared = {name_key(variable.name) for variable in schema}
     if others := [c.name for k, c in found.items() if k not in declared and not c.column.holds]:
@@ -75,7 +86,7 @@ def _encoded(site: str, table: Table, policy: Policy, study: Study) -> Bytes2:
     for place, variable in enumerate(schema):
         if cells := found.get(name_key(variable.name)):
             codes[place] = cells.encode(variable)
-    return codes
+    return codes, np.isin(np.arange(table.rows), eligible_rows(table, study, table.rows, site)[0])
 
 
 def _one_row_a_patient(table: Table) -> Table:
