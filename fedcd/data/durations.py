@@ -58,9 +58,8 @@ def _seconds(dates: Cells, form: str | None, variable: str) -> Floats:
 
 
 def _moment(text: str, form: str | None) -> float:
-    readers = [lambda: datetime.strptime(text, form or ""), lambda: datetime.fromisoformat(text)]
-    for read in readers:
+    for spelling in (form, None):
         with suppress(ValueError):
-            moment = read()
+            moment = datetime.strptime(text, spelling) if spelling else datetime.fromisoformat(text)
             return (moment - datetime(1970, 1, 1, tzinfo=moment.tzinfo)).total_seconds()
     return np.nan

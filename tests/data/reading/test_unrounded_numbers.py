@@ -36,7 +36,7 @@ def test_every_number_arrives_in_its_row(tmp_path, form):
         np.testing.assert_array_equal(cells.numbers()[cells.column.index], expected)
         assert cells.observed == expected.count()
         assert len(cells.column.values) == frame[name].nunique(dropna=False)
-    assert "'999'" in sentinel_notice(found["y"], least=2)[0]
+    assert "'999'" in sentinel_notice(found["y"], least=2)[0].text
     assert not sentinel_notice(found["y"], least=3)
 
 
