@@ -20,6 +20,8 @@ def audit(log: Annotated[Path, Argument(help="A site's audit.jsonl.")]) -> None:
     for number, entry, follows in read_log(log):
         if entry:
             runs.setdefault(entry["run"], []).append(entry)
+        elif follows:
+            print(f"Line {number} was cut short, as by a full disk. Its answer was not sent.")
         if not follows:
             broken.append(number)
     if not runs:
@@ -31,7 +33,7 @@ def audit(log: Annotated[Path, Argument(help="A site's audit.jsonl.")]) -> None:
     if broken:
         raise FedcdError(
             f"{log}, line {listing(broken)}: the chain is broken. That line, or the one before it, "
-            "was changed, removed or cut short."
+            "was changed or removed."
         )
     print(f"The chain is whole: {counted(sum(map(len, runs.values())), 'line')}.")
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from fedcd.cli import audit, deploy, learn, node, prepare, query, search
+from fedcd.cli import approve, audit, deploy, learn, node, prepare, query, search
 from fedcd.cli.running import make_app, run
 from fedcd.study.version import VERSION
 
@@ -13,7 +13,7 @@ for command in (
     *(prepare.init, prepare.check, learn.learn, learn.validate, learn.effect),
     *(search.search, query.query, query.predict),
     *(deploy.kit, deploy.keygen, deploy.register, deploy.submit, deploy.rehearse),
-    *(node.node, audit.audit),
+    *(node.node, approve.approve, audit.audit),
 ):
     app.command()(command)
 

@@ -102,14 +102,11 @@ def check(
 ) -> None:
     """Check one site's file against a study, offline, and summarise what is missing."""
     from fedcd.site.description import problems
-    from fedcd.site.policy import study_digest
     from fedcd.site.review import layout, missingness, remarks
 
     data = _open(file, study, site, site_file)
     notes = ranked(remarks(data))
     print(printable("\n".join([*layout(data), *missingness(data), *map(labelled, notes)])))
-    if study and site_file:
-        print(f"The study's digest, for `studies` in the policy: {study_digest(data.study)}")
     if found := problems(data):
         raise InputError(
             "\n".join([f"{counted(len(found), 'problem')}:", *map(_with_values, found)])

@@ -92,7 +92,7 @@ class SiteClient(NumPyClient):
                         site_config.name,
                         site_config,
                         memory,
-                        site_config.policy,
+                        site_config.policy_in_force(),
                         audit,
                         site_config.secret(),
                         peers,

@@ -8,6 +8,7 @@ from typing import Any
 
 import tomli_w
 from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePublicKey
+from filelock import FileLock
 
 from fedcd.deployment import templates
 from fedcd.deployment.engines.environment import private_home
@@ -18,7 +19,7 @@ from fedcd.deployment.kit import Kit
 from fedcd.federation import checkpoint
 from fedcd.site.peers import key_fingerprint, key_text, parse_public_key
 from fedcd.study.errors import FedcdError, InputError
-from fedcd.study.paths import lock, user_path, write_atomically
+from fedcd.study.paths import user_path, write_atomically
 from fedcd.study.settings import choose
 from fedcd.study.text import at_sites
 from fedcd.study.toml_files import load_toml
@@ -54,8 +55,7 @@ def _roster(kit: Kit) -> Iterator[tuple[ControlApi, dict[str, int]]]:
         start = kit.coordinator / "start-superlink.sh"
         raise FedcdError(f"No SuperLink is running on this machine. Start it with {start}.")
     link = ControlApi(kit.connection["address"], kit.coordinator / "ca.crt", START_SECONDS)
-    with kit.roster.with_suffix(".lock").open("wb") as held:
-        lock(held)
+    with FileLock(kit.roster.with_suffix(".lock")):
         nodes, known = _registered(kit), link.node_ids()
         try:
             for site, key in _stored_keys(kit).items():
@@ -127,13 +127,9 @@ def submit(
 
 def _wait_for_release(folder: Path) -> None:
     """Wait for a stopped run to let go of its checkpoint, so that a resume can follow at once."""
-    with contextlib.suppress(OSError), (folder / "lock").open("rb") as file:
-        deadline = time.monotonic() + _STOP_SECONDS
-        while time.monotonic() < deadline:
-            with contextlib.suppress(BlockingIOError):
-                lock(file, wait=False)
-                return
-            time.sleep(0.1)
+    if folder.is_dir():
+        with contextlib.suppress(OSError), FileLock(folder / "lock", _STOP_SECONDS):
+            pass
 
 
 def has_checkpoint(out: Path) -> bool:

@@ -16,7 +16,6 @@ from fedcd.deployment import templates
 from fedcd.deployment.credentials import fingerprint, make_certificates
 from fedcd.deployment.engines.flower import flower_config
 from fedcd.deployment.engines.flower_internals import is_loopback
-from fedcd.site.policy import study_digest
 from fedcd.study.errors import InputError
 from fedcd.study.study_file import load_study
 from fedcd.study.toml_files import load_toml
@@ -110,19 +109,19 @@ def write_kit(
         "coordinator/start-proxy.sh": templates.START_PROXY,
         **{f"coordinator/{n}": t for n, t in templates.COORDINATOR_SERVICES.items()},
     }
+    study_text = study_file.read_bytes() if study_file else templates.EMPTY_STUDY
+    files["coordinator/study.toml"] = study_text
     for name in sites:
-        address, digest = f"{host}:{port}", study_digest(study)
+        address = f"{host}:{port}"
         site_files: dict[str, str | bytes] = {
             "ca.crt": trusted,
-            "site.toml": templates.site_file(name, address, study.file_options(name), digest),
+            "study.toml": study_text,
+            "site.toml": templates.site_file(name, address, study.file_options(name)),
             "start-flower-node.sh": templates.start_flower_node(address),
             "fedcd-node.service": templates.NODE_SERVICE,
             "fedcd-node.xml": templates.NODE_TASK.encode("utf-16"),
         }
         files |= {f"sites/{name}/{file}": content for file, content in site_files.items()}
-    if study_file:
-        folders = ["coordinator", *(f"sites/{name}" for name in sites)]
-        files |= {f"{place}/study.toml": study_file.read_bytes() for place in folders}
     try:
         kit.folder.parent.mkdir(parents=True, exist_ok=True)
         draft = Path(tempfile.mkdtemp(prefix=f".{kit.folder.name}.", dir=kit.folder.parent))

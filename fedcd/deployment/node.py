@@ -13,6 +13,7 @@ import time
 from pathlib import Path
 
 import httpx
+from filelock import FileLock, Timeout
 from flwr.app import Context, Message, RecordDict
 
 from fedcd.deployment.client_app import SiteClient, answer_records, listed_site
@@ -21,7 +22,6 @@ from fedcd.deployment.engines.kernels import prepare_site_kernels
 from fedcd.site.config import SiteConfig
 from fedcd.site.peers import key_fingerprint
 from fedcd.study.errors import InputError
-from fedcd.study.paths import lock
 
 _LOG = logging.getLogger("fedcd.node")
 
@@ -63,7 +63,13 @@ def open_node(site_file: Path, superlink: str | None) -> "Node":
     if peers.pinned:
         _LOG.info("Its masked sums must be with exactly %s.", ", ".join(sorted(peers.pinned)))
     else:
-        _LOG.warning("It has pinned no other site's key. docs/site.md says how, and why to.")
+        _LOG.warning(
+            "It adds to no masked sum until %s is there. Ask the coordinator for that file, and "
+            "confirm each fingerprint in it with that site.",
+            config.peers,
+        )
+    if not config.policy_in_force().studies:
+        _LOG.warning("It answers no study until you run `fedcd approve --study FILE`.")
     prepare_site_kernels()
     return Node(site_file.absolute(), fleet, config.audit_log.with_name("node.id"))
 
@@ -80,8 +86,8 @@ class Node:
         """Answer until `stop`, Ctrl-C or SIGTERM. No fault of the SuperLink ends it."""
         with contextlib.ExitStack() as stack:
             try:
-                lock(stack.enter_context(self._id_file.with_suffix(".lock").open("wb")), wait=False)
-            except BlockingIOError:
+                stack.enter_context(FileLock(self._id_file.with_suffix(".lock"), blocking=False))
+            except Timeout:
                 raise InputError("This site's node is already running. Stop that one.") from None
             except OSError as error:
                 raise InputError(

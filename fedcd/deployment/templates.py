@@ -120,6 +120,8 @@ def peers_file(fingerprints: Mapping[str, str]) -> str:
 {tomli_w.dumps({"format_version": PEERS_FORMAT, "sites": dict(fingerprints)})}"""
 
 
+EMPTY_STUDY = "# This study declares nothing, and so takes every column as it comes.\n"
+
 START_PROXY = """#!/bin/sh
 # Start nginx in the foreground, with nginx.conf alone. It needs no root for a port above 1023.
 set -eu
@@ -171,7 +173,7 @@ http {{
 """
 
 
-def site_file(name: str, address: str, options: FileOptions, study_digest: str) -> str:
+def site_file(name: str, address: str, options: FileOptions) -> str:
     default = Policy()
     return f"""# This site's own settings. The coordinator can neither read nor override them.
 format_version = 1
@@ -182,6 +184,7 @@ data = "data.csv"
 audit_log = "audit.jsonl"
 # The other sites' keys. The coordinator sends this file once all sites are registered.
 peers = "peers.toml"
+# The node answers only study.toml, and the studies that you add with `fedcd approve`.
 
 # How to read the file, where fedcd cannot tell: columns, header_row, delimiter, encoding, sheet.
 # What stands here came from the study. Check that any names in `columns` are true of your file.
@@ -193,10 +196,6 @@ peers = "peers.toml"
 
 # Columns that look like identifiers, dates or free text stay here, unless they are listed.
 # unscreened = ["days_since_index_date"]
-
-# The studies that this site has approved, by the digest that `fedcd check --site-file` prints.
-# Without this key, any study may run. This digest is that of the kit's study.
-# studies = ["{study_digest}"]
 
 # The site takes no part in a query that rests on fewer rows.
 min_rows = {default.min_rows}

@@ -7,6 +7,7 @@ import io
 import json
 import zipfile
 from collections.abc import Mapping
+from contextlib import ExitStack
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ import numpy as np
 
 from fedcd.federation.plan import Answers
 from fedcd.study.errors import InputError, ProtocolError
-from fedcd.study.paths import lock, write_atomically
+from fedcd.study.paths import write_atomically
 from fedcd.study.settings import Declared
 from fedcd.study.study_file import Study
 from fedcd.study.text import at_sites, listing
@@ -46,7 +47,7 @@ class Checkpoint:
         }
         self.run: str | None = None
         """The name of the private run that this resumes."""
-        self._lock: io.BufferedWriter | None = None
+        self._lock = ExitStack()
         if (folder / MANIFEST).exists():
             self._adopt(folder / MANIFEST)
 
@@ -88,10 +89,11 @@ class Checkpoint:
                 + _START_AGAIN
             )
         self.folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-        self._lock = (self.folder / "lock").open("wb")
+        from filelock import FileLock  # Its import is slow, and most local runs need no lock.
+
         try:
-            lock(self._lock, wait=False)
-        except BlockingIOError:
+            self._lock.enter_context(FileLock(self.folder / "lock", 0, thread_local=False))
+        except TimeoutError:
             raise InputError(f"Another run is still using {self.folder}. Let it end.") from None
 
     def keep_run(self, name: str) -> None:
@@ -100,8 +102,7 @@ class Checkpoint:
         write_atomically({self.folder / MANIFEST: json.dumps(self._manifest, indent=2).encode()})
 
     def close(self) -> None:
-        if self._lock:
-            self._lock.close()
+        self._lock.close()
 
     def _path(self, request: Request) -> Path:
         return self.folder / f"answers-{packet_digest(encode(request)).hex()[:32]}.npz"

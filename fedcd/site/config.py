@@ -1,18 +1,20 @@
 """The site file: a deployed site's name, data and policy, which only the site can set."""
 
 import secrets
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field
 
 from fedcd.data.reading.table import Table
 from fedcd.site.peers import PEERS_FORMAT, Peers, PeersFile, load_private_key
-from fedcd.site.policy import Policy
+from fedcd.site.policy import Policy, study_digest
 from fedcd.site.sources import FileSource
 from fedcd.study.errors import InputError
 from fedcd.study.file_options import FileOptions
 from fedcd.study.paths import user_path, write_atomically
+from fedcd.study.study_file import load_study
 from fedcd.study.toml_files import load_toml
 
 SITE_FORMAT = 1
@@ -30,37 +32,53 @@ class SiteConfig(BaseModel):
     superlink: str | None = None
     """The coordinator's address, for `fedcd node`."""
     node_key: Path = Path("node.key")
-    peers: Path | None = None
-    """The file of pinned keys. Without this setting, the site takes the keys that it is sent."""
+    peers: Path = Path("peers.toml")
+    """The file of pinned keys. Until it is there, the site adds to no masked sum."""
+    study: Path = Path("study.toml")
+    """The study that came with the site's folder."""
+    approved: Path = Path("approved")
+    """The folder in which `fedcd approve` keeps a copy of each further study."""
     file: FileOptions = FileOptions()
     policy: Policy = Policy()
-
-    @model_validator(mode="after")
-    def _check_trust(self) -> Self:
-        if self.policy.trusted_peers and self.peers is None:
-            raise ValueError(
-                "`trusted_peers` needs pinned keys, or the coordinator could make peers up. Set "
-                '`peers = "peers.toml"`.'
-            )
-        return self
 
     @classmethod
     def load(cls, path: Path) -> Self:
         """Read a site file. The paths in it are relative to its folder."""
         config = load_toml(cls, path, SITE_FORMAT)
         folder = path.absolute().parent
-        paths = {key: getattr(config, key) for key in ("data", "audit_log", "node_key", "peers")}
-        return config.model_copy(
-            update={key: folder / user_path(own) for key, own in paths.items() if own}
-        )
+        paths = {key: value for key, value in config if isinstance(value, Path)}
+        return config.model_copy(update={k: folder / user_path(v) for k, v in paths.items()})
 
     def load_peers(self) -> Peers:
         own_key = load_private_key(self.node_key) if self.node_key.exists() else None
-        if self.peers is None:
-            return Peers(own_key)
-        if not self.peers.exists():
-            return Peers(own_key, pinned={})
-        return Peers(own_key, load_toml(PeersFile, self.peers, PEERS_FORMAT).sites)
+        pinned = load_toml(PeersFile, self.peers, PEERS_FORMAT).sites if self.peers.exists() else {}
+        return Peers(own_key, pinned)
+
+    def study_files(self) -> list[Path]:
+        """The approved studies, oldest first. A policy's `studies` replaces the folder's own."""
+        given = [self.study] if self.policy.studies is None and self.study.exists() else []
+        return [*given, *sorted(self.approved.glob("*.toml"))]
+
+    def policy_in_force(self) -> Policy:
+        """The policy, with the digest of every approved study under `studies`."""
+        digests = [study_digest(load_study(path)) for path in self.study_files()]
+        return self.policy.model_copy(update={"studies": (*(self.policy.studies or ()), *digests)})
+
+    def approve(self, study_file: Path) -> Path:
+        """Keep a copy of a study file, in place of any earlier copy of the same study."""
+        digest = study_digest(load_study(study_file))[:12]
+        copy = self.approved / f"{datetime.now(UTC):%Y-%m-%d-%H%M%S-%f}-{digest}.toml"
+        try:
+            self.approved.mkdir(exist_ok=True)
+            earlier = list(self.approved.glob(f"*-{digest}.toml"))
+            write_atomically({copy: study_file.read_bytes()})
+            for path in earlier:
+                path.unlink()
+        except OSError as error:
+            raise InputError(
+                f"Cannot write in {self.approved}: {error.strerror}. Use the node's account."
+            ) from None
+        return copy
 
     def read(self, options: FileOptions) -> Table:
         """The site's table. `options` come from the study, and are mostly not trusted.

@@ -137,11 +137,10 @@ class Site:
 
     def _check_approved(self, study: Study) -> None:
         approved = self._policy.studies
-        if approved is not None and (asked := study_digest(study)) not in approved:
-            raise refusal(
-                "studies",
-                f"the study with the digest {asked}",
-                ["submit a study that it has approved", "send it this one to read and approve"],
+        if approved is not None and study_digest(study) not in approved:
+            raise InputError(
+                "This study is not approved there yet. Send the study file to the site's operator, "
+                "who runs `fedcd approve --study FILE` in the node's folder. Then submit it again."
             )
 
     def _open(self, request: Request, company: Company | None) -> SiteData:

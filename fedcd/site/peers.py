@@ -96,7 +96,7 @@ class Peers:
 
     own_key: ec.EllipticCurvePrivateKey | None = None
     pinned: Mapping[str, str] | None = None
-    """None where the site file asks for no pins. Empty where it does, but has none yet."""
+    """None at a simulated site. Empty at a node that has pinned none yet."""
 
     def vouch(self, site: str, run_key: str, holdings: Holdings) -> Voucher:
         if self.own_key is None:
@@ -120,8 +120,9 @@ class Peers:
     def _check_pins(masking: Masking, pinned: Mapping[str, str]) -> None:
         if not pinned:
             raise InputError(
-                "It has not pinned the other sites' keys. Send it the kit's peers.toml, to put "
-                "beside its site file."
+                "It has not pinned the other sites' keys. Send it the kit's peers.toml, to "
+                "confirm with the other sites and put beside its site file. `fedcd register KIT "
+                "--restore` writes that file for a kit that lacks it."
             )
         # Two sums that differ by one site would give that site's share away.
         if masking.keys.keys() != pinned.keys():

@@ -41,7 +41,8 @@ class Policy(BaseModel):
     lone_sums: Literal["log", "withhold"] = "log"
     """What becomes of a masked statistic to which perhaps no other site adds."""
     studies: tuple[Digest, ...] | None = None
-    """The digests of the studies that the site has approved. None approves any."""
+    """The digests of the approved studies. A node adds those in its folder, so there it is never
+    None, which approves any."""
     budget_epsilon: float | None = Field(default=None, ge=LEAST_EPSILON, le=MOST_EPSILON)
     """With `budget_delta`, the guarantee that all private runs together must stay within."""
     budget_delta: float = Field(default=DEFAULT_DELTA, gt=0, le=MOST_DELTA)

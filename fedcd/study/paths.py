@@ -2,10 +2,8 @@
 
 import os
 import secrets
-import sys
 from collections.abc import Mapping
 from pathlib import Path
-from typing import IO
 
 
 def user_path(path: str | os.PathLike[str]) -> Path:
@@ -28,11 +26,3 @@ def write_atomically(contents: Mapping[Path, bytes], mode: int = 0o666) -> None:
     finally:
         for draft in drafts.values():
             draft.unlink(missing_ok=True)
-
-
-def lock(file: IO[bytes], wait: bool = True) -> None:
-    """Hold `file` until it is closed. Without `wait`, raise BlockingIOError if another does."""
-    if sys.platform != "win32":
-        import fcntl
-
-        fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))

@@ -40,7 +40,7 @@ def test_a_kit_carries_the_study_and_service_files(tmp_path, heart_study):
     assert (site / "study.toml").read_bytes() == kit.study.read_bytes() == heart_study.read_bytes()
     own = SiteConfig.load(site / "site.toml")
     assert (own.superlink, own.file.columns) == ("link.invalid:9443", study.file.columns)
-    assert study_digest(study) in (site / "site.toml").read_text()
+    assert own.policy_in_force().studies == (study_digest(study),)
     assert "fedcd node" in (site / "fedcd-node.service").read_text()
     assert ET.parse(site / "fedcd-node.xml").findtext(".//{*}Arguments").startswith("node ")
 
@@ -64,7 +64,7 @@ def test_a_site_file_of_the_first_release_needs_only_the_address(folder):
     with pytest.raises(InputError, match="--superlink"):
         open_node(folder / "site.toml", None)
     open_node(folder / "site.toml", "link.invalid:9443")
-    assert SiteConfig.load(folder / "site.toml").load_peers().pinned is None
+    assert SiteConfig.load(folder / "site.toml").load_peers().pinned == {}
 
 
 def test_a_node_goes_out_through_the_hospitals_proxy(folder, monkeypatch):

@@ -13,7 +13,7 @@ from support import CLINIC_EDGES, cli, clinic, clinics, pairs, run_at, site_of, 
 
 from fedcd import FedcdError, InputError
 from fedcd.deployment.engines.local import ask
-from fedcd.site.audit import AuditLog
+from fedcd.site.audit import AuditLog, read_log
 from fedcd.site.config import SiteConfig
 from fedcd.site.gate import Site
 from fedcd.site.policy import Policy
@@ -258,3 +258,17 @@ def test_an_empty_fingerprint_key_is_replaced_once(tmp_path):
     own = SiteConfig(name="a", data=tmp_path / "a.csv", audit_log=tmp_path / "audit.jsonl")
     (tmp_path / "fingerprint.key").touch()
     assert len(own.secret()) == 32 and own.secret() == own.secret()
+
+
+@pytest.mark.parametrize("written", [1, 30, -2])
+def test_half_a_line_from_a_full_disk_is_not_taken_for_tampering(tmp_path, written):
+    log = tmp_path / "audit.jsonl"
+    site = site_of("a", clinic(0), audit=AuditLog(log, "1"))
+    site.handle(encode(COUNT))
+    line = log.read_bytes()
+    log.write_bytes(line + line[:written])
+    site.handle(encode(COUNT))
+    assert [follows for *_, follows in read_log(log)] == [True] * 3
+    first, _, third = log.read_bytes().splitlines(keepends=True)
+    log.write_bytes(first[:written] + b"\n" + third)
+    assert [follows for *_, follows in read_log(log)] == [True, False]

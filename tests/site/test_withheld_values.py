@@ -6,15 +6,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from quantile_support import counts_up_to
-from support import cli, clinic, clinics, run_at, site_of
+from support import clinic, site_of
 
-from fedcd import InputError
 from fedcd.deployment.engines.local import ask
 from fedcd.site.config import SiteConfig
 from fedcd.site.gate import Site
-from fedcd.site.policy import Policy, study_digest
+from fedcd.site.policy import Policy
 from fedcd.study.schema import Variable
-from fedcd.study.study_file import Study, load_study
+from fedcd.study.study_file import Study
 from fedcd.sums.description import Describe, Survey
 from fedcd.sums.hello import Hello
 from fedcd.sums.lim.heaping import HeapingSummary
@@ -104,19 +103,3 @@ def test_a_study_cannot_name_the_columns_of_a_file_with_no_header(tmp_path, wher
     assert "only the site may" in ask(Site("a", own, {}, own.policy), survey)[0].reason
     own = SiteConfig(name="a", data=file, file={"columns": ["surname", "x"]})
     assert ask(Site("a", own, {}, own.policy), survey)[0].levels == {}
-
-
-def test_a_site_answers_only_the_studies_that_it_has_approved(tmp_path):
-    study, site_file = tmp_path / "study.toml", tmp_path / "site.toml"
-    study.write_text("# Notes change nothing.\nsite_variable = 'H'\nexclude = ['smoker']")
-    clinic(0).to_csv(tmp_path / "a.csv", index=False)
-    site_file.write_text("name = 'a'\ndata = 'a.csv'")
-    digest = study_digest(load_study({"exclude": ["smoker"], "site_variable": "H"}))
-    assert digest in cli("check", "--site-file", site_file, "--study", study).stdout
-
-    policy = Policy(studies=[digest.upper()])
-    assert policy.fingerprint() == Policy().fingerprint()
-    sites = [site_of(name, frame, policy=policy) for name, frame in clinics().items()]
-    assert run_at(sites, masked=True, study=study, mixture="GS").edges
-    with pytest.raises(InputError, match=r"policy \(studies\).* digest [0-9a-f]{64}"):
-        run_at(sites, masked=True, study={"site_variable": "H"}, mixture="GS")
