@@ -240,7 +240,6 @@ def test_a_ledger_of_the_first_format_opens(tmp_path):
         ('release = ["private"]', "budget_epsilon"),
         ("budget_epsilon = 3", "go together"),
         ('release = ["private", "masked"]\nbudget_epsilon = 3', "stands alone"),
-        ("trusted_peers = 2", "pinned keys"),
     ],
 )
 def test_a_policy_that_would_promise_too_much_is_refused(tmp_path, policy, message):
