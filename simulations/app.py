@@ -29,7 +29,7 @@ def main(grid: Grid, context: Context) -> None:
     from simulations.metrics import compare
     from strategies.server_app import serve
 
-    result = serve(grid, context)
+    result = serve(grid, context, synthetic=True)
     if isinstance(result, Result) and result.settings["engine"] == "ray":
         federation = Federation.from_run_config(context.run_config)
         accuracy = compare([(e.source, e.target) for e in result.edges], federation.true_edges)

@@ -12,14 +12,14 @@ from fedcd.study.arrays import Bytes2
 from fedcd.study.errors import InputError
 from fedcd.study.file_options import FileOptions
 from fedcd.study.schema import MISSING
-from fedcd.study.settings import choose
+from fedcd.study.settings import PAPER_SETTINGS, choose
 from simulations.masks import MECHANISMS, MUTUAL_RATES, draw_causes, mask
 from simulations.networks import Network, load_network
 
 if TYPE_CHECKING:
     import pandas as pd
 
-RUN_CONFIG = {"network": "alarm", "ratio": 2.0, "missingness": "MNAR"}
+RUN_CONFIG = PAPER_SETTINGS | {"network": "alarm", "ratio": 2.0, "missingness": "MNAR"}
 """The run-config keys of the synthetic experiment, with their defaults."""
 
 

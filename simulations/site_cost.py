@@ -46,7 +46,7 @@ def main() -> None:
     parser.add_argument("--study")
     arguments = parser.parse_args()
     study, cost = load_study(arguments.study), Cost()
-    settings = resolve(Settings(), study)
+    settings = resolve(Settings(strategy="fed-hc-aipw"), study)
     prepare_for_flower(settings)
     plan = Resilience(study, True, None, cost, print).wrap(pipeline(study, settings, cost))
     session = Session(plan, cost, print)

@@ -20,7 +20,8 @@ from strategies.base import PlanStrategy
 app = ServerApp()
 
 
-def serve(grid: Grid, context: Context) -> StoredResult:
+def serve(grid: Grid, context: Context, synthetic: bool = False) -> StoredResult:
+    """With `synthetic`, simulated sites draw their rows, which have no order in time to give."""
     given: dict[str, Any] = {k: v for k, v in context.run_config.items() if k in DEFAULTS}
     try:
         config = RunConfig.parse(given)
@@ -36,7 +37,9 @@ def serve(grid: Grid, context: Context) -> StoredResult:
     if handover := os.environ.get(RESULT_VARIABLE):
         Path(handover).write_text(result.to_json())
         return result
-    for line in printed(result.notice_details):
+    drawn = synthetic and result.settings["engine"] == "ray"
+    notices = [n for n in result.notice_details if not (drawn and n.code == "no-time-order")]
+    for line in printed(notices):
         announce(line)
     for line in result.summary().splitlines():
         announce(line, RESULT)

@@ -59,7 +59,7 @@ class Overheard(Site):
 
 def run(frames, policy=OPEN, masked=False, study=None, heard=None, audit=None, **settings):
     """A whole run. `policy` is one for all sites, or a mapping with the exceptions from OPEN."""
-    loaded, chosen = load_study(study), Settings.checked(**settings)
+    loaded, chosen = load_study(study), Settings.checked(**{"strategy": "fed-hc-aipw"} | settings)
     sites = [
         Overheard(
             name,

@@ -29,6 +29,10 @@ def learn(sites, **settings):
     return fedcd.learn(sites, progress=False, **settings)
 
 
+def climb(sites, **settings):
+    return learn(sites, **{"strategy": "fed-hc-aipw"} | settings)
+
+
 def changed(result, **fields):
     """The result with other values in these fields, which may be given as result.json has them."""
     return type(result)(**dict(result) | fields)

@@ -21,6 +21,9 @@ from fedcd.study.toml_files import problems
 
 UNSET = -1
 """Stands for None in a run config, which has no such value."""
+PAPER_SETTINGS = {"strategy": "fed-hc-aipw", "mixture": "LS"}
+"""The choices of Zanga et al. (2025). A run config declares them whatever its job, so no run says
+that it ignored them."""
 
 
 def choose(setting: str, value: str, choices: Collection[str]) -> str:
@@ -99,12 +102,14 @@ class LearningSettings(Declared):
     """The settings that `learn` takes. A `Method` lists those of them that it has a use for."""
 
     strategy: str = _setting(
-        "fed-hc-aipw", "fed-hc-aipw, fed-hc-ipw, fed-hc-pw, fed-em, lim, fed-lim or fed-dp."
+        "",
+        "fed-em, fed-hc-aipw, fed-hc-ipw, fed-hc-pw, lim, fed-lim or fed-dp. By default fed-em, or "
+        "fed-hc-aipw if a mixture is named or a score that only the hill climbs have.",
     )
     score: str = _setting(
         "", "For a hill climb, bic, aic, aicc, bicc or hqc. Each strategy has its own default."
     )
-    mixture: str = _setting("LS", "How a hill climb combines the sites: LS, GS, GW or LW.")
+    mixture: str = _setting("", "How a hill climb combines the sites: LS (default), GS, GW or LW.")
     site_effects: str = _setting(
         "",
         "With on, any variable may have its own intercept at each site. By default it is off for "

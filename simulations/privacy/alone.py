@@ -32,7 +32,7 @@ from fedcd.sums.tables.completed import CompletedTables
 from fedcd.sums.tables.counts import CountTables
 
 RUNS: dict[str, dict[str, str]] = {
-    "fed-hc-aipw": {},
+    "fed-hc-aipw": {"strategy": "fed-hc-aipw"},
     "fed-hc-aipw, mixture GW": {"mixture": "GW"},
     "fed-em": {"strategy": "fed-em"},
     "fed-em, site effects off": {"strategy": "fed-em", "site_effects": "off"},

@@ -28,7 +28,13 @@ def test_a_policy_that_changes_nothing_says_so(policy):
 def test_the_command_names_the_edges_that_a_policy_costs(policy, tmp_path):
     rules = policy("variables = ['sex', 'smoker', 'stage']")
     done = cli(
-        "learn", *write_csvs(tmp_path, clinics()), "--policy", rules, "--out", tmp_path / "o"
+        "learn",
+        *write_csvs(tmp_path, clinics()),
+        *("--strategy", "fed-hc-aipw"),
+        "--policy",
+        rules,
+        "--out",
+        tmp_path / "o",
     )
     assert done.returncode == 0
     assert "leaves out the variables 'outcome'" in done.stderr

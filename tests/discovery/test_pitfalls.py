@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pytest
-from support import CLINIC_EDGES, clinic, clinics, learn, pairs
+from support import CLINIC_EDGES, climb, clinic, clinics, learn, pairs
 
 from fedcd import Edge, InputError
 from fedcd.discovery.hc.mixtures import MIXTURES
@@ -29,7 +29,7 @@ def test_a_declared_level_that_never_occurs_keeps_its_parameters():
         [(0, 0)] * 33 + [(0, 1)] * 17 + [(1, 0)] * 17 + [(1, 1)] * 33, columns=["x", "y"]
     )
     for levels, edges in (([0, 1, 2], [("x", "y")]), ([0, 1, 2, 3], [])):
-        result = learn(frame, study={"variables": {"y": {"levels": levels}}})
+        result = climb(frame, study={"variables": {"y": {"levels": levels}}})
         assert (len(result.levels["y"]), pairs(result)) == (len(levels), edges)
 
 

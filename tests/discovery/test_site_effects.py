@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from statsmodels.stats.contingency_tables import StratifiedTable
-from support import clinics, learn, pairs
+from support import climb, clinics, learn, pairs
 
 from fedcd import InputError
 from fedcd.sums.tables.likelihood import expected_tables, gains_over_expected
@@ -37,10 +37,10 @@ def test_masked_sums_tell_a_shift_from_an_edge(strategy):
 
 
 def test_each_strategy_has_its_own_default():
-    assert learn(shifted_sites()).settings["site_effects"] == "off"
-    assert learn(shifted_sites(), strategy="fed-em").settings["site_effects"] == "on"
+    assert climb(shifted_sites()).settings["site_effects"] == "off"
+    assert climb(shifted_sites(), strategy="fed-em").settings["site_effects"] == "on"
     with pytest.raises(InputError, match="Choose from: on, off"):
-        learn(shifted_sites(), site_effects="yes")
+        climb(shifted_sites(), site_effects="yes")
 
 
 @pytest.mark.parametrize("strategy", ["fed-em", "fed-hc-aipw"])

@@ -44,3 +44,19 @@ def test_a_path_may_start_at_the_home_folder(tmp_path, monkeypatch):
     clinics(1)["site0"].to_csv(tmp_path / "a.csv", index=False)
     assert learn("~/a.csv", out="~/result").sites == {"a": 400}
     assert (tmp_path / "result" / "result.json").exists()
+
+
+@pytest.mark.parametrize(
+    ("settings", "strategy"),
+    [
+        ({}, "fed-em"),
+        ({"score": "bic"}, "fed-em"),
+        ({"score": "AIC"}, "fed-hc-aipw"),
+        ({"mixture": "LS"}, "fed-hc-aipw"),
+        ({"mixture": "GW"}, "fed-hc-aipw"),
+    ],
+)
+def test_the_default_is_fed_em_unless_only_a_hill_climb_has_a_setting(settings, strategy):
+    result = learn(clinics(), **settings)
+    assert result.settings["strategy"] == strategy
+    assert "ignored-setting" not in {notice.code for notice in result.notice_details}

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from support import CLINIC_EDGES, clinic, clinics, learn, pairs
+from support import CLINIC_EDGES, climb, clinic, clinics, learn, pairs
 
 from fedcd import InputError
 from fedcd.site.gate import Site
@@ -57,17 +57,17 @@ def test_a_site_abstains_on_what_it_lacks_and_counts_in_the_rest():
 
 def test_default_missing_codes_and_real_levels():
     frame = pd.DataFrame({"x": ["", " ", "NA", "n/a", "?", ".", "None", "no", "yes"] * 3})
-    assert learn(frame).levels == {"x": ("no", "None", "yes")}
+    assert climb(frame).levels == {"x": ("no", "None", "yes")}
     study = {"variables": {"x": {"levels": ["NA", "None", "no", "yes"]}}}
-    assert learn(frame[frame.x == "NA"], study=study).notices == ()
+    assert climb(frame[frame.x == "NA"], study=study).notices == ()
 
 
 def test_levels_that_differ_only_by_case_can_be_declared():
     genes = ["AA", "Aa", "aa"] * 40
     frame = pd.DataFrame({"gene": genes, "trait": [g.count("A") for g in genes]})
-    assert pairs(learn(frame)) == []
+    assert pairs(climb(frame)) == []
     study = {"variables": {"gene": {"levels": ["AA", "Aa", "aa"]}}}
-    assert pairs(learn(frame, study=study)) == [("gene", "trait")]
+    assert pairs(climb(frame, study=study)) == [("gene", "trait")]
 
 
 def test_aliases_and_recoding_join_different_codebooks():
@@ -135,7 +135,7 @@ def test_a_mostly_zero_measurement_keeps_zero_apart():
 def test_a_value_on_a_cut_goes_to_the_closed_side(closed, high):
     frame = pd.DataFrame({"x": [4, 5, 6, 7] * 50})
     study = {"variables": {"x": {"bins": [5], "closed": closed}}}
-    network = learn(frame.assign(y=frame.x.isin(high)), study=study).network()
+    network = climb(frame.assign(y=frame.x.isin(high)), study=study).network()
     assert network.tables[1] == pytest.approx(np.eye(2), abs=0.02)
 
 

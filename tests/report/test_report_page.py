@@ -83,7 +83,9 @@ def heart(heart_files, heart_study):
 def printer():
     if not find_spec("pgmpy"):
         pytest.skip("the benchmark networks come with pgmpy")
-    return fedcd.learn(Federation("win95pts", 1.0).frames(), bootstrap=1, progress=False)
+    return fedcd.learn(
+        Federation("win95pts", 1.0).frames(), strategy="fed-hc-aipw", bootstrap=1, progress=False
+    )
 
 
 @pytest.fixture(scope="module")
@@ -128,7 +130,9 @@ def test_names_stay_text_and_nothing_points_outside(odd):
 
 
 def test_a_plain_run_without_edges_or_holes():
-    result = fedcd.learn(clinic(30, 0, holes=False)[["a", "e"]], progress=False)
+    result = fedcd.learn(
+        clinic(30, 0, holes=False)[["a", "e"]], strategy="fed-hc-aipw", progress=False
+    )
     sections = Parsed(report(result)).sections
     assert "No link was found" in sections["links"] and "warnings" not in sections
     assert "No value is missing" in sections["missingness"]
@@ -136,7 +140,7 @@ def test_a_plain_run_without_edges_or_holes():
 
 
 def test_a_result_with_no_optional_section():
-    result = fedcd.learn(clinics(100), progress=False)
+    result = fedcd.learn(clinics(100), strategy="fed-hc-aipw", progress=False)
     bare = result.model_copy(update=dict.fromkeys(("tables", "missingness", "shifts")))
     bare = bare.with_notices(note("odd-text", "a\x00\ud800b"))
     sections = Parsed(report(bare)).sections

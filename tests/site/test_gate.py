@@ -196,7 +196,7 @@ def test_the_audit_log_records_each_request_and_shows_tampering(tmp_path):
     log, frames = tmp_path / "audit.jsonl", clinics()
     sites = sites_with(Policy(), frames)
     sites[0] = site_of("site0", frames["site0"], policy=Policy(), audit=AuditLog(log, "7"))
-    result = run_at(sites, masked=True)
+    result = run_at(sites, masked=True, strategy="fed-hc-aipw")
     sites[0].handle(encode(COUNT))
     lines = log.read_text().splitlines()
     entries = [json.loads(line) for line in lines]

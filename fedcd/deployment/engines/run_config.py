@@ -15,7 +15,7 @@ from fedcd.site.policy import LEAST_MASKED_SITES
 from fedcd.study.errors import InputError
 from fedcd.study.notices import Notice, note
 from fedcd.study.paths import user_path
-from fedcd.study.settings import Declared, Settings, choose
+from fedcd.study.settings import PAPER_SETTINGS, Declared, Settings, choose
 from fedcd.study.study_file import Study, StudySource, load_study
 from fedcd.study.text import listing, name_key
 from fedcd.study.toml_files import load_toml, problems
@@ -138,7 +138,7 @@ def _job(name: str, changed: list[str]) -> Job:
 
 def _ignored_notices(job: Job, changed: list[str], config: Mapping[str, Any]) -> list[Notice]:
     used = job.settings.default_run_config()
-    ignored = [key for key in changed if key not in used]
+    ignored = [key for key in changed if key not in used and config[key] != PAPER_SETTINGS.get(key)]
     # To ignore these would leave a user believing in a guarantee.
     if "epsilon" in ignored or (
         "strategy" in ignored and name_key(str(config["strategy"])) == "fed-dp"

@@ -22,7 +22,8 @@ def scores_of(strategies: Iterable[str]) -> list[str]:
 
 def first_of_grid(settings: Settings) -> Settings:
     """The settings, with the first strategy, score and mixture of their grid as the run's own."""
-    strategy = [*named("strategy", settings.grid_strategies, STRATEGIES), settings.strategy]
+    main = settings.strategy or PAPER_STRATEGIES[0]
+    strategy = [*named("strategy", settings.grid_strategies, STRATEGIES), main]
     scores = named("score", settings.grid_scores, scores_of(strategy))
     names = {
         "strategy": strategy[0],

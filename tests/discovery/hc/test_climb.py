@@ -7,7 +7,7 @@ import numpy as np
 import oracle
 import pandas as pd
 import pytest
-from support import learn, pairs, random_sites
+from support import climb, pairs, random_sites
 
 from fedcd.discovery.hc.forecast import likely_parents
 from fedcd.discovery.hc.mixtures import MIXTURES
@@ -31,7 +31,7 @@ def test_every_combination_gives_the_naive_graph(seed, names):
     strategy, score, mixture = names
     sites = random_sites(seed)
     expected = oracle.climb(list(sites["s0"]), oracle.make_gain(sites, *names))
-    assert pairs(learn(sites, strategy=strategy, score=score, mixture=mixture)) == expected
+    assert pairs(climb(sites, strategy=strategy, score=score, mixture=mixture)) == expected
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -42,7 +42,7 @@ def test_knowledge_and_a_cap_give_the_naive_graph(seed):
     cap = 1 + seed % 2
     gain = oracle.make_gain(sites, "fed-hc-aipw", "aic", "LS")
     expected = oracle.climb("abcdef", gain, {(b, a), (c, a), (d, e)}, {(a, d), (e, b)}, cap)
-    result = learn(sites, study={"knowledge": knowledge}, score="aic", max_parents=cap)
+    result = climb(sites, study={"knowledge": knowledge}, score="aic", max_parents=cap)
     assert pairs(result) == expected
 
 
@@ -92,7 +92,7 @@ def test_the_papers_networks_take_few_rounds_for_the_same_graph(network):
     federation = Federation(network, 2 if network == "alarm" else 0.5, "MNAR", seed=1)
     naive = RoundPerMove(federation)
     expected = oracle.climb(federation.names, naive.gain, prefetch=naive.prefetch)
-    result = learn(federation.frames())
+    result = climb(federation.frames())
     assert pairs(result) == expected
     assert result.rounds <= 15 < naive.rounds
 
@@ -108,9 +108,9 @@ def test_the_forecast_lists_each_set_of_parents_once_by_its_odds():
 
 def test_asking_ahead_in_a_long_climb_changes_nothing(monkeypatch):
     sites = Federation("win95pts", 1, "MNAR", 100).frames()
-    ahead = learn(sites, score="aic")
+    ahead = climb(sites, score="aic")
     monkeypatch.setattr("fedcd.discovery.hc.gains.Gains.look_ahead", lambda *_: None)
-    plain = learn(sites, score="aic")
+    plain = climb(sites, score="aic")
     assert ahead.edges == plain.edges
     assert 10 < ahead.rounds < plain.rounds
 
@@ -122,20 +122,20 @@ def test_the_order_of_rows_columns_and_sites_changes_nothing(mixture):
         name: sites[name].sample(frac=1, random_state=n).sample(frac=1, axis=1, random_state=n)
         for n, name in enumerate(reversed(sites))
     }
-    assert learn(shuffled, mixture=mixture).edges == learn(sites, mixture=mixture).edges
+    assert climb(shuffled, mixture=mixture).edges == climb(sites, mixture=mixture).edges
 
 
 @pytest.mark.parametrize("score", CRITERIA)
 def test_summed_tables_of_complete_rows_equal_pooling(score):
     sites = Federation("alarm", 1, "none", 3).frames()
-    assert learn(sites, score=score).edges == learn(pd.concat(sites.values()), score=score).edges
+    assert climb(sites, score=score).edges == climb(pd.concat(sites.values()), score=score).edges
 
 
 def test_batches_beyond_the_limit_take_more_rounds_for_the_same_graph(monkeypatch):
     sites = Federation("insurance", 1, "MAR", 0).frames()
-    whole = learn(sites)
+    whole = climb(sites)
     monkeypatch.setattr(Batch.pieces, "__defaults__", (4_000,))
-    split = learn(sites)
+    split = climb(sites)
     assert split.edges == whole.edges
     assert split.rounds > whole.rounds + 5
 
@@ -148,7 +148,7 @@ def test_accuracy_over_ten_seeds_is_near_the_prototypes():
         federation = Federation(network, ratio, "MNAR", seed)
         sites = federation.frames()
         for mixture, found in scores.items():
-            found.append(compare(pairs(learn(sites, mixture=mixture)), federation.true_edges).f1)
+            found.append(compare(pairs(climb(sites, mixture=mixture)), federation.true_edges).f1)
     assert np.mean(scores["GS"]) == pytest.approx(0.31, abs=0.08)
     assert np.mean(scores["LS"]) == pytest.approx(0.40, abs=0.08)
     assert np.mean(scores["LS"]) > np.mean(scores["GS"])

@@ -17,7 +17,7 @@ from fedcd.sums.sample import Sample
 from fedcd.sums.view import View
 
 
-def learn(frames, **options):
+def climb(frames, **options):
     return fedcd.learn(frames, progress=False, **options)
 
 
@@ -72,20 +72,20 @@ def test_strengths_are_those_of_separate_runs_on_each_sites_resample():
         assert all(
             len(drawn[s]) == len(f) and not drawn[s].index.is_unique for s, f in frames.items()
         )
-        found.append(pairs(learn({s: f.reset_index(drop=True) for s, f in drawn.items()}).edges))
-    result = learn(frames, bootstrap=8, seed=5)
+        found.append(pairs(climb({s: f.reset_index(drop=True) for s, f in drawn.items()}).edges))
+    result = climb(frames, bootstrap=8, seed=5)
     strengths = {
         "".join(sorted((edge["from"], edge["to"]))): edge["strength"]
         for edge in result.to_dict()["bootstrap"]["candidates"]
     }
     assert strengths == {p: sum(p in own for own in found) / 8 for p in set().union(*found)}
     assert any(0 < strength < 1 for strength in strengths.values())
-    assert learn(frames, bootstrap=8, seed=6).bootstrap != result.bootstrap
+    assert climb(frames, bootstrap=8, seed=6).bootstrap != result.bootstrap
 
 
 def test_twenty_replicates_share_their_rounds(heart_files, heart_study, tmp_path):
-    one = learn(heart_files, study=heart_study)
-    many = learn(heart_files, study=heart_study, bootstrap=20, out=tmp_path)
+    one = climb(heart_files, study=heart_study)
+    many = climb(heart_files, study=heart_study, bootstrap=20, out=tmp_path)
     assert (
         many.rounds <= 3 * one.rounds
         and many.total_rounds - many.rounds == one.total_rounds - one.rounds
@@ -99,7 +99,7 @@ def test_twenty_replicates_share_their_rounds(heart_files, heart_study, tmp_path
 
 @pytest.mark.parametrize("strategy", ["fed-hc-ipw", "fed-hc-pw", "fed-em"])
 def test_true_edges_are_strong(strategy):
-    result = learn(clinics(500), strategy=strategy, bootstrap=4)
+    result = climb(clinics(500), strategy=strategy, bootstrap=4)
     assert pairs(edge for edge in result.edges if edge.strength == 1) >= {"ac", "bc", "cd"}
     assert len(result.edges) == 3 <= len(result.to_dict()["bootstrap"]["averaged"])
 
@@ -108,7 +108,7 @@ def test_true_edges_are_strong(strategy):
 def test_the_linear_strategies_resample_too(strategy):
     x, noise, z = np.random.default_rng(0).laplace(size=(3, 600))
     frame = pd.DataFrame({"x": x, "y": 1.5 * x + noise, "z": z})
-    result = learn({"u": frame[:300], "v": frame[300:]}, strategy=strategy, bootstrap=3)
+    result = climb({"u": frame[:300], "v": frame[300:]}, strategy=strategy, bootstrap=3)
     assert result.edges == (Edge("x", "y", True, 1.0, 1.0),)
     with pytest.raises(fedcd.InputError, match="equations"):
         result.network()
@@ -117,4 +117,4 @@ def test_the_linear_strategies_resample_too(strategy):
 @pytest.mark.parametrize("replicates", [-1, 1001, 2.5])
 def test_a_bad_number_of_replicates_is_refused(replicates):
     with pytest.raises(fedcd.InputError, match="bootstrap"):
-        learn(clinics(20), bootstrap=replicates)
+        climb(clinics(20), bootstrap=replicates)

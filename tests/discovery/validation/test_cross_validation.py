@@ -16,7 +16,7 @@ from fedcd.discovery.registry import resolve
 from fedcd.discovery.validation import folds as fold_module
 from fedcd.discovery.validation import measures
 from fedcd.discovery.validation.grid import first_of_grid, grid, label
-from fedcd.study.settings import Settings
+from fedcd.study.settings import PAPER_SETTINGS, Settings
 from fedcd.study.study_file import Study
 from fedcd.sums.sample import Sample
 from fedcd.sums.tables.edge_tests import edge_statistics
@@ -84,7 +84,7 @@ def test_likelihood_and_auc_agree_with_a_model_learned_on_the_training_rows(targ
     frames = clinics(300)
     (cell,) = validate(frames, target=target).to_dict()["validation"]["grid"]
     for index, measured in enumerate(cell["by_fold"]):
-        model = fedcd.learn(part(frames, "train", index), progress=False)
+        model = fedcd.learn(part(frames, "train", index), strategy="fed-hc-aipw", progress=False)
         assert measured["edges"] == len(model.edges)
         for side, kind in (("in", "train"), ("out", "test")):
             rows, network = pd.concat(part(frames, kind, index)), model.network()
@@ -170,7 +170,9 @@ def test_single_sources_are_the_graphs_of_each_site_alone():
     entries = validate(frames, score=["bic", "aic"]).to_dict()["validation"]["single_source"]
     assert [(e["site"], e["score"]) for e in entries] == list(product(frames, ["bic", "aic"]))
     for entry in entries:
-        alone = fedcd.learn(frames[entry["site"]], score=entry["score"], progress=False)
+        alone = fedcd.learn(
+            frames[entry["site"]], score=entry["score"], strategy="fed-hc-aipw", progress=False
+        )
         assert tuple(map(fedcd.Edge.from_dict, entry["edges"])) == alone.edges
 
 
@@ -211,7 +213,10 @@ def test_bad_settings_are_refused(options, message):
 
 def test_a_run_config_has_every_setting_and_no_target_without_a_validation():
     project = tomllib.loads((Path(__file__).parents[3] / "pyproject.toml").read_text())
-    assert Settings().run_config().items() <= project["tool"]["flwr"]["app"]["config"].items()
+    assert (
+        Settings(**PAPER_SETTINGS).run_config().items()
+        <= project["tool"]["flwr"]["app"]["config"].items()
+    )
     with pytest.raises(fedcd.InputError, match="validation = true"):
         Settings.from_run_config({"target": "d"})
 

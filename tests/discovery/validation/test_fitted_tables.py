@@ -12,7 +12,7 @@ from fedcd.discovery.additive.moments import MOST_STEPS
 TRUE = {"knowledge": {"required": [["a", "c"], ["b", "c"], ["c", "d"]]}}
 
 
-def learn(frames, **options):
+def climb(frames, **options):
     return fedcd.learn(frames, progress=False, **options)
 
 
@@ -26,7 +26,7 @@ def test_complete_data_give_the_counts_of_the_pooled_rows():
     sizes = {"p": 2, "q": 3, "r": 4, "y": 5}
     frames = {s: labelled(**{v: rng.integers(0, k, 150) for v, k in sizes.items()}) for s in "uv"}
     required = [["r", "y"], ["p", "y"], ["q", "y"]]
-    result = learn(frames, study={"knowledge": {"required": required}})
+    result = climb(frames, study={"knowledge": {"required": required}})
     counts = np.zeros((2, 3, 4, 5))
     for row in pd.concat(frames).itertuples(index=False):
         counts[tuple(int(cell[1]) for cell in row)] += 1
@@ -40,7 +40,7 @@ def test_complete_data_give_the_counts_of_the_pooled_rows():
 
 def test_the_weights_are_each_sites_own():
     frames = clinics(3000, 2)
-    result = learn(frames, study=TRUE)
+    result = climb(frames, study=TRUE)
     counts = 0
     for site, frame in frames.items():
         assert result.to_dict()["missingness"]["causes"][site] == {"b": [], "c": ["d"]}
@@ -57,7 +57,7 @@ def test_the_correction_removes_the_bias_of_deletion():
     truth = 0.1 + 0.4 * np.arange(2)[:, None] + 0.2 * np.arange(3)
     errors = {
         strategy: np.abs(
-            table_of(learn(frames, study=TRUE, strategy=strategy), "c")[..., 1] - truth
+            table_of(climb(frames, study=TRUE, strategy=strategy), "c")[..., 1] - truth
         )
         for strategy in ("fed-hc-aipw", "fed-hc-pw")
     }
@@ -67,13 +67,13 @@ def test_the_correction_removes_the_bias_of_deletion():
 def test_a_cause_with_holes_of_its_own_is_corrected_for():
     frame = clinic(30_000, 0)
     frame.loc[np.random.default_rng(1).random(len(frame)) < 0.3, "d"] = None
-    risk = table_of(learn({"s": frame}, study=TRUE), "c")[0, 2, 1]
+    risk = table_of(climb({"s": frame}, study=TRUE), "c")[0, 2, 1]
     assert risk == pytest.approx(0.5, abs=0.03)
 
 
 def test_a_run_ends_with_a_few_more_rounds_and_counts_the_holes():
     frames = clinics()
-    result = learn(frames)
+    result = climb(frames)
     assert result.rounds < result.total_rounds <= result.rounds + 2 + MOST_STEPS
     assert result.to_dict()["missingness"]["sites"] == {
         s: f.isna().sum().to_dict() for s, f in frames.items()
@@ -84,13 +84,13 @@ def test_a_run_ends_with_a_few_more_rounds_and_counts_the_holes():
 def test_the_order_of_sites_and_columns_changes_nothing():
     frames = clinics()
     turned = {site: frame.iloc[:, ::-1] for site, frame in reversed(frames.items())}
-    assert learn(frames).to_dict()["tables"] == learn(turned).to_dict()["tables"]
+    assert climb(frames).to_dict()["tables"] == climb(turned).to_dict()["tables"]
 
 
 def test_a_family_that_no_site_holds_gets_an_even_table_and_a_notice():
     frames = {"u": clinic(200, 0).drop(columns="a"), "v": clinic(200, 1).drop(columns="e")}
     frames["u"]["never"] = None
-    result = learn(frames, study={"knowledge": {"required": [["a", "e"]]}})
+    result = climb(frames, study={"knowledge": {"required": [["a", "e"]]}})
     assert table_of(result, "e") == pytest.approx(np.full((2, 2), 0.5))
     assert noted(result, "'e'", "same probability")
     assert table_of(result, "never").tolist() == [1.0]
@@ -98,7 +98,7 @@ def test_a_family_that_no_site_holds_gets_an_even_table_and_a_notice():
 
 def test_tables_beyond_the_limit_are_left_out(monkeypatch):
     monkeypatch.setattr(parameters, "MAX_NETWORK_CELLS", 10)
-    result = learn(clinics())
+    result = climb(clinics())
     assert result.edges and result.tables is None
     with pytest.raises(fedcd.InputError, match="limit"):
         result.network()
@@ -126,12 +126,12 @@ def test_a_saved_result_loads_as_it_was(tmp_path):
 
 def test_overwriting_removes_the_earlier_results_files_and_no_others(tmp_path):
     frames = clinics(200)
-    learn(frames, bootstrap=2, out=tmp_path)
+    climb(frames, bootstrap=2, out=tmp_path)
     assert {"averaged-edges.csv", "model.bif", "report.html"} <= {
         f.name for f in tmp_path.iterdir()
     }
     (tmp_path / "cross-validation.csv").write_text("mine")
-    learn(frames, strategy="fed-lim", out=tmp_path, overwrite=True)
+    climb(frames, strategy="fed-lim", out=tmp_path, overwrite=True)
     assert not [*tmp_path.glob("model.*"), *tmp_path.glob("averaged*")]
     assert (tmp_path / "cross-validation.csv").read_text() == "mine"
 
@@ -139,4 +139,4 @@ def test_overwriting_removes_the_earlier_results_files_and_no_others(tmp_path):
 def test_a_lone_report_is_not_replaced_unasked(tmp_path):
     (tmp_path / "report.html").write_text("mine")
     with pytest.raises(fedcd.InputError, match=r"report\.html"):
-        learn(clinics(50), out=tmp_path)
+        climb(clinics(50), out=tmp_path)
