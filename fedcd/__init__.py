@@ -10,30 +10,38 @@ from fedcd.study.version import VERSION as __version__
 
 if TYPE_CHECKING:
     from fedcd.api import (
+        DescriptionResult,
         Edge,
         EffectResult,
         FedcdError,
         InputError,
+        RegressionResult,
         Result,
+        describe,
         effect,
         learn,
         predict,
         query,
+        regress,
         search,
         validate,
     )
 
 __all__ = [
+    "DescriptionResult",
     "Edge",
     "EffectResult",
     "FedcdError",
     "InputError",
+    "RegressionResult",
     "Result",
     "__version__",
+    "describe",
     "effect",
     "learn",
     "predict",
     "query",
+    "regress",
     "search",
     "validate",
 ]

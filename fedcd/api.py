@@ -12,14 +12,16 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeAlias, TypeVar
 
 from fedcd.data.reading import read_table
 from fedcd.data.splitting import split
+from fedcd.deployment.engines.jobs import JOBS
 from fedcd.deployment.engines.local import run_local
 from fedcd.deployment.engines.policy_trial import load_policy, run_under_policy
 from fedcd.deployment.progress import never_silent
 from fedcd.discovery.registry import resolve
 from fedcd.discovery.validation.grid import first_of_grid, grid
-from fedcd.estimation.question import adjustment
+from fedcd.model.description import DescriptionResult
 from fedcd.model.edge import Edge
 from fedcd.model.effects import EffectResult
+from fedcd.model.regression import RegressionResult
 from fedcd.model.result import Result
 from fedcd.model.stored import StoredResult
 from fedcd.report.folder import check_folder
@@ -32,9 +34,11 @@ from fedcd.study.paths import user_path
 from fedcd.study.settings import (
     GRID_SETTINGS,
     Declared,
+    DescribeSettings,
     EffectSettings,
     LearningSettings,
     LocalOptions,
+    RegressSettings,
     Settings,
     choose,
     keyword_parameters,
@@ -47,15 +51,19 @@ if TYPE_CHECKING:
     import pandas as pd
 
 __all__ = [
+    "DescriptionResult",
     "Edge",
     "EffectResult",
     "FedcdError",
     "InputError",
+    "RegressionResult",
     "Result",
+    "describe",
     "effect",
     "learn",
     "predict",
     "query",
+    "regress",
     "search",
     "validate",
 ]
@@ -161,24 +169,58 @@ def effect(
         graph: A learned result or its folder, from which to take the confounders. Its study is the
             default for `study`.
     """
-    options = _take_options(keywords)
     if study is None and graph:
         study = Result.of(graph).study
-    loaded = _study(study, None, options.site_column)
     with tempfile.TemporaryDirectory() as scratch:
         if isinstance(graph, Result):  # Every engine reads the graph from a file.
             text, graph = graph.to_json(), Path(scratch, Result.file_name)
             graph.write_text(text)
-        path = str(user_path(graph).absolute()) if graph else None
-        settings = EffectSettings.checked(graph=path, **keywords)
-        # The site is always adjusted for, and no site has its column once the table is split.
-        site = name_key(options.site_column or "")
-        if site in map(name_key, named := names_in(settings.adjust)):
-            others = [name for name in named if name_key(name) != site]
-            # A bare comma names no covariate, and still says how confounding is dealt with.
-            settings = EffectSettings.checked(**dict(settings) | {"adjust": others or ","})
-        adjustment(loaded, settings)
-        return _run(EffectResult, sites, loaded, settings, options, progress)
+        keywords["graph"] = str(user_path(graph).absolute()) if graph else None
+        return _analyse(EffectResult, "effect", sites, study, progress, keywords)
+
+
+@_takes(RegressSettings, leave_out=("site_variable",))
+def regress(
+    sites: Sites, *, study: StudySource = None, progress: bool = True, **keywords: Any
+) -> RegressionResult:
+    """Fit a linear, logistic, ordinal or Cox model across sites, with missing values imputed.
+
+    It needs `outcome` and `terms`, which may be a list. Every estimate allows for the site. The
+    other arguments and the errors are those of `learn`.
+    """
+    return _analyse(RegressionResult, "regress", sites, study, progress, keywords)
+
+
+@_takes(DescribeSettings, leave_out=("site_variable",))
+def describe(
+    sites: Sites, *, study: StudySource = None, progress: bool = True, **keywords: Any
+) -> DescriptionResult:
+    """Make Table 1 of the patients at all sites, overall and by the groups of `by`.
+
+    The other arguments and the errors are those of `learn`.
+    """
+    return _analyse(DescriptionResult, "describe", sites, study, progress, keywords)
+
+
+def _analyse(
+    kind: type[R],
+    name: str,
+    sites: Sites,
+    study: StudySource,
+    progress: bool,
+    keywords: dict[str, Any],
+) -> R:
+    options, job = _take_options(keywords), JOBS[name]
+    loaded, settings = _study(study, None, options.site_column), job.settings.checked(**keywords)
+    # A model always allows for the site, and no site has its column once the table is split.
+    site = name_key(options.site_column or "")
+    for key in {"adjust", "terms"} & keywords.keys():
+        if site in map(name_key, named := names_in(getattr(settings, key))):
+            # A bare comma names no variable, and still counts as an answer.
+            keywords[key] = [each for each in named if name_key(each) != site] or ","
+    return _run(
+        kind, sites, loaded, job.check(job.settings.checked(**keywords), loaded), options, progress
+    )
 
 
 def _take_options(keywords: dict[str, Any]) -> LocalOptions:

@@ -1,4 +1,4 @@
-"""The commands that run a job on files: `learn`, `validate` and `effect`."""
+"""The commands that run a job on files: `learn`, `validate`, `effect`, `describe` and `regress`."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,9 +10,11 @@ from fedcd.cli import options
 from fedcd.study.errors import InputError
 from fedcd.study.settings import (
     GRID_SETTINGS,
+    DescribeSettings,
     EffectSettings,
     LearningSettings,
     LocalOptions,
+    RegressSettings,
     Settings,
 )
 from fedcd.study.text import printable, readable
@@ -79,4 +81,22 @@ def effect(
     Say how confounding is dealt with: by --adjust, by --graph or as --randomised.
     """
     result = fedcd.effect(site_names(files), out=out, study=study, **settings)
+    print(printable(f"{result.summary()}\nSaved in {out}"))
+
+
+@options.with_flags(DescribeSettings, LocalOptions, leave_out=("site_variable",))
+def describe(
+    files: options.Files, out: options.Out, study: options.Study = None, **settings: Any
+) -> None:
+    """Describe the patients of all sites in a Table 1, overall or --by a variable."""
+    result = fedcd.describe(site_names(files), out=out, study=study, **settings)
+    print(printable(f"{result.summary()}\nSaved in {out}"))
+
+
+@options.with_flags(RegressSettings, LocalOptions, leave_out=("site_variable",))
+def regress(
+    files: options.Files, out: options.Out, study: options.Study = None, **settings: Any
+) -> None:
+    """Regress an --outcome on some --terms across sites: linear, logistic, ordinal or Cox."""
+    result = fedcd.regress(site_names(files), out=out, study=study, **settings)
     print(printable(f"{result.summary()}\nSaved in {out}"))

@@ -11,6 +11,7 @@ from fedcd.study.version import VERSION
 app = make_app()
 for command in (
     *(prepare.init, prepare.check, learn.learn, learn.validate, learn.effect),
+    *(learn.describe, learn.regress),
     *(search.search, query.query, query.predict),
     *(deploy.kit, deploy.keygen, deploy.register, deploy.submit, deploy.rehearse),
     *(node.node, approve.approve, audit.audit),

@@ -12,12 +12,14 @@ from fedcd.federation.agreement.terms import agree_terms
 from fedcd.federation.agreement.variables import agree
 from fedcd.federation.plan import Answers, Plan, relay
 from fedcd.federation.sharing import on_sample, together
+from fedcd.model.sections import SiteSize
 from fedcd.study.errors import InputError
 from fedcd.study.knowledge import Knowledge
 from fedcd.study.limits import MAX_NUMERIC_LEVELS
 from fedcd.study.notices import Notice, note
 from fedcd.study.profile import ColumnProfile
 from fedcd.study.schema import Variable
+from fedcd.study.settings import names_in
 from fedcd.study.study_file import Study, VariableSpec
 from fedcd.study.text import as_number, at_sites, listing, name_key, quoted, suggestion
 from fedcd.sums.description import Describe, Profile
@@ -44,6 +46,12 @@ def declared_name(study: Study, name: str) -> str:
         if name_key(name) in map(name_key, (declared, *spec.aliases)):
             return declared
     return name
+
+
+def declared_names(study: Study, setting: str) -> list[str]:
+    """The variables that a setting lists, each once. The site needs no naming, and is left out."""
+    names = {name_key(name): name for name in (declared_name(study, n) for n in names_in(setting))}
+    return [name for key, name in names.items() if key != name_key(study.site_variable or "")]
 
 
 def has_numeric_levels(variable: Variable) -> bool:
@@ -77,6 +85,19 @@ class Columns:
     def names(self) -> list[str]:
         return sorted({c.name for profile in self.profiles.values() for c in profile.columns})
 
+    @property
+    def sites(self) -> list[SiteSize]:
+        return [SiteSize(name=name, rows=profile.rows) for name, profile in self.profiles.items()]
+
+    def usable_names(self) -> list[str]:
+        """Those of all columns but identifiers, dates and the like, the declared ones first."""
+        usable = match_columns(self.profiles, self._narrowed(self.study.variables)).usable
+        place = {name_key(name): k for k, name in enumerate(self.study.variables)}
+        names = [
+            c.name for c in usable if name_key(c.name) != name_key(self.study.site_variable or "")
+        ]
+        return sorted(names, key=lambda name: place.get(name_key(name), len(place)))
+
     def require(self, names: Sequence[str]) -> None:
         """It is an InputError if no site has one of these columns."""
         unused = {name for profile in self.profiles.values() for name in profile.unused}
@@ -92,7 +113,11 @@ class Columns:
             )
 
     def agree_on(
-        self, names: Sequence[str], numbers: Collection[str] = (), codes: Collection[str] = ()
+        self,
+        names: Sequence[str],
+        numbers: Collection[str] = (),
+        codes: Collection[str] = (),
+        all_notices: bool = False,
     ) -> Plan[tuple[list[Variable], list[Notice]]]:
         """The variables in the order of `names`, with no measurement cut into bins.
 
@@ -113,6 +138,11 @@ class Columns:
         agreement = yield from relay(agree(narrow, discrete=False), ask)
         agreed = {name_key(variable.name): variable for variable in agreement.schema}
         notices = [notice for notice in agreement.notices if notice.code not in _ABOUT_GRAPHS]
+        if all_notices:  # Every column was wanted, so the user is told of those that are left out.
+            everything = match_columns(self.profiles, self._narrowed(self.study.variables))
+            notices += [
+                notice for notice in everything.notices if notice.code == "columns-withheld"
+            ]
         return [agreed[name_key(name)] for name in names], notices + self._lacking(names)
 
     def _narrowed(self, specs: Mapping[str, VariableSpec]) -> Study:
@@ -188,8 +218,9 @@ class Columns:
         ][:_MOST_CANDIDATES]
 
 
-def describe_columns(study: Study, names: Sequence[str]) -> Plan[Columns]:
-    columns = Columns(study, (yield Describe(study=study, needed=tuple(names))))
+def describe_columns(study: Study, names: Sequence[str], every: bool = False) -> Plan[Columns]:
+    """With `every`, all columns are needed, and not only those that are named."""
+    columns = Columns(study, (yield Describe(study=study, needed=None if every else tuple(names))))
     columns.require(names)
     return columns
 

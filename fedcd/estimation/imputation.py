@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 
 from fedcd.discovery.additive.moments import Unavailable, floor_eigenvalues, gather_moments
-from fedcd.estimation.cohort import Cohort, Columns, declared_name
+from fedcd.estimation.cohort import Cohort, Columns, declared_names
 from fedcd.estimation.question import Outcome
 from fedcd.federation.plan import Plan
 from fedcd.federation.sharing import on_sample
 from fedcd.study.arrays import Floats, Floats2, Ints
 from fedcd.study.errors import InputError
-from fedcd.study.settings import NONE, OutcomeSettings, names_in
+from fedcd.study.settings import NONE, OutcomeSettings
 from fedcd.study.text import name_key
 from fedcd.sums.estimation.completed import MOST_IMPUTED_COLUMNS, ImputedMoments, as_bits
 from fedcd.sums.estimation.imputer import GaussianDraw, ImputationModel
@@ -128,9 +128,9 @@ def auxiliary_names(
     used = [variable.name for variable in cohort.variables]
     if name_key(settings.auxiliary) == NONE:
         return []
-    if named := [declared_name(cohort.study, name) for name in names_in(settings.auxiliary)]:
+    if named := declared_names(cohort.study, settings.auxiliary):
         columns.require(named)
-        return [name for name in dict.fromkeys(named) if name_key(name) not in map(name_key, used)]
+        return [name for name in named if name_key(name) not in map(name_key, used)]
     left_missing = outcome.follow_up.variables if outcome.follow_up else ()
     fewest = min(s.observed for k, s in enumerate(cohort.summaries) if k not in left_missing)
     return (

@@ -89,7 +89,7 @@ class Survival:
 
     def cumulative_hazard(self) -> Term | None:
         """The time, on the scale that best predicts missing values (White and Royston 2009)."""
-        if not self.reaches_horizon or not self.table:
+        if not self.table or not self.events.any():
             return None
         steps = self.table["event"].sum(axis=0) / np.maximum(self.table["at_risk"].sum(axis=0), 1)
         # Beyond the horizon the hazard is taken to stay at its mean, for as long again.
@@ -130,3 +130,11 @@ def life_tables(
         if horizon and not answers["declined"]:
             return Survival(each, answers.fields)
     return Survival(tried[0], None)
+
+
+def whole_follow_up(
+    cohort: Cohort, groups: Sequence[Condition], follow_up: FollowUp
+) -> Plan[Survival]:
+    """The life table up to about the longest time. The cohort must have its scales."""
+    *_, late, last = 0, 0, *cohort.scales[follow_up.time].knots
+    return life_tables(cohort, groups, follow_up, max(late + (last - late) / 4, 0))

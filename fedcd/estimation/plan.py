@@ -9,10 +9,12 @@ import numpy as np
 from fedcd.discovery.results import installed_versions
 from fedcd.estimation import checks, sections
 from fedcd.estimation.arms import Arms, count_arms
+from fedcd.estimation.cohort import declared_names
+from fedcd.estimation.describe import table_one
 from fedcd.estimation.design import choose_design, outcome_scale
 from fedcd.estimation.estimates import Estimates, effect_fields, estimate
 from fedcd.estimation.imputation import Imputed, auxiliary_names, impute
-from fedcd.estimation.life_tables import life_tables
+from fedcd.estimation.life_tables import whole_follow_up
 from fedcd.estimation.positivity import (
     EXTREME_ODDS,
     Positivity,
@@ -23,16 +25,18 @@ from fedcd.estimation.question import (
     OUTCOME,
     TIME,
     TREATMENT,
+    Question,
+    about_unknown_follow_up,
     adjustment,
     agree_on_question,
     is_randomised,
-    subgroup_variables,
 )
 from fedcd.estimation.regression import Pooled
 from fedcd.estimation.subgroups import find_subgroups
 from fedcd.federation.cost import Cost
 from fedcd.federation.plan import Plan
 from fedcd.federation.sharing import together
+from fedcd.model.adjustment import later_than
 from fedcd.model.effects import (
     Alternative,
     Covariate,
@@ -41,7 +45,6 @@ from fedcd.model.effects import (
     SiteEffect,
     TippingPoint,
 )
-from fedcd.model.sections import SiteSize
 from fedcd.study.errors import InputError
 from fedcd.study.notices import Notice, note, ranked
 from fedcd.study.settings import EffectSettings
@@ -63,17 +66,25 @@ def effect_plan(study: Study, settings: EffectSettings, cost: Cost) -> Plan[Effe
     covariates = list(map(question.cohort.place, chosen.names))
     arms = yield from count_arms(question, covariates, settings.horizon)
     notices = [*question.notices, *chosen.notices, *arms.check(covariates)]
+    notices += about_unknown_follow_up(arms.question.cohort, question.outcome)
 
     cohort, analysed = arms.question.cohort, len(question.cohort.variables)
     helpers = auxiliary_names(cohort, question.columns, settings, question.outcome)
     cohort = yield from cohort.with_auxiliaries(question.columns, helpers)
-    cohort = yield from cohort.with_scales()
+    described, characteristics = cohort, covariates
+    if not covariates:
+        names = _other_characteristics(question)
+        described = yield from arms.question.cohort.with_auxiliaries(question.columns, names)
+        characteristics = list(range(analysed, len(described.variables)))
+    by_arm = table_one(described, characteristics, cohort.variables[TREATMENT], question.arm_levels)
+    first: list[Plan[Any]] = [cohort.with_scales(), by_arm]
+    cohort, table = yield from together(first)
     arms = replace(arms, question=replace(arms.question, cohort=cohort))
     main_set = list(map(cohort.place, chosen.reasons))
     preparing: list[Plan[Any]] = [
         _impute(arms, analysed, settings),
         _positivity(arms, main_set, settings, notices),
-        find_subgroups(arms, subgroup_variables(study, settings), notices),
+        find_subgroups(arms, declared_names(study, settings.by), notices),
         _median_follow_up(arms),
     ]
     data, positivity, (subgroups, subgroup_sizes), median_follow_up = yield from together(preparing)
@@ -118,6 +129,7 @@ def effect_plan(study: Study, settings: EffectSettings, cost: Cost) -> Plan[Effe
         effects=effects,
         estimators=sections.estimators(estimates),
         estimand=settings.estimand,
+        table=table,
         treatment=variables[TREATMENT].name,
         outcome=variables[OUTCOME].name,
         event=None if outcome.event is None else variables[OUTCOME].levels[outcome.event],
@@ -161,7 +173,7 @@ def effect_plan(study: Study, settings: EffectSettings, cost: Cost) -> Plan[Effe
         ],
         interactions=design.interactions,
         censoring_uses_covariates=bool(censoring and censoring.model.predictors),
-        sites=[SiteSize(name=s, rows=p.rows) for s, p in question.columns.profiles.items()],
+        sites=question.columns.sites,
         sites_taking_part=estimates.fits.sites,
         rounds=cost.total_rounds,
         settings=settings.model_dump(),
@@ -198,15 +210,19 @@ def _positivity(
 
 
 def _median_follow_up(arms: Arms) -> Plan[float | None]:
-    question = arms.question
-    if not arms.survival or not (knots := question.cohort.scales[TIME].knots):
+    if not arms.survival:
         return None
-    longest = knots[-2] + (knots[-1] - knots[-2]) / 4
-    groups = question.arm(0), question.arm(1)
-    whole = yield from life_tables(
-        question.cohort, groups, arms.survival.follow_up, max(longest, 0)
-    )
+    question, groups = arms.question, [arms.question.arm(0), arms.question.arm(1)]
+    whole = yield from whole_follow_up(question.cohort, groups, arms.survival.follow_up)
     return whole.median_follow_up()
+
+
+def _other_characteristics(question: Question) -> list[str]:
+    """What Table 1 shows where no covariate is named: the columns that may precede the
+    treatment."""
+    study, used = question.cohort.study, [variable.name for variable in question.cohort.variables]
+    later = later_than(study.knowledge.tiers, used[TREATMENT])
+    return question.columns.auxiliary_candidates([*used, *later])
 
 
 def _has_complete_cases(arms: Arms, data: Imputed, columns: int) -> bool:

@@ -1,7 +1,7 @@
 """Turn the user's words about an effect into variables and levels that the sites have agreed on."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -10,6 +10,7 @@ from fedcd.estimation.cohort import (
     Columns,
     as_measurement,
     declared_name,
+    declared_names,
     describe_columns,
     has_numeric_levels,
 )
@@ -62,14 +63,14 @@ class Question:
         return f"{treatment.name} = {treatment.levels[self.arm_levels[arm]]}"
 
 
-def _roles(study: Study, settings: EffectSettings) -> list[str]:
+def outcome_names(study: Study, settings: OutcomeSettings) -> list[str]:
+    """The outcome, and then any time and any competing event."""
     competing = "" if name_key(settings.competing) == NONE else settings.competing
-    named = (settings.treatment, settings.outcome, settings.time, competing)
-    return [declared_name(study, name) for name in named if name]
+    return [declared_name(study, n) for n in (settings.outcome, settings.time, competing) if n]
 
 
-def subgroup_variables(study: Study, settings: EffectSettings) -> list[str]:
-    return list(dict.fromkeys(declared_name(study, name) for name in names_in(settings.by)))
+def _roles(study: Study, settings: EffectSettings) -> list[str]:
+    return [declared_name(study, settings.treatment), *outcome_names(study, settings)]
 
 
 def is_randomised(study: Study, settings: EffectSettings) -> bool:
@@ -87,12 +88,9 @@ def adjustment(study: Study, settings: EffectSettings) -> Adjustment:
     if settings.graph:
         chosen = from_graph(Result.load(settings.graph), treatment, outcome, *others)
     else:
-        names = {
-            name_key(n): n for n in (declared_name(study, n) for n in names_in(settings.adjust))
-        }
-        names.pop(name_key(study.site_variable or ""), None)
-        chosen = Adjustment({names[key]: "named with --adjust" for key in sorted(names)})
-    chosen = chosen.also(subgroup_variables(study, settings), "named with --by")
+        names = sorted(declared_names(study, settings.adjust), key=name_key)
+        chosen = Adjustment(dict.fromkeys(names, "named with --adjust"))
+    chosen = chosen.also(declared_names(study, settings.by), "named with --by")
     keys = list(map(name_key, [*named, *chosen.names]))
     if twice := [name for name in named if keys.count(name_key(name)) > 1]:
         raise InputError(f"{twice[0]!r} is named twice. Give each variable one role.")
@@ -301,4 +299,18 @@ def _ask_about_death(columns: Columns, status: Variable, event: str) -> None:
                 f"cannot have {status.name!r} later, so taking them as censored makes the risk too "
                 f"high. Add --competing {name}, or --competing {NONE} if the event includes death "
                 "or that column is something else."
+            )
+
+
+def about_unknown_follow_up(cohort: Cohort, outcome: Outcome) -> Iterator[Notice]:
+    if follow_up := outcome.follow_up:
+        places = (follow_up.time, outcome.place)
+        if any(cohort.summaries[place].observed < cohort.patients for place in places):
+            names = [cohort.variables[place].name for place in places]
+            share = 1 - min(cohort.summaries[place].observed for place in places) / cohort.patients
+            yield note(
+                "follow-up-unknown",
+                f"{names[0]!r} or {names[1]!r} is missing for {max(share, 0.01):.0%} of the "
+                "patients. They count as censored at the start.",
+                *names,
             )

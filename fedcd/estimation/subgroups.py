@@ -19,24 +19,31 @@ from fedcd.sums.estimation.predictors import Condition
 _LEAST_IN_AN_ARM, _MOST_SUBGROUPS = 5, 50
 
 
-def groups_of(cohort: Cohort, place: int) -> dict[str, Condition]:
-    """By their labels, the levels of a variable, or the bins that the study gives a measurement."""
+def grouping(cohort: Cohort, place: int) -> Variable:
+    """A categorical variable as it is, or a measurement in the bins that the study gives it."""
     variable = cohort.variables[place]
-    if not variable.continuous:
-        return {
-            label: Condition(variable=place, levels=(k,)) for k, label in enumerate(variable.levels)
-        }
     spec = cohort.study.spec(variable.name)
+    if not variable.continuous:
+        return variable
     if not isinstance(spec.bins, tuple):
         raise InputError(
             f"{variable.name!r} is a measurement, and --by needs groups. Give it cut points in the "
             f"study file, such as `bins = [65]` under [variables.{toml_key(variable.name)}]."
         )
-    tops = spec.bins if spec.closed == "right" else np.nextafter(spec.bins, -np.inf).tolist()
-    labels = Variable.binned(variable.name, spec.bins, spec.closed).levels
+    return Variable.binned(variable.name, spec.bins, spec.closed)
+
+
+def conditions(cohort: Cohort, place: int) -> dict[str, Condition]:
+    """The condition of each group of `grouping`, by its label."""
+    groups = grouping(cohort, place)
+    if groups.cuts is None:
+        return {
+            label: Condition(variable=place, levels=(k,)) for k, label in enumerate(groups.levels)
+        }
+    tops = groups.cuts if groups.closed == "right" else np.nextafter(groups.cuts, -np.inf).tolist()
     return {
         label: Condition(variable=place, above=low, up_to=high)
-        for label, low, high in zip(labels, (None, *tops), (*tops, None), strict=True)
+        for label, low, high in zip(groups.levels, (None, *tops), (*tops, None), strict=True)
     }
 
 
@@ -46,17 +53,17 @@ def find_subgroups(
     """The subgroups, and the patients who are known to be in each."""
     question, cohort = arms.question, arms.question.cohort
     places = list(map(cohort.place, names))
-    candidates = {cohort.variables[place].name: groups_of(cohort, place) for place in places}
-    conditions = tuple(chain.from_iterable(levels.values() for levels in candidates.values()))
-    if not conditions:
+    candidates = {cohort.variables[place].name: conditions(cohort, place) for place in places}
+    every = tuple(chain.from_iterable(levels.values() for levels in candidates.values()))
+    if not every:
         return {}, {}
-    if len(conditions) > _MOST_SUBGROUPS:
+    if len(every) > _MOST_SUBGROUPS:
         raise InputError(
-            f"--by gives {len(conditions)} subgroups, and the limit is {_MOST_SUBGROUPS}. Name "
+            f"--by gives {len(every)} subgroups, and the limit is {_MOST_SUBGROUPS}. Name "
             "fewer variables, or merge levels with `recode` in the study file."
         )
     groups = question.arm(0), question.arm(1)
-    answers = yield ConditionCounts(**cohort.fields, groups=groups, conditions=conditions)
+    answers = yield ConditionCounts(**cohort.fields, groups=groups, conditions=every)
     if answers["declined"]:
         raise InputError(
             "A site's policy does not allow the sizes of the subgroups. Merge small ones."

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from fedcd.model.description import TableOne
 from fedcd.model.sections import Section, SiteSize
 from fedcd.model.stored import StoredResult
 
@@ -165,6 +166,7 @@ class EffectResult(StoredResult):
 
     subgroups: list[Subgroup] = Field(default_factory=list)
     interaction_tests: list[InteractionTest] = Field(default_factory=list)
+    table: TableOne | None = None
     baseline: list[Baseline] = Field(default_factory=list)
     site_effects: list[SiteEffect] = Field(default_factory=list)
     heterogeneity: Heterogeneity | None = None

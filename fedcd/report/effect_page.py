@@ -8,6 +8,7 @@ from typing import Any
 from fedcd.model.effects import BALANCED, Arm, Effect, EffectResult, Interval
 from fedcd.report.axis import Axis
 from fedcd.report.rendering import render
+from fedcd.report.tables import table_one_rows
 from fedcd.report.wording import by_site, in_words
 from fedcd.study.text import number_text
 
@@ -110,6 +111,7 @@ def effect_page(result: EffectResult) -> bytes:
         "effect.html",
         result=result,
         measures=MEASURES,
+        table_one=table_one_rows(result.table) if result.table else None,
         whom=ESTIMANDS[result.estimand],
         subgroups=_forest(result, {**subgroups, "All patients": main}) if subgroups else None,
         outcome=outcome_words(result),

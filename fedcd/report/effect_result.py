@@ -6,6 +6,7 @@ from itertools import groupby
 from fedcd.model.effects import EffectResult
 from fedcd.report.effect_page import ESTIMANDS, MEASURES, effect_page, figure, outcome_words
 from fedcd.report.folder import csv_bytes, spreadsheet_text
+from fedcd.report.tables import censoring_text
 from fedcd.report.wording import p_value
 from fedcd.study.text import counted
 
@@ -27,8 +28,7 @@ def summary_lines(result: EffectResult) -> Iterator[str]:
         yield f"The difference is doubly robust. Beside it: {beside}"
     yield from _subgroup_lines(result)
     if result.time:
-        competing = f". Competing: {', '.join(result.competing)}" * bool(result.competing)
-        yield f"Taken as censoring: {', '.join(result.censored) or 'nothing'}{competing}"
+        yield censoring_text(result.censored, result.competing)
     from_graph = bool(result.settings.get("graph"))
     names = [each.name + f" ({each.reason})" * from_graph for each in result.adjust]
     names = ["the site"] * (len(result.sites) > 1) + names

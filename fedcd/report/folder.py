@@ -7,8 +7,10 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+from fedcd.model.description import DescriptionResult
 from fedcd.model.edge import Edge
 from fedcd.model.effects import EffectResult
+from fedcd.model.regression import RegressionResult
 from fedcd.model.result import Result
 from fedcd.model.stored import StoredResult
 from fedcd.report.disk import check_room, rescue
@@ -27,6 +29,8 @@ _OPTIONAL = {
 _FILES: dict[type[StoredResult], tuple[str, ...]] = {
     Result: ("edges.csv", "graph.svg", "graph.png", *EXPORT_FILES, AVERAGED_FILE, VALIDATION_FILE),
     EffectResult: ("effects.csv", "baseline.csv"),
+    RegressionResult: ("coefficients.csv",),
+    DescriptionResult: ("baseline.csv",),
 }
 """What each kind of result may write, beside its JSON file and report.html."""
 

@@ -4,13 +4,16 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from fedcd.model.description import DescriptionResult
 from fedcd.model.effects import EffectResult
+from fedcd.model.regression import RegressionResult
 from fedcd.model.result import Result
 from fedcd.model.stored import StoredResult
 from fedcd.report.effect_result import effect_files
 from fedcd.report.exports import export_files
 from fedcd.report.folder import AVERAGED_FILE, VALIDATION_FILE, edges_csv, write_folder
 from fedcd.report.grid_text import grid_csv
+from fedcd.report.tables import description_files, regression_files
 
 
 def graph_files(result: Result) -> dict[str, bytes]:
@@ -33,6 +36,8 @@ def graph_files(result: Result) -> dict[str, bytes]:
 _WRITERS: dict[type[StoredResult], Callable[[Any], dict[str, bytes]]] = {
     Result: graph_files,
     EffectResult: effect_files,
+    RegressionResult: regression_files,
+    DescriptionResult: description_files,
 }
 
 

@@ -258,6 +258,31 @@ class EffectSettings(OutcomeSettings):
         return self
 
 
+class RegressSettings(OutcomeSettings):
+    """The settings that `regress` takes."""
+
+    terms: str = _setting("", "The variables of the model or the table, with commas between them.")
+
+    _as_texts = field_validator("terms", mode="before")(_as_csv_line)
+
+    @model_validator(mode="after")
+    def _check_regression(self) -> Self:
+        if not self.outcome or not self.terms:
+            raise ValueError("a regression needs an outcome and terms.")
+        return self
+
+
+class DescribeSettings(Declared):
+    """The settings that `describe` takes."""
+
+    by: str = _setting("", "The variable whose levels are the table's groups.")
+    terms: str = _setting(
+        "", "The variables of the table, with commas between them. By default, all."
+    )
+
+    _as_texts = field_validator("by", "terms", mode="before")(_as_csv_line)
+
+
 class LocalOptions(Declared):
     """How to run any job on files that are all on this machine."""
 
@@ -272,5 +297,10 @@ class LocalOptions(Declared):
     overwrite: bool = _setting(False, "Replace an earlier result in that folder.")
 
 
-JOB_SETTINGS: tuple[type[Declared], ...] = (Settings, EffectSettings)
+JOB_SETTINGS: tuple[type[Declared], ...] = (
+    Settings,
+    EffectSettings,
+    RegressSettings,
+    DescribeSettings,
+)
 """`submit` and `rehearse` have a flag for every setting of these."""

@@ -8,18 +8,28 @@ from fedcd.deployment.engines.kernels import load_kernels
 from fedcd.discovery.pipeline import pipeline
 from fedcd.discovery.private.plan import run_cost
 from fedcd.discovery.registry import method, resolve
+from fedcd.estimation.describe import describe_plan
 from fedcd.estimation.plan import effect_plan
 from fedcd.estimation.question import adjustment
+from fedcd.estimation.regress import regress_plan, term_names
 from fedcd.federation.checkpoint import Checkpoint
 from fedcd.federation.cost import Cost
 from fedcd.federation.plan import Plan, T
 from fedcd.federation.resilience import Resilience
 from fedcd.federation.session import Progress
+from fedcd.model.description import DescriptionResult
 from fedcd.model.effects import EffectResult
+from fedcd.model.regression import RegressionResult
 from fedcd.model.result import Result
 from fedcd.model.stored import StoredResult
 from fedcd.study.errors import InputError
-from fedcd.study.settings import Declared, EffectSettings, Settings
+from fedcd.study.settings import (
+    Declared,
+    DescribeSettings,
+    EffectSettings,
+    RegressSettings,
+    Settings,
+)
 from fedcd.study.study_file import Study
 
 
@@ -37,9 +47,18 @@ def _check_effect(settings: EffectSettings, study: Study) -> EffectSettings:
     return settings
 
 
+def _check_regression(settings: RegressSettings, study: Study) -> RegressSettings:
+    term_names(study, settings)
+    return settings
+
+
 JOBS = {
     "learn": Job(Settings, resolve, pipeline, Result),  # Validation is its optional last step.
     "effect": Job(EffectSettings, _check_effect, effect_plan, EffectResult),
+    "regress": Job(RegressSettings, _check_regression, regress_plan, RegressionResult),
+    "describe": Job(
+        DescribeSettings, lambda settings, _: settings, describe_plan, DescriptionResult
+    ),
 }
 
 

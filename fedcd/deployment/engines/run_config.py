@@ -130,9 +130,11 @@ def _changed_settings(config: Mapping[str, Any]) -> list[str]:
 
 
 def _job(name: str, changed: list[str]) -> Job:
-    """A run config that names no job is an effect if it has a setting that only an effect has."""
+    """A run config that names no job is the one that its settings imply."""
     learning = Settings.default_run_config()
     implied = "learn" if all(key in learning for key in changed) else "effect"
+    if implied == "effect" and "treatment" not in changed and {"terms", "by"} & set(changed):
+        implied = "regress" if "outcome" in changed else "describe"
     return JOBS[choose("job", name or implied, JOBS)]
 
 

@@ -61,13 +61,17 @@ class QuantileSearch:
     def _slack(self) -> float:
         return self._observed / self._bins / _SLACKS_IN_A_BIN
 
+    @property
+    def _widest_gap(self) -> float:
+        return max(_WIDEST_GAP_IN_SLACKS * self._slack, 1)
+
     def learn(self, counts: list[int]) -> None:
         self._counts = dict(
             sorted({**self._counts, **dict(zip(self.questions, counts, strict=True))}.items())
         )
         self._rounds += 1
         self._observed = max(self._counts.values())
-        widest = max(_WIDEST_GAP_IN_SLACKS * self._slack, 1)
+        widest = self._widest_gap
         if self._rounds >= _FINE_ROUNDS:
             widest = _NEARLY_ALL * self._observed
         cuts, running = list(self._counts), list(self._counts.values())
@@ -92,6 +96,22 @@ class QuantileSearch:
 
     def distribution(self) -> Distribution:
         return {cut: self._counts[cut] / self._observed for cut in self.cuts()}
+
+
+class QuartileSearch(QuantileSearch):
+    """For a table, the quartiles themselves to about four digits, and not round numbers near
+    them."""
+
+    def __init__(self) -> None:
+        super().__init__(bins=4)
+
+    @property
+    def _widest_gap(self) -> float:
+        return 0
+
+    def quartiles(self) -> list[float]:
+        cuts, running = list(self._counts), list(self._counts.values())
+        return [cuts[bisect_left(running, target)] for target in self._targets]
 
 
 def search_quantiles(

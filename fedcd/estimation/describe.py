@@ -1,0 +1,163 @@
+"""Table 1: each variable over all patients and in each group, from the values that are known."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from fedcd.discovery.results import installed_versions
+from fedcd.estimation.cohort import Cohort, declared_names, describe_columns
+from fedcd.estimation.subgroups import conditions, grouping
+from fedcd.federation.agreement.quantiles import QuartileSearch, search_quantiles
+from fedcd.federation.cost import Cost
+from fedcd.federation.plan import Plan
+from fedcd.federation.sharing import on_sample, together
+from fedcd.model.description import Cell, Characteristic, DescriptionResult, PatientGroup, TableOne
+from fedcd.study.errors import InputError
+from fedcd.study.notices import ranked
+from fedcd.study.schema import Variable
+from fedcd.study.settings import DescribeSettings
+from fedcd.study.study_file import Study
+from fedcd.sums.estimation.group_summary import GroupSummary
+from fedcd.sums.sample import Group, Sample
+from fedcd.sums.summary import VariableSummary
+
+_MOST_GROUPS = 40
+_LEAST_FOR_QUARTILES = 10
+_SKEWED = 0.2
+"""In standard deviations, how far the mean of a skewed measurement lies from its median."""
+
+Quartiles = Mapping[int, Sequence[float]]
+"""By the place of each measurement."""
+
+
+def describe_plan(study: Study, settings: DescribeSettings, cost: Cost) -> Plan[DescriptionResult]:
+    by, named = declared_names(study, settings.by), declared_names(study, settings.terms)
+    if len(by) > 1:
+        raise InputError("`describe` takes one variable in --by. Run it once for each.")
+    columns = yield from describe_columns(study, [*by, *named], every=not named)
+    names = list(dict.fromkeys([*by, *(named or columns.usable_names())]))
+    variables, notices = yield from columns.agree_on(names, all_notices=not named)
+    cohort = Cohort(study, Sample(), tuple(variables))
+    groups = grouping(cohort, 0) if by else None
+    table = yield from table_one(cohort, range(len(by), len(variables)), groups)
+    return DescriptionResult(
+        table=table,
+        sites=columns.sites,
+        settings=settings.model_dump(),
+        versions=installed_versions(),
+        notice_details=ranked(notices),
+    )
+
+
+def table_one(
+    cohort: Cohort, places: Sequence[int], by: Variable | None, levels: Sequence[int] = ()
+) -> Plan[TableOne]:
+    """`by` is the first of the cohort's variables, as groups. By default each level is a group."""
+    levels = levels or range(len(by.levels) if by else 0)
+    if by and len(levels) > _MOST_GROUPS:
+        raise InputError(
+            f"{by.name!r} has {len(levels)} levels, and a table takes {_MOST_GROUPS} groups. Merge "
+            "levels with `recode` in the study file."
+        )
+    groups = [Group(variable=by, levels=(level,)) for level in levels if by]
+    measurements = [place for place in places if cohort.variables[place].continuous]
+    plans: list[Plan[Any]] = []
+    for group in (None, *groups):
+        sample = Sample(group=group) if group else cohort.sample
+        plans += [
+            _summaries(cohort, group),
+            _quartiles(replace(cohort, sample=sample), measurements),
+        ]
+    answers = yield from together(plans)
+    summaries, quartiles = answers[::2], answers[1::2]
+    patients = [summaries[0][0], *(each[0].observed for _, each in summaries[1:])]
+    shown = [k for k, count in enumerate(patients) if count or not k]
+    labels = ["All", *(by.levels[level] for level in levels if by)]
+    lines = [
+        line
+        for place in places
+        for line in _characteristics(
+            cohort.variables[place],
+            [(patients[k], summaries[k][1][place], quartiles[k].get(place)) for k in shown],
+        )
+    ]
+    return TableOne(
+        by=by.name if by else None,
+        groups=[PatientGroup(label=labels[k], patients=patients[k]) for k in shown],
+        characteristics=lines,
+    )
+
+
+def _summaries(cohort: Cohort, group: Group | None) -> Plan[tuple[int, list[VariableSummary]]]:
+    """The cohort's patients, and the summaries in a group of its first variable."""
+    condition = conditions(cohort, 0)[group.variable.levels[group.levels[0]]] if group else None
+    request = GroupSummary(**cohort.fields, group=condition, may_decline=True)
+    answers = yield request
+    return int(answers["patients"]), request.read(answers.fields)
+
+
+def _quartiles(cohort: Cohort, places: Sequence[int]) -> Plan[Quartiles]:
+    searches = {place: QuartileSearch() for place in places}
+    plan = search_quantiles(cohort.study, cohort.variables, {k: [s] for k, s in searches.items()})
+    declined = yield from on_sample(plan, cohort.sample)
+    return {
+        place: search.quartiles() for place, search in searches.items() if place not in declined
+    }
+
+
+def _characteristics(
+    variable: Variable, groups: Sequence[tuple[int, VariableSummary, Sequence[float] | None]]
+) -> Iterator[Characteristic]:
+    """Each group has its patients, its summary and any quartiles."""
+    if variable.continuous:
+        cells = [_measurement(*group) for group in groups]
+        mean, sd, median = cells[0].mean, cells[0].sd, cells[0].median
+        skewed = (
+            mean is not None and median is not None and abs(mean - median) > _SKEWED * (sd or 0)
+        )
+        moments = [(c.mean, c.sd**2) for c in cells[1:] if c.mean is not None and c.sd is not None]
+        yield Characteristic(
+            variable=variable.name, level=None, skewed=skewed, cells=cells, smd=_smd(moments)
+        )
+    for k, level in enumerate(variable.levels):
+        cells = [_level(patients, summary, k) for patients, summary, _ in groups]
+        shares = [cell.percent / 100 for cell in cells[1:] if cell.percent is not None]
+        smd = _smd([(share, share * (1 - share)) for share in shares])
+        yield Characteristic(
+            variable=variable.name, level=level, skewed=False, cells=cells, smd=smd
+        )
+
+
+def _measurement(
+    patients: int, summary: VariableSummary, quartiles: Sequence[float] | None
+) -> Cell:
+    known = summary.observed
+    if summary.declined or not summary.variation or known < 2:
+        return Cell(missing=None if summary.declined else patients - known)
+    q1, median, q3 = quartiles if quartiles and known >= _LEAST_FOR_QUARTILES else [None] * 3
+    sd = summary.variation.deviation * (known / (known - 1)) ** 0.5
+    return Cell(
+        missing=patients - known, mean=summary.variation.mean, sd=sd, median=median, q1=q1, q3=q3
+    )
+
+
+def _level(patients: int, summary: VariableSummary, level: int) -> Cell:
+    if summary.declined:
+        return Cell(missing=None)
+    count, known = round(summary.level_counts[level]), summary.observed
+    return Cell(
+        missing=patients - known, count=count, percent=100 * count / known if known else None
+    )
+
+
+def _smd(moments: Sequence[tuple[float, float]]) -> float | None:
+    """From each group's mean and variance. It is the later group less the earlier."""
+    differences = [
+        (b - a) / np.sqrt((variance + other) / 2)
+        for (a, variance), (b, other) in combinations(moments, 2)
+        if variance + other
+    ]
+    return max(differences, key=abs, default=None)
