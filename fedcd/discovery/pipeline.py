@@ -17,6 +17,7 @@ from fedcd.federation.agreement.variables import agree
 from fedcd.federation.cost import Cost
 from fedcd.federation.plan import Plan
 from fedcd.model.result import Result
+from fedcd.study.flow import analysed_flow
 from fedcd.study.notices import Notice
 from fedcd.study.settings import Settings
 from fedcd.study.study_file import Study
@@ -63,7 +64,7 @@ def pipeline(
         validation = Validation(agreement, study, settings, described.facts, search)
         validated = yield from validation.run(graph)
         notices += validation.notices
-    return graph_result(
+    result = graph_result(
         graph,
         agreement.schema,
         study,
@@ -79,3 +80,4 @@ def pipeline(
         bootstrap=resampled,
         validation=validated,
     )
+    return result.model_copy(update={"flow": flow or analysed_flow(result.rows, result.rows)})

@@ -50,7 +50,10 @@ def declared_name(study: Study, name: str) -> str:
 
 def declared_names(study: Study, setting: str) -> list[str]:
     """The variables that a setting lists, each once. The site needs no naming, and is left out."""
-    names = {name_key(name): name for name in (declared_name(study, n) for n in names_in(setting))}
+    names = {
+        name_key(name): name
+        for name in (declared_name(study, n) for n in study.expand(names_in(setting)))
+    }
     return [name for key, name in names.items() if key != name_key(study.site_variable or "")]
 
 

@@ -16,6 +16,7 @@ from fedcd.federation.plan import Plan
 from fedcd.federation.sharing import on_sample, together
 from fedcd.model.description import Cell, Characteristic, DescriptionResult, PatientGroup, TableOne
 from fedcd.study.errors import InputError
+from fedcd.study.flow import analysed_flow
 from fedcd.study.notices import ranked
 from fedcd.study.schema import Variable
 from fedcd.study.settings import DescribeSettings
@@ -43,8 +44,11 @@ def describe_plan(study: Study, settings: DescribeSettings, cost: Cost) -> Plan[
     cohort = Cohort(study, Sample(), tuple(variables))
     groups = grouping(cohort, 0) if by else None
     table = yield from table_one(cohort, range(len(by), len(variables)), groups)
+    patients = table.groups[0].patients or 0
     return DescriptionResult(
         table=table,
+        patients=patients,
+        flow=analysed_flow(patients, patients),
         sites=columns.sites,
         settings=settings.model_dump(),
         versions=installed_versions(),

@@ -46,6 +46,7 @@ from fedcd.model.effects import (
     TippingPoint,
 )
 from fedcd.study.errors import InputError
+from fedcd.study.flow import analysed_flow
 from fedcd.study.notices import Notice, note, ranked
 from fedcd.study.settings import EffectSettings
 from fedcd.study.study_file import Study
@@ -56,6 +57,7 @@ _LEAST_INCOMPLETE = 5
 """With fewer, the complete cases tell nothing new, and the difference would single those few
 out."""
 _COMPLETE_CASES_A_COLUMN = 2
+_LEFT_OUT = "In neither arm, or with no known follow-up"
 
 
 def effect_plan(study: Study, settings: EffectSettings, cost: Cost) -> Plan[EffectResult]:
@@ -145,6 +147,7 @@ def effect_plan(study: Study, settings: EffectSettings, cost: Cost) -> Plan[Effe
         interaction_tests=interaction_tests,
         e_value=sections.e_value(effects, design.unit),
         patients=estimates.fits.rows,
+        flow=analysed_flow(cohort.patients, estimates.fits.rows, _LEFT_OUT),
         complete=0 if arms.complete is None else round(arms.complete.sum()),
         imputation=Imputation(
             count=data.count,

@@ -16,6 +16,7 @@ from fedcd.federation.cost import Cost
 from fedcd.federation.plan import Plan
 from fedcd.model.regression import Coefficient, Estimate, RegressionResult
 from fedcd.study.errors import InputError
+from fedcd.study.flow import analysed_flow
 from fedcd.study.notices import Notice, note, ranked
 from fedcd.study.settings import RegressSettings
 from fedcd.study.study_file import Study
@@ -111,6 +112,7 @@ def regress_plan(study: Study, settings: RegressSettings, cost: Cost) -> Plan[Re
         competing=list(outcome.competing),
         coefficients=coefficients,
         patients=fits.rows,
+        flow=analysed_flow(cohort.patients, fits.rows, "The follow-up is unknown"),
         events=None if outcome.event is None else round(status.level_counts[outcome.event]),
         imputations=len(data.draws),
         auxiliary=list(data.auxiliaries),

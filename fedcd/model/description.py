@@ -1,7 +1,7 @@
 """Table 1, and the content of description.json. docs/tables.md explains its keys."""
 
-from fedcd.model.sections import Section, SiteSize
-from fedcd.model.stored import StoredResult
+from fedcd.model.sections import Section
+from fedcd.model.stored import AnalysisResult
 from fedcd.study.text import counted
 
 
@@ -44,18 +44,17 @@ class TableOne(Section):
     characteristics: list[Characteristic]
 
 
-class DescriptionResult(StoredResult):
+class DescriptionResult(AnalysisResult):
     """The content of description.json, as attributes."""
 
     file_name = "description.json"
 
     table: TableOne
-    sites: list[SiteSize]
 
     def summary(self) -> str:
         from fedcd.report.tables import table_one_text  # It points up, as in `save`.
 
-        patients = counted(self.table.groups[0].patients or 0, "patient")
+        patients = counted(self.patients, "patient")
         return (
             f"{table_one_text(self.table)}\nFrom {patients} at {counted(len(self.sites), 'site')}"
         )

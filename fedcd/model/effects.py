@@ -5,8 +5,8 @@ from typing import Any, Literal
 from pydantic import Field
 
 from fedcd.model.description import TableOne
-from fedcd.model.sections import Section, SiteSize
-from fedcd.model.stored import StoredResult
+from fedcd.model.sections import Section
+from fedcd.model.stored import AnalysisResult
 
 BALANCED = 0.1
 """The customary limit on a standardised difference between the arms."""
@@ -135,7 +135,7 @@ class Imputation(Section):
     tipping_points: list[TippingPoint]
 
 
-class EffectResult(StoredResult):
+class EffectResult(AnalysisResult):
     """The content of effect.json, as attributes. `result["risk_ratio"]` gives one measure."""
 
     file_name = "effect.json"
@@ -149,9 +149,8 @@ class EffectResult(StoredResult):
     treatment: str
     outcome: str
     event: str | None
-    patients: int
-    """Those who took part. `complete` counts those of them who lack no value."""
     complete: int
+    """The patients who lack no value."""
     imputation: Imputation | None = None
 
     time: str | None
@@ -181,7 +180,6 @@ class EffectResult(StoredResult):
     """Whether the model of the outcome has the treatment times each covariate."""
     censoring_uses_covariates: bool
     boosted_sites: int = 0
-    sites: list[SiteSize]
     sites_taking_part: int
     rounds: int
 
@@ -194,6 +192,6 @@ class EffectResult(StoredResult):
 
     def summary(self) -> str:
         """The question, the estimates and what they rest on, in a few lines."""
-        from fedcd.report.effect_result import summary_lines  # It points up, as in `save`.
+        from fedcd.report.effect_result import effect_text  # It points up, as in `save`.
 
-        return "\n".join(summary_lines(self))
+        return effect_text(self)

@@ -3,8 +3,8 @@
 from typing import Literal
 
 from fedcd.model.effects import Interval
-from fedcd.model.sections import Section, SiteSize
-from fedcd.model.stored import StoredResult
+from fedcd.model.sections import Section
+from fedcd.model.stored import AnalysisResult
 
 
 class Estimate(Interval):
@@ -25,7 +25,7 @@ class Coefficient(Section):
     """The share of the adjusted estimate's variance that is due to missing values."""
 
 
-class RegressionResult(StoredResult):
+class RegressionResult(AnalysisResult):
     """The content of regression.json, as attributes."""
 
     file_name = "regression.json"
@@ -37,12 +37,10 @@ class RegressionResult(StoredResult):
     censored: list[str]
     competing: list[str]
     coefficients: list[Coefficient]
-    patients: int
     events: int | None
     imputations: int
     """0 if no value was missing."""
     auxiliary: list[str]
-    sites: list[SiteSize]
 
     def summary(self) -> str:
         from fedcd.report.tables import regression_text  # It points up, as in `save`.

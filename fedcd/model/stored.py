@@ -4,13 +4,18 @@ import json
 import os
 from typing import Any, ClassVar, Self
 
-from pydantic import computed_field
+from pydantic import Field, computed_field
 
-from fedcd.model.sections import Section
+from fedcd.model.sections import Section, SiteSize
 from fedcd.model.upgrades import upgrade_notices
 from fedcd.study.errors import InputError
+from fedcd.study.flow import FlowStep
 from fedcd.study.notices import Notice
 from fedcd.study.paths import user_path
+from fedcd.study.text import name_key
+
+_NAMING = ("treatment", "outcome", "time", "variable", "name", "by", "adjust", "auxiliary")
+"""The keys of a result whose text is the name of a variable."""
 
 
 class StoredResult(Section):
@@ -23,6 +28,8 @@ class StoredResult(Section):
     total_seconds: float | None = None
     """The whole run, from reading the files to the result."""
     notice_details: tuple[Notice, ...] = ()
+    flow: tuple[FlowStep, ...] = ()
+    """Who was left out, and why. It is empty under differential privacy."""
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -41,6 +48,11 @@ class StoredResult(Section):
 
     def with_notices(self, *notices: Notice) -> Self:
         return self.model_copy(update={"notice_details": (*self.notice_details, *notices)})
+
+    def with_flow_from(self, start: tuple[FlowStep, ...]) -> Self:
+        """With the steps that lead from the rows read to the eligible patients, if there are
+        any."""
+        return self.model_copy(update={"flow": (*start, *self.flow[1:]) if start else self.flow})
 
     def with_settings(self, **settings: Any) -> Self:
         return self.model_copy(update={"settings": {**self.settings, **settings}})
@@ -89,3 +101,30 @@ class StoredResult(Section):
     def of(cls, source: "Self | str | os.PathLike[str]") -> Self:
         """The result itself, or the one that was saved at this path."""
         return cls.load(source) if isinstance(source, str | os.PathLike) else source
+
+
+class AnalysisResult(StoredResult):
+    """The result of `describe`, `regress` or `effect`."""
+
+    sites: list[SiteSize]
+    patients: int
+    labels: dict[str, str] = Field(default_factory=dict)
+    """By the name of each variable that the study file gives a label."""
+
+    def labelled(self) -> Self:
+        """The same with each variable's label in place of its name, as a report shows it."""
+        labels = {name_key(name): label for name, label in self.labels.items()}
+
+        def relabel(value: Any, key: str = "") -> Any:
+            if isinstance(value, Section):
+                return value.model_copy(update={k: relabel(each, k) for k, each in value})
+            if isinstance(value, list):
+                return [relabel(each, key) for each in value]
+            return (
+                labels.get(name_key(value), value)
+                if isinstance(value, str) and key in _NAMING
+                else value
+            )
+
+        relabelled: Self = relabel(self)
+        return relabelled

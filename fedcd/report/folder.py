@@ -5,6 +5,7 @@ import io
 import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 
 from fedcd.model.description import DescriptionResult
@@ -20,19 +21,33 @@ from fedcd.study.paths import write_atomically
 
 AVERAGED_FILE = "averaged-edges.csv"
 VALIDATION_FILE = "cross-validation.csv"
-_OPTIONAL = {
-    "bootstrap": (AVERAGED_FILE,),
-    "validation": (VALIDATION_FILE,),
-    "tables": tuple(name for name in EXPORT_FILES if name.startswith("model.")),
+
+
+def _figure(name: str) -> tuple[str, ...]:
+    return tuple(f"{name}.{kind}" for kind in ("svg", "png", "csv"))
+
+
+_FILES: dict[type[StoredResult], dict[str, tuple[str, ...]]] = {
+    Result: {
+        "": ("edges.csv", "graph.svg", "graph.png", *EXPORT_FILES),
+        "bootstrap": (AVERAGED_FILE,),
+        "validation": (VALIDATION_FILE,),
+        "tables": tuple(name for name in EXPORT_FILES if name.startswith("model.")),
+    },
+    EffectResult: {
+        "": ("effects.csv", "baseline.csv"),
+        "table": ("table-one.csv",),
+        "times": _figure("risks"),
+        "subgroups": _figure("subgroups"),
+        "estimators": (*_figure("estimators"), "overlap.svg", "overlap.png"),
+        "alternatives": ("adjustment-sets.svg", "adjustment-sets.png"),
+        "baseline": ("balance.svg", "balance.png"),
+        "site_effects": _figure("sites"),
+    },
+    RegressionResult: {"": ("coefficients.csv",)},
+    DescriptionResult: {"": ("baseline.csv",)},
 }
-"""The files that a result has only with a certain section."""
-_FILES: dict[type[StoredResult], tuple[str, ...]] = {
-    Result: ("edges.csv", "graph.svg", "graph.png", *EXPORT_FILES, AVERAGED_FILE, VALIDATION_FILE),
-    EffectResult: ("effects.csv", "baseline.csv"),
-    RegressionResult: ("coefficients.csv",),
-    DescriptionResult: ("baseline.csv",),
-}
-"""What each kind of result may write, beside its JSON file and report.html."""
+"""What each kind of result may write, by the key of its JSON file that a file depends on."""
 
 
 def check_folder(out: Path, overwrite: bool, kind: type[StoredResult] = Result) -> None:
@@ -53,7 +68,7 @@ def _check_place(out: Path, overwrite: bool, kind: type[StoredResult]) -> Path:
                 f"{out} holds {other.file_name}. Each kind of result has a report.html, so choose "
                 "another folder."
             )
-    names = (kind.file_name, *_FILES[kind], "report.html")
+    names = (kind.file_name, *chain(*_FILES[kind].values()), *_figure("flow"), "report.html")
     if not overwrite and (taken := [name for name in names if (out / name).exists()]):
         raise InputError(
             f"{out} already holds {taken[0]}. Choose another folder, or replace the earlier result "
@@ -66,7 +81,7 @@ def write_folder(
     out: Path, files: Mapping[str, bytes], overwrite: bool, kind: type[StoredResult] = Result
 ) -> None:
     _check_place(out, overwrite, kind)
-    stale = [name for name in _earlier_extras(out) if name not in files]
+    stale = [name for name in _earlier_extras(out, kind) if name not in files]
     try:
         out.mkdir(parents=True, exist_ok=True)
         write_atomically({out / name: content for name, content in files.items()})
@@ -81,13 +96,15 @@ def write_folder(
         ) from None
 
 
-def _earlier_extras(out: Path) -> list[str]:
+def _earlier_extras(out: Path, kind: type[StoredResult]) -> list[str]:
     """The optional files of the result in `out`. Any other file of such a name is the user's."""
     try:
-        earlier = dict(json.loads((out / Result.file_name).read_bytes()))
+        earlier = dict(json.loads((out / kind.file_name).read_bytes()))
     except (OSError, ValueError, TypeError):
         return []
-    return [name for section, names in _OPTIONAL.items() if earlier.get(section) for name in names]
+    return [
+        name for section, names in _FILES[kind].items() if earlier.get(section) for name in names
+    ]
 
 
 def spreadsheet_text(text: str) -> str:
@@ -97,7 +114,8 @@ def spreadsheet_text(text: str) -> str:
 
 def csv_bytes(header: Iterable[str], rows: Iterable[Iterable[object]]) -> bytes:
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows([header, *rows])
+    safe = ([spreadsheet_text(c) if isinstance(c, str) else c for c in row] for row in rows)
+    csv.writer(text, lineterminator="\n").writerows([header, *safe])
     return text.getvalue().encode()
 
 
@@ -108,8 +126,8 @@ def edges_csv(result: Result, edges: Sequence[Edge]) -> bytes:
         ("from", "to", "settled", *rated, "arrow", "confidence", "sign", "size", "hidden_cause"),
         (
             (
-                spreadsheet_text(edge.source),
-                spreadsheet_text(edge.target),
+                edge.source,
+                edge.target,
                 str(edge.settled).lower(),
                 *(getattr(edge, column) for column in rated),
                 str(edge.directed).lower(),

@@ -5,28 +5,21 @@ import re
 import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
-from importlib.util import find_spec
 from itertools import pairwise
-from pathlib import Path
-
-from PIL import ImageFont
-from resvg_py import svg_to_bytes
 
 from fedcd.model.edge import Edge
+from fedcd.report.canvas import INK, TEXT_SIZE, png, text_width
 from fedcd.report.layout import Box, Layout, Point, arrange
 from fedcd.report.rendering import render
 from fedcd.report.wording import percent
 
-INK, UNSURE, HIDDEN = "#1f2d3a", "#d2741a", "#8a4f9e"
-NAME_SIZE, NOTE_SIZE = 10.0, 8.5
+UNSURE, HIDDEN = "#d2741a", "#8a4f9e"
+NAME_SIZE, NOTE_SIZE = TEXT_SIZE, 8.5
 LINE_HEIGHT = 1.25 * NAME_SIZE
 WRAP_WIDTH, WIDEST_LINE = 110.0, 170.0
 """A name is wrapped at the first width. One that would take over three lines may use the second."""
 LONGEST_NAME = 200
 MARGIN, ARROW_LENGTH, LEGEND_SAMPLE, LEGEND_WIDTH = 14.0, 6.5, 25.0, 270.0
-DPI, MOST_PIXELS, LONGEST_SIDE = 300, 20_000_000, 10_000
-"""The PNG has the resolution that journals ask for, unless it would be too large to open."""
 
 SIGN_DISTANCE = 7.0
 """How far before the end of its stem a line carries its sign."""
@@ -64,7 +57,7 @@ class _Scene:
         """Write small text, and enlarge the frame to hold it."""
         self.notes.append((text, x, y))
         left, top = self.frame.left, min(self.frame.top, y - 5)
-        right = max(self.frame.right, x + _width(text, NOTE_SIZE))
+        right = max(self.frame.right, x + text_width(text, NOTE_SIZE))
         self.frame = Box(left, top, right - left, max(self.frame.bottom, y + 5) - top)
 
     def svg(self) -> str:
@@ -83,19 +76,8 @@ def draw(
     `hidden` has the pairs that show signs of a hidden common cause.
     """
     scene = _scene(variables, edges, tiers, labels or {}, hidden)
-    text, width, height = scene.svg(), scene.frame.width, scene.frame.height
-    scale = min(
-        DPI / 72, math.sqrt(MOST_PIXELS / (width * height)), LONGEST_SIDE / max(width, height)
-    )
-    png = svg_to_bytes(
-        text,
-        dpi=72,
-        zoom=scale,
-        font_files=[str(_font_file())],
-        # The system's fonts take time to scan, and are needed only for other scripts.
-        skip_system_fonts=all(name.isascii() for name, _, _ in scene.names),
-    )
-    return {"svg": text.encode(), "png": png}
+    text = scene.svg()
+    return {"svg": text.encode(), "png": png(text, scene.frame.width, scene.frame.height)}
 
 
 def svg(
@@ -118,7 +100,7 @@ def _scene(
     shown = {name: _one_line(labels.get(name, name)) for name in variables}
     wrapped = {name: _wrap(text) for name, text in shown.items()}
     sizes = {
-        name: (max(36, 14 + max(map(_width, lines))), 10 + LINE_HEIGHT * len(lines))
+        name: (max(36, 14 + max(map(text_width, lines))), 10 + LINE_HEIGHT * len(lines))
         for name, lines in wrapped.items()
     }
     tier = {name: k for k, names in enumerate(tiers) for name in names}
@@ -144,7 +126,7 @@ def _scene(
 
 def _background(layout: Layout) -> _Scene:
     """A band for each tier, and a caption over the variables that have no edge."""
-    left = -18 - _width(f"Tier {max(layout.bands) + 1}", NOTE_SIZE) if layout.bands else 0.0
+    left = -18 - text_width(f"Tier {max(layout.bands) + 1}", NOTE_SIZE) if layout.bands else 0.0
     width = layout.width - left + (10 if layout.bands else 0)
     scene = _Scene(Box(left, 0, width, layout.height))
     for tier, (top, bottom) in sorted(layout.bands.items()):
@@ -175,7 +157,7 @@ def _add_legend(scene: _Scene, edges: Sequence[Edge], hidden: bool, untiered: bo
         entries["Variable in no tier"] = None
     x, y, indent = scene.frame.left, scene.frame.bottom + 26, LEGEND_SAMPLE + 7
     for number, (text, sample) in enumerate(entries.items()):
-        length = indent + _width(text, NOTE_SIZE)
+        length = indent + text_width(text, NOTE_SIZE)
         if number and x + length > max(scene.frame.right, scene.frame.left + LEGEND_WIDTH):
             x, y = scene.frame.left, y + 14
         if sample:
@@ -190,37 +172,19 @@ def _one_line(name: str) -> str:
     return " ".join(unicodedata.normalize("NFC", name).split())
 
 
-def _font_file() -> Path:
-    """DejaVu Sans, which comes with matplotlib. Importing that package would take a second."""
-    package = find_spec("matplotlib")
-    assert package and package.origin
-    return Path(package.origin).parent / "mpl-data" / "fonts" / "ttf" / "DejaVuSans.ttf"
-
-
-@cache
-def _font() -> ImageFont.FreeTypeFont:
-    return ImageFont.truetype(_font_file(), 100, layout_engine=ImageFont.Layout.BASIC)
-
-
-@cache
-def _ems(char: str) -> float:
-    """The width of a character. The font lacks the East Asian ones, which are square."""
-    return 1.05 if unicodedata.east_asian_width(char) in "WF" else _font().getlength(char) / 100
-
-
-def _width(text: str, size: float = NAME_SIZE) -> float:
-    return size * sum(map(_ems, text))
-
-
 def _wrap(text: str) -> list[str]:
     """Lines that join to the text, broken between words where that is possible."""
     if len(text) > LONGEST_NAME:
         text = text[: LONGEST_NAME - 1] + "…"
-    limit = min(WIDEST_LINE, max(WRAP_WIDTH, _width(text) / 3))
+    limit = min(WIDEST_LINE, max(WRAP_WIDTH, text_width(text) / 3))
     lines = [""]
     for word in re.split(r"(?<=[ _/-])(?! )|(?<=[a-z]{2})(?=[A-Z][a-z])", text):
-        for piece in [word] if _width(word) <= WIDEST_LINE else word:
-            if lines[-1] and _width(piece.strip()) and _width(lines[-1] + piece.rstrip()) > limit:
+        for piece in [word] if text_width(word) <= WIDEST_LINE else word:
+            if (
+                lines[-1]
+                and text_width(piece.strip())
+                and text_width(lines[-1] + piece.rstrip()) > limit
+            ):
                 lines.append("")
             lines[-1] += piece
     return lines

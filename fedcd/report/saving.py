@@ -11,13 +11,14 @@ from fedcd.model.result import Result
 from fedcd.model.stored import StoredResult
 from fedcd.report.effect_result import effect_files
 from fedcd.report.exports import export_files
+from fedcd.report.figures import flow_files
 from fedcd.report.folder import AVERAGED_FILE, VALIDATION_FILE, edges_csv, write_folder
 from fedcd.report.grid_text import grid_csv
 from fedcd.report.tables import description_files, regression_files
 
 
 def graph_files(result: Result) -> dict[str, bytes]:
-    # An effect has no picture, so it does not wait for the drawing code to load.
+    # Other results have no graph, so they do not wait for its layout code to load.
     from fedcd.report.page import page
     from fedcd.report.picture import draw
 
@@ -43,4 +44,6 @@ _WRITERS: dict[type[StoredResult], Callable[[Any], dict[str, bytes]]] = {
 
 def save(result: StoredResult, out: Path, overwrite: bool) -> None:
     files = _WRITERS[type(result)](result) | {result.file_name: result.to_json().encode()}
+    if result.flow:
+        files |= flow_files(result.flow)
     write_folder(out, files, overwrite, type(result))

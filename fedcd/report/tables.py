@@ -6,9 +6,11 @@ from itertools import groupby
 
 from fedcd.model.description import Cell, Characteristic, DescriptionResult, TableOne
 from fedcd.model.regression import Coefficient, Estimate, RegressionResult
-from fedcd.report.folder import csv_bytes, spreadsheet_text
+from fedcd.model.stored import AnalysisResult
+from fedcd.report.figures import flow_diagram
+from fedcd.report.folder import csv_bytes
 from fedcd.report.rendering import render
-from fedcd.report.wording import NOTHING, decimal, p_value
+from fedcd.report.wording import NOTHING, decimal, for_terminal, p_value
 from fedcd.study.text import counted
 
 Rows = list[list[str]]
@@ -24,7 +26,9 @@ _MEASURES = {
 def _aligned(rows: Rows) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join(
-        "  ".join([first.ljust(widths[0]), *map(str.rjust, others, widths[1:])]).rstrip()
+        for_terminal(
+            "  ".join([first.ljust(widths[0]), *map(str.rjust, others, widths[1:])])
+        ).rstrip()
         for first, *others in rows
     )
 
@@ -74,27 +78,28 @@ def table_one_text(table: TableOne) -> str:
     return _aligned(table_one_rows(table))
 
 
-def description_files(result: DescriptionResult) -> dict[str, bytes]:
-    table, figures = result.table, list(Cell.model_fields)
+def table_one_csv(table: TableOne) -> bytes:
     lines = (
-        (
-            *map(spreadsheet_text, (line.variable, line.level or "", group.label)),
-            group.patients,
-            *(getattr(cell, name) for name in figures),
-            line.smd,
-        )
+        (line.variable, line.level, group.label, group.patients, *dict(cell).values(), line.smd)
         for line in table.characteristics
         for group, cell in zip(table.groups, line.cells, strict=True)
     )
+    return csv_bytes(("variable", "level", "group", "patients", *Cell.model_fields, "smd"), lines)
+
+
+def _page(result: AnalysisResult, title: str, rows: Rows) -> bytes:
+    flow, regression = flow_diagram(result.flow), isinstance(result, RegressionResult)
+    return render(
+        "table.html", result=result, title=title, rows=rows, flow=flow, regression=regression
+    ).encode()
+
+
+def description_files(result: DescriptionResult) -> dict[str, bytes]:
+    table = result.labelled().table
     title = "The patients" + f", by {table.by}" * bool(table.by)
-    page = render(
-        "table.html", result=result, title=title, rows=table_one_rows(table), regression=False
-    )
     return {
-        "baseline.csv": csv_bytes(
-            ("variable", "level", "group", "patients", *figures, "smd"), lines
-        ),
-        "report.html": page.encode(),
+        "baseline.csv": table_one_csv(result.table),
+        "report.html": _page(result, title, table_one_rows(table)),
     }
 
 
@@ -156,7 +161,8 @@ def regression_files(result: RegressionResult) -> dict[str, bytes]:
     figures = list(Estimate.model_fields)
     lines = (
         (
-            *map(spreadsheet_text, (line.variable, line.level or "")),
+            line.variable,
+            line.level,
             *(
                 getattr(each, name, None)
                 for each in (line.adjusted, line.crude)
@@ -166,6 +172,6 @@ def regression_files(result: RegressionResult) -> dict[str, bytes]:
         for line in result.coefficients
     )
     header = ("variable", "level", *figures, *(f"crude_{name}" for name in figures))
-    title, rows = _regression_title(result), regression_rows(result)
-    page = render("table.html", result=result, title=title, rows=rows, regression=True)
-    return {"coefficients.csv": csv_bytes(header, lines), "report.html": page.encode()}
+    labelled = result.labelled()
+    page = _page(labelled, _regression_title(labelled), regression_rows(labelled))
+    return {"coefficients.csv": csv_bytes(header, lines), "report.html": page}

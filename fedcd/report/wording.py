@@ -23,6 +23,11 @@ def decimal(value: float | None, places: int = 3) -> str:
     return NOTHING if value is None else f"{value:z.{places}f}".replace("-", MINUS)
 
 
+def for_terminal(text: str) -> str:
+    """With the hyphen that every console has, and that a calculator takes for a minus."""
+    return text.replace(MINUS, "-").replace(NOTHING, "-")
+
+
 def p_value(p: float | None) -> str:
     return "<0.001" if p is not None and p < 0.001 else decimal(p)
 

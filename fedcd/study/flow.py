@@ -11,3 +11,11 @@ class FlowStep(BaseModel):
     reason: str
     excluded: NonNegativeInt
     left: NonNegativeInt
+
+
+def analysed_flow(eligible: int, analysed: int, reason: str = "") -> tuple[FlowStep, ...]:
+    """The end of a flow, from the eligible patients to those who count in an estimate."""
+    first = FlowStep(reason="Eligible patients", excluded=0, left=eligible)
+    if analysed >= eligible:
+        return (first,)
+    return first, FlowStep(reason=reason, excluded=eligible - analysed, left=analysed)

@@ -12,6 +12,7 @@ from fedcd.estimation.describe import describe_plan
 from fedcd.estimation.plan import effect_plan
 from fedcd.estimation.question import adjustment
 from fedcd.estimation.regress import regress_plan, term_names
+from fedcd.federation.agreement.flow import patient_flow
 from fedcd.federation.checkpoint import Checkpoint
 from fedcd.federation.cost import Cost
 from fedcd.federation.plan import Plan, T
@@ -21,7 +22,7 @@ from fedcd.model.description import DescriptionResult
 from fedcd.model.effects import EffectResult
 from fedcd.model.regression import RegressionResult
 from fedcd.model.result import Result
-from fedcd.model.stored import StoredResult
+from fedcd.model.stored import AnalysisResult, StoredResult
 from fedcd.study.errors import InputError
 from fedcd.study.settings import (
     Declared,
@@ -52,12 +53,26 @@ def _check_regression(settings: RegressSettings, study: Study) -> RegressSetting
     return settings
 
 
+def _analysis(
+    plan: Callable[[Study, Any, Cost], Plan[AnalysisResult]],
+) -> Callable[[Study, Any, Cost], Plan[StoredResult]]:
+    """The plan, with what every analysis reports beside its own figures."""
+
+    def whole(study: Study, settings: Any, cost: Cost) -> Plan[StoredResult]:
+        flow = yield from patient_flow(study)
+        result = yield from plan(study, settings, cost)
+        labels = {name: spec.label for name, spec in study.variables.items() if spec.label}
+        return result.model_copy(update={"labels": labels}).with_flow_from(flow)
+
+    return whole
+
+
 JOBS = {
     "learn": Job(Settings, resolve, pipeline, Result),  # Validation is its optional last step.
-    "effect": Job(EffectSettings, _check_effect, effect_plan, EffectResult),
-    "regress": Job(RegressSettings, _check_regression, regress_plan, RegressionResult),
+    "effect": Job(EffectSettings, _check_effect, _analysis(effect_plan), EffectResult),
+    "regress": Job(RegressSettings, _check_regression, _analysis(regress_plan), RegressionResult),
     "describe": Job(
-        DescribeSettings, lambda settings, _: settings, describe_plan, DescriptionResult
+        DescribeSettings, lambda settings, _: settings, _analysis(describe_plan), DescriptionResult
     ),
 }
 

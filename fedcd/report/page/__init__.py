@@ -3,6 +3,7 @@
 from fedcd.discovery.registry import method
 from fedcd.model.edge import ARROW_CONFIDENCE
 from fedcd.model.result import Result
+from fedcd.report.figures import flow_diagram
 from fedcd.report.page import content, methods, validation
 from fedcd.report.rendering import render
 
@@ -13,6 +14,7 @@ def page(result: Result, picture: bytes) -> bytes:
     return render(
         "page.html",
         result=result,
+        flow=result.flow and flow_diagram(result.flow),
         method=method(result.settings["strategy"]),
         time_order="".join(notice.text for notice in time_order),
         notices=[str(notice) for notice in result.notice_details if notice not in time_order],
