@@ -185,7 +185,7 @@ def about_result(result: EffectResult) -> Iterator[Notice]:
     if result.heterogeneity and result.heterogeneity.p_value < _HETEROGENEOUS:
         yield note(
             "heterogeneity",
-            f"The effect differs between the sites (p = {result.heterogeneity.p_value:.2g}). The "
+            f"The effect differs between the sites (p < {_HETEROGENEOUS}). The "
             "estimate is the average over their patients, and may not hold at any one site.",
         )
     if result.alternatives:

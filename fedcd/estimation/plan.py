@@ -9,7 +9,7 @@ import numpy as np
 from fedcd.discovery.results import installed_versions
 from fedcd.estimation import checks, sections
 from fedcd.estimation.arms import Arms, count_arms
-from fedcd.estimation.cohort import declared_names
+from fedcd.estimation.cohort import Cohort, declared_names
 from fedcd.estimation.describe import table_one
 from fedcd.estimation.design import choose_design, outcome_scale
 from fedcd.estimation.estimates import Estimates, effect_fields, estimate
@@ -50,8 +50,10 @@ from fedcd.study.flow import analysed_flow
 from fedcd.study.notices import Notice, note, ranked
 from fedcd.study.settings import EffectSettings
 from fedcd.study.study_file import Study
-from fedcd.study.text import listing
+from fedcd.study.text import listing, name_key
 from fedcd.sums.estimation.diagnostics import Diagnostics
+from fedcd.sums.estimation.group_summary import GroupSummary
+from fedcd.sums.sample import Sample
 
 _LEAST_INCOMPLETE = 5
 """With fewer, the complete cases tell nothing new, and the difference would single those few
@@ -73,14 +75,20 @@ def effect_plan(study: Study, settings: EffectSettings, cost: Cost) -> Plan[Effe
     cohort, analysed = arms.question.cohort, len(question.cohort.variables)
     helpers = auxiliary_names(cohort, question.columns, settings, question.outcome)
     cohort = yield from cohort.with_auxiliaries(question.columns, helpers)
-    described, characteristics = cohort, covariates
+    named = [name_key(name) for name in declared_names(study, settings.adjust)]
+    order = {
+        cohort.place(name): named.index(name_key(name))
+        for name in chosen.names
+        if name_key(name) in named
+    }
+    described, characteristics = cohort, sorted(covariates, key=lambda place: order.get(place, 0))
     if not covariates:
         names = _other_characteristics(question)
         described = yield from arms.question.cohort.with_auxiliaries(question.columns, names)
         characteristics = list(range(analysed, len(described.variables)))
     by_arm = table_one(described, characteristics, cohort.variables[TREATMENT], question.arm_levels)
-    first: list[Plan[Any]] = [cohort.with_scales(), by_arm]
-    cohort, table = yield from together(first)
+    first: list[Plan[Any]] = [cohort.with_scales(), by_arm, _eligible(cohort)]
+    cohort, table, eligible = yield from together(first)
     arms = replace(arms, question=replace(arms.question, cohort=cohort))
     main_set = list(map(cohort.place, chosen.reasons))
     preparing: list[Plan[Any]] = [
@@ -147,7 +155,7 @@ def effect_plan(study: Study, settings: EffectSettings, cost: Cost) -> Plan[Effe
         interaction_tests=interaction_tests,
         e_value=sections.e_value(effects, design.unit),
         patients=estimates.fits.rows,
-        flow=analysed_flow(cohort.patients, estimates.fits.rows, _LEFT_OUT),
+        flow=analysed_flow(eligible, estimates.fits.rows, _LEFT_OUT),
         complete=0 if arms.complete is None else round(arms.complete.sum()),
         imputation=Imputation(
             count=data.count,
@@ -183,6 +191,14 @@ def effect_plan(study: Study, settings: EffectSettings, cost: Cost) -> Plan[Effe
         versions=installed_versions(),
     )
     return result.with_notices(*ranked([*notices, *checks.about_result(result)]))
+
+
+def _eligible(cohort: Cohort) -> Plan[int]:
+    """The patients of the study, with those in any arm that is not compared."""
+    if cohort.sample.group is None:
+        return cohort.patients
+    everyone = replace(cohort, sample=Sample(), variables=cohort.variables[:1])
+    return int((yield GroupSummary(**everyone.fields, may_decline=True))["patients"])
 
 
 def _impute(arms: Arms, analysed: int, settings: EffectSettings) -> Plan[Imputed]:

@@ -1,6 +1,5 @@
 """The report of an effect: its numbers in words, and its figures."""
 
-import math
 from collections.abc import Iterator, Mapping
 from functools import partial
 from itertools import groupby
@@ -11,7 +10,7 @@ from fedcd.report.canvas import Canvas
 from fedcd.report.figures import ForestRow
 from fedcd.report.rendering import render
 from fedcd.report.tables import table_one_rows
-from fedcd.report.wording import by_site, decimal, in_words, p_value
+from fedcd.report.wording import by_site, in_words, p_value, with_interval
 from fedcd.study.text import number_text
 
 MEASURES = {
@@ -51,12 +50,8 @@ def figure(
     ratio = _is_ratio(value)
     unit = "" if ratio or result.event is None else unit
     scale = 100 if unit else 1
-    width = max(scale * min(value.high - value.low, value.estimate if ratio else math.inf), 1e-9)
-    places = min(max(1 - math.floor(math.log10(width)), 2 if ratio else 1 if unit else 0), 9)
-    middle, low, high = (
-        decimal(scale * x, places) for x in (value.estimate, value.low, value.high)
-    )
-    return f"{middle}{unit}" + f" ({low} to {high})" * with_ends
+    text = with_interval(scale * value.estimate, scale * value.low, scale * value.high, ratio, unit)
+    return text if with_ends else text.partition(" (")[0]
 
 
 def _subgroup_rows(result: EffectResult) -> Iterator[ForestRow]:
@@ -100,7 +95,7 @@ def effect_figures(result: EffectResult) -> dict[str, Canvas]:
         drawn["adjustment-sets"] = forest(sets, "The set above")
     if result.baseline:
         drawn["balance"] = figures.balance(result)
-    if result.treated.overlap:
+    if result.treated.overlap and not result.randomised:
         drawn["overlap"] = figures.overlap(result)
     if len(result.site_effects) > 1:
         sites = by_site({each.site: each for each in result.site_effects})

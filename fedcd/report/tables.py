@@ -10,7 +10,7 @@ from fedcd.model.stored import AnalysisResult
 from fedcd.report.figures import flow_diagram
 from fedcd.report.folder import csv_bytes
 from fedcd.report.rendering import render
-from fedcd.report.wording import NOTHING, decimal, for_terminal, p_value
+from fedcd.report.wording import NOTHING, decimal, for_terminal, p_value, with_interval
 from fedcd.study.text import counted
 
 Rows = list[list[str]]
@@ -107,12 +107,8 @@ def _estimate(estimate: Estimate | None, ratio: bool) -> Iterator[str]:
     if estimate is None:
         yield from (NOTHING, NOTHING)
         return
-    width = min(estimate.high - estimate.low, estimate.estimate if ratio else math.inf)
-    middle, low, high = (
-        decimal(x, max(_places(width), 2 * ratio))
-        for x in (estimate.estimate, estimate.low, estimate.high)
-    )
-    yield from (f"{middle} ({low} to {high})", p_value(estimate.p_value))
+    yield with_interval(estimate.estimate, estimate.low, estimate.high, ratio)
+    yield p_value(estimate.p_value)
 
 
 def _term(line: Coefficient) -> str:

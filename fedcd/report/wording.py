@@ -1,5 +1,6 @@
 """How the report spells numbers and lists."""
 
+import math
 import re
 from collections.abc import Mapping
 from typing import TypeVar
@@ -21,6 +22,16 @@ def percent(share: float | None) -> str:
 
 def decimal(value: float | None, places: int = 3) -> str:
     return NOTHING if value is None else f"{value:z.{places}f}".replace("-", MINUS)
+
+
+def with_interval(
+    estimate: float, low: float, high: float, ratio: bool = False, unit: str = ""
+) -> str:
+    """An estimate and its interval, to the decimals that show the interval's width to two
+    digits."""
+    width = max(min(high - low, estimate if ratio else math.inf), 1e-9)
+    places = min(max(1 - math.floor(math.log10(width)), 2 if ratio else int(bool(unit))), 9)
+    return f"{decimal(estimate, places)}{unit} ({decimal(low, places)} to {decimal(high, places)})"
 
 
 def for_terminal(text: str) -> str:
