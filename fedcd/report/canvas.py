@@ -28,7 +28,6 @@ class Canvas:
         self._root = ElementTree.Element(
             "svg",
             {
-                "xmlns": "http://www.w3.org/2000/svg",
                 "width": f"{self.width}pt",
                 "height": f"{self.height}pt",
                 "viewBox": f"{-_MARGIN} {-_MARGIN} {self.width} {self.height}",
@@ -75,12 +74,13 @@ class Canvas:
 
     @property
     def svg(self) -> str:
+        """As a page embeds it."""
         return re.sub(
             UNSAFE, "\N{REPLACEMENT CHARACTER}", ElementTree.tostring(self._root, "unicode")
         )
 
     def files(self, name: str) -> dict[str, bytes]:
-        svg = self.svg
+        svg = self.svg.replace("<svg", '<svg xmlns="http://www.w3.org/2000/svg"', 1)
         return {f"{name}.svg": svg.encode(), f"{name}.png": png(svg, self.width, self.height)}
 
 

@@ -157,7 +157,7 @@ def test_bytes_do_not_depend_on_the_order_of_the_input():
 
 
 def test_the_png_is_bounded(monkeypatch):
-    monkeypatch.setattr(picture, "LONGEST_SIDE", 200)
+    monkeypatch.setattr("fedcd.report.canvas.LONGEST_SIDE", 200)
     names = [f"v{i}" for i in range(60)]
     files = draw(names, [Edge(a, b) for a, b in pairwise(names)])
     assert max(Image.open(io.BytesIO(files["png"])).size) <= 200
