@@ -218,6 +218,8 @@ class Columns:
             if name_key(column.name) not in taken
             and column.observed
             and max(profile.words for profile in column.by_site.values()) <= _MOST_AUXILIARY_LEVELS
+            # At small sites even an identifier has few words, but it has one for nearly each row.
+            and sum(profile.words for profile in column.by_site.values()) <= column.observed / 3
         ][:_MOST_CANDIDATES]
 
 

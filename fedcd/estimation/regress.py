@@ -64,7 +64,11 @@ def regress_plan(study: Study, settings: RegressSettings, cost: Cost) -> Plan[Re
     )
     cohort = yield from cohort.with_scales()
 
-    scales, follow_up = {}, outcome.follow_up
+    places = range(len(roles), len(variables))
+    terms = {place: term for place in places if (term := _term(cohort, place)).width}
+    # The imputation has the same straight lines. Normal scores would flatten a skewed slope.
+    scales = {place: term for place, term in terms.items() if variables[place].continuous}
+    follow_up = outcome.follow_up
     if outcome.kind == "continuous":
         scales[_OUTCOME] = _term(cohort, _OUTCOME)
     elif follow_up:
@@ -73,8 +77,6 @@ def regress_plan(study: Study, settings: RegressSettings, cost: Cost) -> Plan[Re
         )
         if cumulative_hazard := survival.cumulative_hazard():
             scales[follow_up.time] = cumulative_hazard
-    places = range(len(roles), len(variables))
-    terms = {place: term for place in places if (term := _term(cohort, place)).width}
     _check_size(cohort, outcome, terms, notices)
     left_missing = follow_up.variables if follow_up else ()
     data = yield from impute(
