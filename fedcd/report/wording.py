@@ -30,6 +30,7 @@ def with_interval(
     """An estimate and its interval, to the decimals that show the interval's width to two
     digits."""
     width = max(min(high - low, estimate if ratio else math.inf), 1e-9)
+    width /= 1 if ratio or unit else 3
     places = min(max(1 - math.floor(math.log10(width)), 2 if ratio else int(bool(unit))), 9)
     return f"{decimal(estimate, places)}{unit} ({decimal(low, places)} to {decimal(high, places)})"
 

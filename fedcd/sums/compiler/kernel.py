@@ -1,7 +1,7 @@
 """Compile numeric loops once with numba, and run the machine code without it afterwards.
 
-A deployed site is a new process in every round. Importing numba and opening its own cache costs
-most of a second each time, and that cache is made of pickles. So a kernel is stored as a plain
+Importing numba and opening its own cache adds over a second to every command, and that cache is
+made of pickles. So a kernel is stored as a plain
 object file, which llvmlite loads in milliseconds. Calls release the GIL.
 
 A kernel takes ints, floats and C-contiguous arrays with the types of study/arrays.py, and returns
