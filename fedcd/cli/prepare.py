@@ -101,15 +101,16 @@ def check(
     ] = None,
 ) -> None:
     """Check one site's file against a study, offline, and summarise what is missing."""
-    from fedcd.site.description import problems
-    from fedcd.site.review import layout, missingness, remarks
+    from fedcd.site.description import file_problems, problems
+    from fedcd.site.review import doubts, layout, missingness, remarks
 
     data = _open(file, study, site, site_file)
-    notes = ranked(remarks(data))
+    warnings = list(doubts(data))
+    notes = ranked([*warnings, *remarks(data)])
     print(printable("\n".join([*layout(data), *missingness(data), *map(labelled, notes)])))
-    if found := problems(data):
+    if found := [*file_problems(data), *problems(data)]:
         raise InputError(
             "\n".join([f"{counted(len(found), 'problem')}:", *map(_with_values, found)])
         )
-    warned = any(note.severity == "warning" for note in notes)
-    print("A run would go ahead, but settle the warning first." if warned else "No problem found.")
+    unsettled = "Settle each warning first. Depending on how its column is used, it can stop a run."
+    print(unsettled if warnings else "No problem found.")

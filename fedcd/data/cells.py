@@ -18,7 +18,10 @@ from fedcd.study.schema import MISSING, Variable
 from fedcd.study.study_file import Study, VariableSpec
 from fedcd.study.text import as_number, label_key, listing, name_key, number_text, tidy, toml_key
 
-MISSING_CODES = frozenset({"", "na", "n/a", "?", ".", "nan", "#n/a"})
+MISSING_CODES = frozenset({"", "na", "n/a", "?", ".", "nan", "#n/a"}).union(
+    f"##user_missing_{code}##" for code in range(95, 100)
+)
+"""The last are those of Castor EDC."""
 
 _VALUES_OF_A_FLAG = 3
 """Yes, no and unknown."""

@@ -15,7 +15,7 @@ from fedcd.data.cells import Cells, select_all
 from fedcd.data.reading.table import Column, Table
 from fedcd.study.arrays import Floats, Ints
 from fedcd.study.errors import InputError
-from fedcd.study.levels import event_level
+from fedcd.study.levels import event_level, marks_censoring
 from fedcd.study.notices import note
 from fedcd.study.study_file import Study, VariableSpec
 from fedcd.study.text import label_key, name_key, number_text
@@ -66,7 +66,8 @@ def _happened(event: Cells, name: str, spec: VariableSpec, tolerated: int) -> Fl
     """For each row 1 for the event, 0 for a censored time, or NaN."""
     labels = list(event.labels())
     common = {k for k, rows in zip(labels, event.counts, strict=True) if k and rows > tolerated}
-    if not (spec.event_level or event_level(sorted(common))):
+    customary = event_level(sorted(common)) and not marks_censoring(event.name)
+    if not (spec.event_level or customary):
         raise InputError(
             f"It is not clear which value of {event.name!r} means the event. Set `event_level` "
             f"for {name!r} in the study file."

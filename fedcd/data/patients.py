@@ -26,7 +26,7 @@ _KEPT = {"first": "the first", "last": "the last", "merged": "one merged"}
 
 
 def one_row_each(table: Table, options: FileOptions) -> Table:
-    """The table with the rows that the options choose, or with a warning if they should."""
+    """The table with the rows that the options choose, or with a warning, which stops a run."""
     identifier = _named(table, "patient_id", options.patient_id) or patient_column(table)
     rule = options.one_row or ("first" if options.event else None)
     if rule == "all" and options.event:
@@ -63,7 +63,7 @@ def one_row_each(table: Table, options: FileOptions) -> Table:
 
 def _warning(table: Table, patients: int) -> Notice:
     choices = 'one_row = "first"', 'one_row = "last"', 'one_row = "merged"', 'event = "NAME"'
-    harm = "Each row counts as a patient, which can give false edges."
+    harm = "Each row would count as a patient, which gives false edges and narrow intervals."
     if _first_of(table, redcap.EVENT + redcap.INSTRUMENT):
         harm += " REDCap puts each event and repeating instrument on a row of its own, which hides "
         harm += "the edges between them."
@@ -71,7 +71,7 @@ def _warning(table: Table, patients: int) -> Notice:
         "repeated-patients",
         f"{table.origin}: {table.rows:,} rows hold {counted(patients, 'patient')}. {harm} "
         f"To keep one row a patient, {setting(*choices)}. If the rows are independent, set "
-        '`one_row = "all"`.',
+        '`one_row = "all"`. A deployed site sets these in its site file.',
     )
 
 

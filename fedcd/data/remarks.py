@@ -1,25 +1,14 @@
 """What is worth saying about a site's values: likely codes for missing, recodes and gaps."""
 
-import re
 from collections.abc import Sequence
 
 import numpy as np
 
 from fedcd.data.cells import Cells
-from fedcd.study.limits import MAX_NUMERIC_LEVELS
+from fedcd.data.faults import missing_numbers, missing_words
 from fedcd.study.notices import Notice, likely_missing, note
 from fedcd.study.text import as_number, label_key, listing, number_text, quoted
 
-_MISSING_WORDS = {
-    *("unknown", "unk", "missing", "null", "nd", "nk", "n/k", "n/d", "n.a.", "n.d.", "<na>"),
-    *("not available", "not recorded", "not known", "not done"),
-}
-_MISSING_MARKS = re.compile(r"[*?._/\-\u2013\u2014]+|\.[a-z]|#[a-z/0]+[!?]")
-"""Bare punctuation, the special missing values of SAS and Stata, and a spreadsheet's errors."""
-_MISSING_NUMBERS = re.compile(r"-?(9{2,}[78]?|8{2,}|7{2,}|9[78]|9+\.9+)|-[1789]|[09]")
-_CODES_AT_AN_END = 3
-"""A code book may have several, such as 97 for refused, 98 for unknown and 99 for missing."""
-_LEAST_GAP = 2
 _LEAST_EXPECTED_OVERLAP = 5
 """Where chance would give fewer shared rows than this, having none is not remarkable."""
 _MOST_NAMED = 4
@@ -28,7 +17,21 @@ _MOST_NAMED = 4
 def value_notices(variables: Sequence[Cells], least: int = 1) -> list[Notice]:
     """Notices on these variables. Each rests on `least` rows or more."""
     notices = [notice for cells in variables for notice in sentinel_notice(cells, least)]
-    return sorted(notices, key=str) + _recoded_labels(variables, least)
+    return sorted(notices, key=str) + study_notices(variables, least)
+
+
+def study_notices(variables: Sequence[Cells], least: int = 1) -> list[Notice]:
+    """What the study's recodes and ranges did to the values."""
+    return _recoded_labels(variables, least) + _ranges(variables, least)
+
+
+def _ranges(variables: Sequence[Cells], least: int) -> list[Notice]:
+    """A site that hides small counts says the same whether or not any value lay outside."""
+    names = [c.name for c in variables if c.spec.range and (c.rows_out_of_range or least > 1)]
+    counts = [f"{c.rows_out_of_range:,} of {c.name!r}" for c in variables if c.rows_out_of_range]
+    which = listing(counts) if least == 1 else f"any of {quoted(names)}"
+    text = f"Values outside the study's `range` were read as missing: {which}."
+    return [note("out-of-range", text, *names)] if names else []
 
 
 def sentinel_notice(cells: Cells, least: int = 1) -> list[Notice]:
@@ -40,34 +43,8 @@ def likely_sentinels(cells: Cells) -> list[str]:
     """The customary codes for missing that occur here, and lie apart from the other values."""
     if cells.spec.levels is not None:
         return []
-    words = set(map(label_key, cells.word_counts))
-    marks = set(filter(_MISSING_MARKS.fullmatch, words))
-    if any("+" in word for word in words):
-        marks -= {"-", "--"}  # These are results beside + and ++.
-    if "**" in words:
-        marks -= {"*", "**", "***"}  # These are a rating.
-    return sorted(words & _MISSING_WORDS | marks) + _numbers_apart(cells)
-
-
-def _numbers_apart(cells: Cells) -> list[str]:
-    values = cells.sorted_numbers
-    ends = {*values[:_CODES_AT_AN_END].tolist(), *values[-_CODES_AT_AN_END:].tolist()}
-    codes = [value for value in sorted(ends) if _MISSING_NUMBERS.fullmatch(number_text(value))]
-    rest = values[~np.isin(values, codes)]
-    if not len(rest):
-        rest = values[np.isin(values, (0, 1))]
-    if not (codes and len(rest)):
-        return []
-    low, high = np.quantile(rest, (0.25, 0.75))
-
-    def lies_apart(code: float) -> bool:
-        gap = max(rest[0] - code, code - rest[-1])
-        if code == 0:
-            return len(rest) > MAX_NUMERIC_LEVELS and bool(gap > max((high - low) / 2, _LEAST_GAP))
-        only_negative = code < 0 <= rest[0] and (code < -1 or len(rest) > 2)
-        return bool(only_negative or gap > max(2 * (high - low), _LEAST_GAP))
-
-    return [number_text(code) for code in codes if lies_apart(code)]
+    numbers = [] if cells.spec.range else missing_numbers(cells.sorted_numbers)
+    return [*missing_words(set(map(label_key, cells.word_counts))), *map(number_text, numbers)]
 
 
 def _rows_with(cells: Cells, code: str) -> int:

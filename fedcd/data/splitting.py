@@ -1,5 +1,6 @@
 """Split one table into sites, by the values of one column."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +12,16 @@ from fedcd.study.errors import InputError
 from fedcd.study.text import as_number, label_key, listing, name_key, suggestion
 
 MAX_SITES = 1_000
+
+
+def _site_key(label: str) -> str:
+    """`St. Mary's` and `St Marys` are one site, but `Ward 1.1` and `Ward 11` are two."""
+    key = label_key(label)
+    return (
+        key
+        if as_number(key) is not None
+        else re.sub(r"(?<=[^\W\d])[ .,'\u2019_-]+(?=\w)|\.$", "", key)
+    )
 
 
 def split(table: Table, site_column: str, blank_site: str | None) -> dict[str, Table]:
@@ -35,14 +46,14 @@ def split(table: Table, site_column: str, blank_site: str | None) -> dict[str, T
         )
     spellings: dict[str, set[str]] = {}
     for label in filter(None, labels):
-        spellings.setdefault(label_key(label), set()).add(label)
+        spellings.setdefault(_site_key(label), set()).add(label)
     if len(spellings) > MAX_SITES:
         raise InputError(
             f"{table.origin}, column {column.name!r}: {len(spellings):,} different sites, and the "
             f"limit is {MAX_SITES:,}. Name the column that holds the hospital."
         )
     number = {key: place for place, key in enumerate(spellings)}
-    site_of = np.array([number[label_key(label or "")] for label in labels])[column.index]
+    site_of = np.array([number[_site_key(label or "")] for label in labels])[column.index]
     groups = np.split(np.argsort(site_of, kind="stable"), np.cumsum(np.bincount(site_of))[:-1])
     sites, rest = {}, replace(table, columns=tuple(others))
     for (key, own), rows in zip(spellings.items(), groups, strict=True):

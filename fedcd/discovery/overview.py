@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedcd.discovery.censoring import censoring_notices
 from fedcd.discovery.parameters import (
     MAX_NETWORK_CELLS,
     Counts,
@@ -58,7 +57,7 @@ def overview(
     counts = Counts.of(request, answers.sums)
     summaries = request.variable_summary.read(answers.fields)
 
-    notices = censoring_notices(schema)
+    notices: list[Notice] = []
     tables = _tables(agreement, families, counts, notices) if discrete else None
     missingness = _missingness(agreement, summaries, facts, notices)
     shifts = _shifts(agreement, study, graph, answers, summaries, notices)

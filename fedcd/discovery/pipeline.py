@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from fedcd.discovery.additive.fit import assess
+from fedcd.discovery.censoring import check_censoring
 from fedcd.discovery.method import Search
 from fedcd.discovery.overview import overview
 from fedcd.discovery.private.plan import FED_DP, fed_dp
@@ -12,6 +13,7 @@ from fedcd.discovery.site_variable import declare_site_variable, site_variable_n
 from fedcd.discovery.validation.bootstrap import bootstrap
 from fedcd.discovery.validation.grid import grid
 from fedcd.discovery.validation.plan import Validation, find_target
+from fedcd.federation.agreement.comparison import compare_sites
 from fedcd.federation.agreement.flow import patient_flow
 from fedcd.federation.agreement.variables import agree
 from fedcd.federation.cost import Cost
@@ -43,6 +45,8 @@ def pipeline(
     if flow:
         agreement = replace(agreement, rounded_off=flow[-1].left - agreement.patients)
     find_target(agreement, settings)
+    check_censoring(agreement.schema, study)
+    compared = yield from compare_sites(study, agreement.schema, len(agreement.sites))
 
     resampled = validated = None
     if settings.bootstrap:
@@ -58,7 +62,7 @@ def pipeline(
     arcs = [(edge.source, edge.target) for edge in graph.edges]
     notices: list[Notice] = [*time_order_notices(agreement.names, arcs, study)]
     notices += ignored_setting_notices(settings, strategies)
-    notices += [*agreement.notices, *graph.notices, *site_variable_notices(study, cells)]
+    notices += [*agreement.notices, *compared, *graph.notices, *site_variable_notices(study, cells)]
     notices += described.notices
     if settings.validation:
         validation = Validation(agreement, study, settings, described.facts, search)

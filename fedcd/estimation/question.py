@@ -14,13 +14,14 @@ from fedcd.estimation.cohort import (
     describe_columns,
     has_numeric_levels,
 )
+from fedcd.federation.agreement.comparison import compare_sites
 from fedcd.federation.plan import Plan
 from fedcd.model.adjustment import Adjustment, from_graph, later_than
 from fedcd.model.directions import descendants
 from fedcd.model.edge import Edge
 from fedcd.model.result import Result
 from fedcd.study.errors import InputError
-from fedcd.study.levels import event_level, is_censoring, is_death, treated_level
+from fedcd.study.levels import event_level, is_censoring, is_death, marks_censoring, treated_level
 from fedcd.study.notices import Notice, note
 from fedcd.study.schema import Variable
 from fedcd.study.settings import NONE, EffectSettings, OutcomeSettings, names_in
@@ -32,6 +33,7 @@ from fedcd.sums.sample import Group, Sample
 
 TREATMENT, OUTCOME, TIME = range(3)
 """Places among the cohort's variables. The covariates come after these and any competing event."""
+_MOST_WITNESSES = 10
 _DEATH_COLUMN = re.compile(r"death|died|dead|deceased|mortal|dth")
 
 
@@ -120,6 +122,7 @@ def agree_on_question(
     columns = yield from describe_columns(study, [*roles, *covariates])
     times = roles[TIME : TIME + 1]
     variables, notices = yield from columns.agree_on([*roles, *covariates], times, covariates)
+    notices += yield from compare_columns(columns, variables, roles[OUTCOME], *times)
     treatment, spec = variables[TREATMENT], study.spec(roles[TREATMENT])
     if treatment.continuous and isinstance(spec.bins, tuple):
         variables[TREATMENT] = treatment = Variable.binned(treatment.name, spec.bins, spec.closed)
@@ -129,6 +132,23 @@ def agree_on_question(
     if len(treatment.levels) > 2:
         sample = Sample(group=Group(variable=treatment, levels=arm_levels, or_missing=True))
     return Question(columns, Cohort(study, sample, tuple(variables)), arm_levels, outcome, notices)
+
+
+def compare_columns(
+    columns: Columns,
+    variables: Sequence[Variable],
+    outcome: str | None = None,
+    time: str | None = None,
+) -> Plan[list[Notice]]:
+    """Compare the sites. A few other measurements help to show a column that one has reversed."""
+    others = [
+        name
+        for name in columns.auxiliary_candidates(variable.name for variable in variables)
+        if any(each.measured for each in columns.by_site(name).values())
+        and not any(each.words for each in columns.by_site(name).values())
+    ]
+    sites = len(columns.profiles)
+    return compare_sites(columns.study, variables, sites, outcome, time, others[:_MOST_WITNESSES])
 
 
 def _level(variable: Variable, label: str, study: Study) -> int:
@@ -214,6 +234,11 @@ def read_outcome(
             return Outcome("ordered", place)
     if settings.event:
         event = _level(variables[place], settings.event, columns.study)
+    elif settings.time and marks_censoring(name):
+        raise InputError(
+            f"The name {name!r} suggests that it marks censoring, and not the event. Say which of "
+            f"{quoted(levels, 20)} is the event, with --event. In CDISC's CNSR it is 0."
+        )
     elif len(levels) == 2 and (usual := event_level(levels)) in levels:
         event = levels.index(usual)
     elif len(levels) == 2 and not settings.time:

@@ -69,7 +69,7 @@ class Checkpoint:
             self.run = stored.get("run")
         except InputError:
             raise
-        except (OSError, ValueError, KeyError, TypeError, AttributeError):
+        except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError):
             raise InputError(f"{path} is damaged. Start again with --overwrite.") from None
         if changed:
             raise InputError(

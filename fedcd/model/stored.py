@@ -91,7 +91,7 @@ class StoredResult(Section):
                 return cls.model_validate(cls.upgrade(content))
         except OSError as error:
             raise InputError(f"Cannot read {file}: {error.strerror}. Check the path.") from None
-        except (ValueError, KeyError, TypeError, AttributeError):
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
             raise InputError(f"{file} is not a result. Name a folder that fedcd wrote.") from None
         raise InputError(
             f"{file} has format_version {version!r}, and this fedcd reads {known}. Upgrade fedcd."

@@ -100,7 +100,7 @@ def _earlier_extras(out: Path, kind: type[StoredResult]) -> list[str]:
     """The optional files of the result in `out`. Any other file of such a name is the user's."""
     try:
         earlier = dict(json.loads((out / kind.file_name).read_bytes()))
-    except (OSError, ValueError, TypeError):
+    except (OSError, ValueError, TypeError, RecursionError):
         return []
     return [
         name for section, names in _FILES[kind].items() if earlier.get(section) for name in names

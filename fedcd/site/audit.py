@@ -66,7 +66,7 @@ def _link(line: bytes) -> str:
 def _entry(line: bytes) -> dict[str, Any]:
     try:
         return dict(json.loads(line))
-    except (ValueError, TypeError):
+    except (ValueError, TypeError, RecursionError):
         return {}
 
 

@@ -3,7 +3,8 @@
 import logging
 from collections.abc import Iterator, Mapping
 
-from fedcd.data.cells import Cells
+from fedcd.data.cells import Cells, as_read
+from fedcd.data.faults import clear_missing_codes
 from fedcd.data.remarks import never_together, value_notices
 from fedcd.site.data import SiteData
 from fedcd.site.policy import releasable
@@ -11,7 +12,7 @@ from fedcd.site.review import is_measurement
 from fedcd.study.errors import InputError
 from fedcd.study.limits import MAX_LEVELS
 from fedcd.study.notices import Notice, note
-from fedcd.study.text import label_key, name_key, quoted, toml_key
+from fedcd.study.text import label_key, listing, name_key, number_text, quoted, toml_key
 from fedcd.sums.blocks import (
     Block,
     Fact,
@@ -22,6 +23,7 @@ from fedcd.sums.blocks import (
 from fedcd.sums.description import MAX_SPELLINGS, Describe, Survey
 
 _LOG = logging.getLogger("fedcd.site")
+_ROWS_TO_DOUBT_A_RANGE = 5
 
 
 def problems(data: SiteData, variables: Mapping[str, Cells] | None = None) -> list[InputError]:
@@ -40,17 +42,43 @@ def problems(data: SiteData, variables: Mapping[str, Cells] | None = None) -> li
                 cells.numbers()
             else:
                 _spellings(data, cells)
+            _check_numbers(data, cells)
         except InputError as error:
             found.append(error)
     return found
 
 
+def _check_numbers(data: SiteData, cells: Cells) -> None:
+    """Refuse codes for missing among a measurement's values, and a range that fits few of them."""
+    whole = data.selection[0][name_key(cells.name)]
+    where = f"{data.table.origin}, column {cells.column.name!r}"
+    table = f"[variables.{toml_key(cells.name)}]"
+    raw = as_read(whole.column, data.table)
+    if codes := clear_missing_codes(whole, raw, data.policy.min_count):
+        listed = listing(map(number_text, codes), len(codes))
+        raise InputError(
+            f"{where}: it holds {listed}, far from its other values, as a code for missing is. Put "
+            f"`missing = [{listed}]` under {table} in the study file. If such a value is real, "
+            "give a `range = [LOWEST, HIGHEST]` there that includes it."
+        )
+    if cells.rows_out_of_range > max(whole.observed, _ROWS_TO_DOUBT_A_RANGE):
+        raise InputError(
+            f"{where}: most values lie outside the study's `range`. If the site has another unit, "
+            f"give its `factor` under [sites.{toml_key(data.name)}.{table[1:]}. If they are codes "
+            "for missing, list them under `missing`."
+        )
+
+
+def file_problems(data: SiteData) -> list[InputError]:
+    """The reader's warnings, such as of a patient on many rows. Each stops a run."""
+    return [InputError(n.text) for n in data.table.notices if n.severity == "warning"]
+
+
 def describe(data: SiteData, request: Describe) -> dict[str, Block]:
     faults = {key: problems(data, {key: cells}) for key, cells in data.common.items()}
     needed = faults if request.needed is None else set(map(name_key, request.needed))
-    if lines := [
-        releasable(e, data.policy) for key in faults if key in needed for e in faults[key]
-    ]:
+    errors = [*file_problems(data), *(e for key in faults if key in needed for e in faults[key])]
+    if lines := [releasable(error, data.policy) for error in errors]:
         lines.append("`fedcd check` at the site shows the rows and their values.")
         raise InputError("\n".join(lines))
     if data.policy.min_count > 1:

@@ -6,6 +6,7 @@ import numpy as np
 import tomli_w
 
 from fedcd.data.cells import Cells
+from fedcd.data.faults import blank_as_no, is_flag
 from fedcd.data.remarks import likely_sentinels
 from fedcd.site.data import SiteData
 from fedcd.site.review import found_levels, is_measurement
@@ -17,6 +18,7 @@ from fedcd.study.time_order import tier_lines
 _FOR_ANY_VARIABLE = """# Any variable below may also have these keys:
 # label = "Age (years)"  # what the pictures call it
 # randomised = true      # it was assigned at random, so nothing causes it
+# range = [0, 120]       # any other number is missing
 """
 _TIME_ORDER = """[knowledge]
 # Directions need an order in time: no edge runs from a later tier to an earlier one. Remove the
@@ -82,6 +84,10 @@ def _category(cells: Cells) -> Iterator[str]:
     order = found_levels(cells)
     if not 0 < len(order) <= MAX_LEVELS:
         yield f"# {len(order)} levels here. Group them with recode, or exclude the column."
+        return
+    if is_flag(cells):
+        yield f"# {blank_as_no(order[0])}  # if a blank means no"
+        yield f"# levels = {_array(order)}  # if a blank means missing"
         return
     yield f"levels = {_array(order)}  # add those of the other sites"
     if suspects := likely_sentinels(cells):

@@ -2,18 +2,24 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from fedcd.data.cells import Cells
+from fedcd.data.faults import blank_as_no, is_flag, missing_numbers, untimed_level, wild_values
 from fedcd.data.identifiers import patient_column
-from fedcd.data.remarks import never_together, value_notices
+from fedcd.data.reading.messages import places
+from fedcd.data.remarks import never_together, sentinel_notice, study_notices
 from fedcd.site.data import SiteData
+from fedcd.study.levels import marks_censoring, names_event, names_time
 from fedcd.study.limits import MAX_LEVELS
-from fedcd.study.notices import Notice, merged_likely_missing, note, routine
+from fedcd.study.notices import Notice, merged_likely_missing, note, routine, warning
 from fedcd.study.text import (
     counted,
     listing,
     merge_labels,
     name_key,
     nearly_equal,
+    number_text,
     quoted,
     suggestion,
 )
@@ -44,8 +50,11 @@ def layout(data: SiteData) -> Iterator[str]:
     table = data.table
     if table.header:
         yield f"Header, {table.header}: {listing(repr(column.name) for column in table.columns)}"
-    if table.columns and (patients := patient_column(table)):
+    if table.rows and table.columns and (patients := patient_column(table)):
         yield f"Patients are told apart by {patients.name!r}."
+    if data.study.eligibility:
+        everyone = counted(table.rows + sum(data.exclusions[1:]), "patient")
+        yield f"Of {everyone}, {table.rows:,} are eligible."
 
 
 def missingness(data: SiteData) -> Iterator[str]:
@@ -61,7 +70,7 @@ def missingness(data: SiteData) -> Iterator[str]:
             read_as = "numbers" if is_measurement(data, cells) else _levels(cells)
             complete = cells.present if complete is None else complete & cells.present
         holes = rows - cells.observed
-        yield f"{cells.name:<{width}}{holes:>10,} {holes / rows:>7.1%}  {read_as}"
+        yield f"{cells.name:<{width}}{holes:>10,} {holes / max(rows, 1):>7.1%}  {read_as}"
     whole = 0 if complete is None else int(complete.sum())
     yield f"{counted(rows, 'row')}, of which {whole:,} complete"
 
@@ -69,10 +78,10 @@ def missingness(data: SiteData) -> Iterator[str]:
 def remarks(data: SiteData) -> Iterator[Notice]:
     """What is worth a look, but does not stop a run."""
     variables, unused = data.selection
-    usable = [cells for key, cells in variables.items() if not data.profiles[key].withheld]
+    usable = _usable(data)
     yield from data.study.notices
-    yield from data.table.notices
-    yield from merged_likely_missing(value_notices(usable))
+    yield from (notice for notice in data.table.notices if notice.severity != "warning")
+    yield from study_notices(usable)
     yield from never_together(usable, 1)
     if unused:
         yield routine("left-out", f"The study leaves out {quoted(unused, 50)}.", *unused)
@@ -83,15 +92,6 @@ def remarks(data: SiteData) -> Iterator[Notice]:
             yield note(
                 "not-in-file", f"The study names {name!r}, which this file lacks.{hint}", name
             )
-    alike = [
-        f"in {cells.name!r}, {a!r} and {b!r}"
-        for cells in usable
-        if cells.spec.levels is None and cells.distinct <= MAX_LEVELS
-        for a, b in nearly_equal(found_levels(cells))
-    ]
-    if alike:
-        text = f"These labels look alike: {'; '.join(alike)}. `recode` merges them."
-        yield note("labels-alike", text)
     own_recodes = [site for site, options in data.study.sites.items() if options.variables]
     if own_recodes and name_key(data.name) not in map(name_key, own_recodes):
         yield routine(
@@ -99,3 +99,58 @@ def remarks(data: SiteData) -> Iterator[Notice]:
             f"The study has recodes for {listing(map(repr, own_recodes))}, and this file was read "
             f"as the site {data.name!r}. To read it as another, pass --site.",
         )
+
+
+def _usable(data: SiteData) -> list[Cells]:
+    return [cells for key, cells in data.selection[0].items() if not data.profiles[key].withheld]
+
+
+def doubts(data: SiteData) -> Iterator[Notice]:
+    """What is likely a fault. The other sites and the question decide whether it stops a run."""
+    usable = _usable(data)
+    for notice in merged_likely_missing(n for cells in usable for n in sentinel_notice(cells)):
+        yield notice.model_copy(update={"severity": "warning"})
+    measured = [cells for cells in usable if is_measurement(data, cells)]
+    for cells in usable:
+        for code, text in (
+            _about_numbers(data, cells) if cells in measured else _about_levels(cells)
+        ):
+            yield warning(code, f"{cells.name!r} {text}", cells.name)
+    for status in (cells for cells in usable if cells.distinct == 2 and names_event(cells.name)):
+        for time in (cells for cells in measured if names_time(cells.name)):
+            if level := untimed_level(time, status):
+                text = (
+                    f"The patients whose {status.name!r} is {level!r} have no {time.name!r}. A "
+                    "time to an event needs one column, with the last follow-up of the others."
+                )
+                yield warning("untimed", text, time.name, status.name)
+
+
+def _about_numbers(data: SiteData, cells: Cells) -> Iterator[tuple[str, str]]:
+    numbers = cells.as_numbers[cells.column.index]
+    wild = np.setdiff1d(wild_values(numbers), missing_numbers(cells.sorted_numbers))
+    if len(wild) and not cells.spec.range:
+        rows = data.table.lines[np.isin(numbers, wild)].tolist()
+        yield (
+            "wild-values",
+            f"holds {listing(map(number_text, wild))} ({places('row', rows)}), far beyond its "
+            "other values. Correct the file, or give the plausible `range` in the study file.",
+        )
+
+
+def _about_levels(cells: Cells) -> Iterator[tuple[str, str]]:
+    if is_flag(cells):
+        yield (
+            "flag",
+            f"is {found_levels(cells)[0]!r} or blank, and a blank is read as missing. If it means "
+            f"no, give it `{blank_as_no(found_levels(cells)[0])}` in the study file, and otherwise "
+            "its `levels`.",
+        )
+    if cells.distinct == 2 and marks_censoring(cells.name) and not cells.spec.levels:
+        yield (
+            "censoring-mark",
+            "seems to mark censoring. A run must then be told which level is the event.",
+        )
+    levels = found_levels(cells) if not cells.spec.levels and cells.distinct <= MAX_LEVELS else []
+    if alike := [f"{a!r} and {b!r}" for a, b in nearly_equal(levels)]:
+        yield "labels-alike", f"has labels that look alike: {listing(alike)}. `recode` merges them."

@@ -1,5 +1,6 @@
 """Tell from customary codes which level of a variable is the "yes"."""
 
+import re
 from collections.abc import Sequence
 
 from fedcd.study.text import label_key
@@ -11,6 +12,24 @@ _EVENT = _YES | _DEATH | {"event", "present", "positive"}
 _NO_EVENT = _NO | {"alive", "survived", "living", "censored", "absent", "negative"}
 _LOST = {"censor", "none", "no event", "lost", "lost to follow-up", "withdrawn", "withdrew"}
 _COMPARATORS = {"control", "placebo", "untreated", "unexposed"}
+_TIME_NAME = re.compile(
+    r"(t|tte|fu|followup|surv|survival|os|pfs|dfs|rfs|efs|event|death|f|s)?"
+    r"(time|days|weeks|months|years)?(to(event|death|lastfollowup))?(days|weeks|months|years)?"
+)
+_EVENT_NAME = re.compile(
+    r"^(f|fu|vital|os|pfs|dfs|rfs|efs)?(status|stat)$|event|^cens|^cnsr|dead|death|died|"
+    r"^(relapse|recurrence|outcome$)"
+)
+
+
+def names_time(name: str) -> bool:
+    """Whether a column's name is one that follow-up times customarily have."""
+    letters = re.sub(r"[\W_]", "", name.casefold())
+    return letters not in ("", "f", "s") and bool(_TIME_NAME.fullmatch(letters))
+
+
+def names_event(name: str) -> bool:
+    return bool(_EVENT_NAME.search(re.sub(r"[\W_]", "", name.casefold())))
 
 
 def event_level(levels: Sequence[str]) -> str | None:
@@ -23,6 +42,15 @@ def event_level(levels: Sequence[str]) -> str | None:
 
 def is_censoring(label: str) -> bool:
     return label_key(label) in _NO_EVENT | _LOST
+
+
+def means_yes(label: str) -> bool:
+    return label_key(label) in _EVENT | {"x", "checked"}
+
+
+def marks_censoring(name: str) -> bool:
+    """Whether an indicator's name suggests that its 1 means censored, as with CDISC's CNSR."""
+    return bool(re.search(r"cnsr|censor|(^|[^a-z])cens($|[^a-z])", name.casefold()))
 
 
 def is_death(label: str) -> bool:

@@ -1,6 +1,7 @@
 """Read TOML files into models, with findings in sentences for the person who wrote them."""
 
 import logging
+import re
 import tomllib
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -17,6 +18,9 @@ from fedcd.study.text import suggestion
 M = TypeVar("M", bound=BaseModel)
 
 _LOG = logging.getLogger("fedcd")
+
+_LONG_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){30}""")
+"""The parser's memory grows with the square of the number of parts in a dotted key."""
 
 _PLAIN_WORDING = {
     "tuple_type": "must be a list in square brackets",
@@ -84,7 +88,14 @@ def read_toml(path: Path, notify: Callable[[Notice], None] = _LOG.warning) -> di
             )
         for notice in decoded.notices(path.name, "save it as UTF-8"):
             notify(notice)
+        if _LONG_KEY.search(decoded.text):
+            raise RecursionError
         return tomllib.loads(decoded.text.replace("\r\n", "\n").replace("\r", "\n"))
+    except RecursionError:
+        raise InputError(
+            f"{path} nests its keys or lists far deeper than any file of fedcd. Check that it is "
+            "the right file."
+        ) from None
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     except tomllib.TOMLDecodeError as error:

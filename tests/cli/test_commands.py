@@ -81,7 +81,8 @@ def test_a_draft_is_a_valid_study_that_changes_nothing(tmp_path):
     assert cli("init", file, cwd=tmp_path).returncode == 0
     text = study.read_text("utf-8")
     assert ('# missing = ["999"]' in text, "QZ" in text) == (True, False)
-    drafted, plain = learn(file, study=study), learn(file)
+    study.write_text(text.replace('# missing = ["999"]', 'missing = ["999"]'), "utf-8")
+    drafted, plain = learn(file, study=study), learn(file, study={"missing": [999]})
     assert (drafted.levels, drafted.edges) == (plain.levels, plain.edges)
     assert cli("check", file, "--study", study).returncode == 0
     assert cli("init", file, cwd=tmp_path).returncode == 2

@@ -37,9 +37,12 @@ def test_it_works_under_the_default_policy_and_keeps_the_causes():
     assert risks == pytest.approx(1 - np.exp([-30 / 80, -30 / 20]), abs=0.03)
 
 
-def test_an_underived_pair_gets_a_note():
-    assert noted(learn(cohort(0, 300)), "'time' and 'status'", "censoring")
-    assert not noted(learn(cohort(0, 300).rename(columns={"time": "age"})), "censoring")
+def test_an_underived_pair_stops_a_graph_until_the_study_answers():
+    with pytest.raises(InputError, match=r"'time' and 'status'.*censoring"):
+        learn(cohort(0, 300))
+    confirmed = learn(cohort(0, 300), study={"variables": {"time": {"type": "continuous"}}})
+    renamed = learn(cohort(0, 300).rename(columns={"time": "prothrombin_time"}))
+    assert len(confirmed.edges) == len(renamed.edges)
 
 
 @pytest.mark.parametrize(

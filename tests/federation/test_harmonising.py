@@ -73,7 +73,8 @@ def test_levels_that_differ_only_by_case_can_be_declared():
 def test_aliases_and_recoding_join_different_codebooks():
     sites = clinics(2)
     sites["site1"] = sites["site1"].assign(sex=lambda f: (f.sex == "male") + 1)
-    assert "no level of 'sex' in common" in notices(learn(sites))
+    with pytest.raises(InputError, match="write 'sex' with different codes"):
+        learn(sites)
     sites["site1"] = sites["site1"].rename(columns={"sex": "gender"})
     study = {"variables": {"sex": {"aliases": ["Gender"], "recode": {"1": "female", "2": "male"}}}}
     result = learn(sites, study=study)
@@ -94,8 +95,10 @@ def test_value_labels_meet_plain_codes_through_the_study(tmp_path):
 def test_sentinels_and_near_identical_labels_are_pointed_out_and_kept():
     frame = clinic(0).assign(age=np.random.default_rng(0).integers(30, 100, 400))
     frame.loc[:5, "stage"], frame.loc[:5, "age"], frame.loc[:5, "sex"] = 9, 999, "femal"
-    result = learn(frame)
-    for notice in ("'stage' holds '9'", "'age' holds '999',", "'femal' and 'female'"):
+    with pytest.raises(InputError, match=r"missing = \[999\]"):
+        learn(frame)
+    result = learn(frame, study={"variables": {"age": {"range": [0, 1000]}}})
+    for notice in ("'stage' holds '9'", "'femal' and 'female'"):
         assert notice in notices(result)
     assert "9" in result.levels["stage"]
     assert "holds" not in notices(learn(frame, study={"missing": [9, 999]}))

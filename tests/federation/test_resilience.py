@@ -80,10 +80,10 @@ def fail(error):
 
 @pytest.mark.parametrize("action", [lambda node: node.memory.clear(), fail(RoundFailed("slow"))])
 def test_a_restarted_or_slow_site_is_retried_with_new_keys(files, action):
-    nodes = [Node(files[0]), Node(files[1]), Node(files[2], at_request(5, action))]
+    nodes = [Node(files[0]), Node(files[1]), Node(files[2], at_request(7, action))]
     undisturbed = run_at([Node(file) for file in files], strategy="fed-hc-aipw")
     assert run_at(nodes, masked=True, strategy="fed-hc-aipw").edges == undisturbed.edges
-    failed, hello, again = nodes[0].asked[4:7]
+    failed, hello, again = nodes[0].asked[6:9]
     assert isinstance(hello, Hello)
     assert again.members.tolist() == failed.members.tolist()
     assert not set(again.masking.keys.values()) & set(failed.masking.keys.values())

@@ -200,12 +200,15 @@ def test_the_audit_log_records_each_request_and_shows_tampering(tmp_path):
     sites[0].handle(encode(COUNT))
     lines = log.read_text().splitlines()
     entries = [json.loads(line) for line in lines]
-    assert [e["request"] for e in entries[:4]] == ["Hello", "Describe", "Survey", "CountTables"]
+    assert [e["request"] for e in entries[:4]] == ["Hello", "Describe", "Survey", "PoolFigures"]
     assert [e["released"] for e in entries[2:]] == [
         "description",
-        *["masked sums"] * (result.total_rounds - 3),
+        "masked sums",
+        "description",
+        *["masked sums"] * (result.total_rounds - 5),
         "refusal",
     ]
+    assert entries[3]["in_clear"]["findings"] == entries[4]["in_clear"]["findings"] == []
     assert entries[2]["in_clear"]["levels"]["sex"] == ["female", "male"]
 
     done = cli("audit", log)

@@ -52,6 +52,11 @@ def from_numbers(name: str, numbers: Floats) -> Column:
     return _joined(make_column(name, texts, index), numbers[finite], finite)
 
 
+def from_durations(name: str, durations: NDArray[np.timedelta64]) -> Column:
+    """The column of their lengths in days."""
+    return from_numbers(name, durations / np.timedelta64(1, "D"))
+
+
 def from_arrow(name: str, cells: Any) -> Column:
     """The column of a chunked array of strings, among which null is an empty cell."""
     coded = cells.dictionary_encode(null_encoding="encode").combine_chunks()

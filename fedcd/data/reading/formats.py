@@ -61,7 +61,7 @@ def detect_format(path: Path, origin: str) -> Format:
         raise InputError(f"{origin} is an R data file, which fedcd does not read. {_EXPORT}")
     if suffix == ".sas7bcat":
         raise InputError(f"{origin} is a SAS format catalog. Name the .sas7bdat file beside it.")
-    if start.startswith(_ZIP) and _may_be_workbook(path):
+    if start.startswith(_ZIP) and _may_be_workbook(path, origin):
         return "workbook"
     if start.startswith(_OTHER_ARCHIVES):
         raise InputError(f"{origin} is an archive. Unpack it first.")
@@ -77,19 +77,25 @@ def unpacked(path: Path, origin: str) -> bytes:
     content = io.BytesIO()
     with reading(origin, "a compressed file"), import_module(packer).open(io.BytesIO(raw)) as file:
         while content.write(file.read(_UNPACKING_BLOCK)):
-            if content.tell() > MAX_UNPACKED_BYTES:
-                raise InputError(
-                    f"{origin} unpacks to more than {MAX_UNPACKED_BYTES / 1e9:g} GB, which is the "
-                    "limit. Export only the columns that the study needs, or unpack it first."
-                )
+            check_unpacked(content.tell(), origin)
     if content.getvalue().startswith((_ZIP, *_SIGNATURES)):
         raise InputError(f"{origin} is compressed, and is not text. Unpack it first.")
     return content.getvalue()
 
 
-def _may_be_workbook(path: Path) -> bool:
+def check_unpacked(size: int, origin: str) -> None:
+    if size > MAX_UNPACKED_BYTES:
+        raise InputError(
+            f"{origin} unpacks to more than {MAX_UNPACKED_BYTES / 1e9:g} GB, which is the limit. "
+            "Export only the columns that the study needs, or give the table as plain CSV."
+        )
+
+
+def _may_be_workbook(path: Path, origin: str) -> bool:
     try:
         with zipfile.ZipFile(path) as archive:
-            return not _WORKBOOK_PARTS.isdisjoint(archive.namelist())
+            parts = archive.infolist()
     except (zipfile.BadZipFile, NotImplementedError, ValueError):
         return path.suffix.lower() != ".zip"
+    check_unpacked(sum(part.file_size for part in parts), origin)
+    return any(part.filename in _WORKBOOK_PARTS for part in parts)

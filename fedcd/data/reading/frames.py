@@ -7,7 +7,7 @@ import numpy as np
 
 from fedcd.data.reading.assembly import check_width, typed_table
 from fedcd.data.reading.cells import TIME_TYPES, cell_text
-from fedcd.data.reading.columns import from_numbers, from_texts, make_column
+from fedcd.data.reading.columns import from_durations, from_numbers, from_texts, make_column
 from fedcd.data.reading.table import Column, Table
 from fedcd.study.errors import InputError
 from fedcd.study.file_options import FileOptions
@@ -46,6 +46,8 @@ def _column(name: str, series: Any) -> Column:
     stored = series.dtype
     if isinstance(stored, pandas.CategoricalDtype):
         stored = stored.categories.dtype
+    if stored.kind == "m":
+        return from_durations(name, series.astype("timedelta64[us]").to_numpy())
     if stored.kind == "f":
         precision = getattr(stored, "numpy_dtype", getattr(stored, "subtype", stored))
         return from_numbers(name, series.to_numpy(dtype=precision, na_value=np.nan))
@@ -54,7 +56,7 @@ def _column(name: str, series: Any) -> Column:
     except (TypeError, ValueError, NotImplementedError):
         return _cell_by_cell(name, series)
     values = distinct.tolist()
-    dated = stored.kind in "mM" or any(isinstance(v, (*TIME_TYPES, pandas.Period)) for v in values)
+    dated = stored.kind == "M" or any(isinstance(v, (*TIME_TYPES, pandas.Period)) for v in values)
     # A missing cell has the index -1, which picks the last text.
     return replace(make_column(name, [*map(cell_text, values), ""], index), dated=dated)
 

@@ -45,6 +45,7 @@ def assemble(header: Header, body: Body, origin: str, unit: str) -> Table:
         table = table.take(order[~empty[order]])
     for code, lines, why in (
         ("titles-skipped", header.title_lines, "above the header"),
+        ("descriptions-skipped", header.description_lines, "where Qualtrics describes the columns"),
         ("blank-lines-skipped", blank, "with nothing in any cell"),
         ("footer-skipped", remarks, "taken for a footer"),
     ):

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from fedcd.data.reading.assembly import check_names, check_width
-from fedcd.data.reading.cells import strip
+from fedcd.data.reading.cells import is_numeral, strip
 from fedcd.data.reading.evidence import (
     Evidence,
     Row,
@@ -30,6 +30,7 @@ HEAD_ROWS = 300
 _HEAD_CELLS = 200_000
 """The layout is found from the first rows, and from fewer if the table is very wide."""
 _MOST_TITLES = 50
+_MOST_NOTES = 10
 _AMPLE_ROWS = 30
 """With so many rows below it, a true header stands out from them."""
 _LEAST_FILLED = 0.1
@@ -51,6 +52,8 @@ class Header:
     commas_below: bool
     """Whether a cell of the first rows holds a comma."""
     doubts: tuple[Notice, ...]
+    description_lines: list[int]
+    """The lines between the names and the data that only describe the columns."""
 
     @property
     def named(self) -> int:
@@ -79,20 +82,24 @@ def find_header(records: Iterable[Record], options: FileOptions, origin: str, un
     if not head:
         raise InputError(f"{origin} is empty.")
     check_width(max(len(fields) for _, fields in head), origin)
+    stated_line = options.header_row
+    if extra := _qualtrics_lines(head):
+        head = [record for record in head if record[0] not in extra]
+        stated_line = head[0][0]
     lines = [line for line, _ in head]
     rows = [[name_key(strip(cell)) for cell in fields] for _, fields in head]
-    if options.header_row is not None and options.header_row not in lines:
+    if stated_line is not None and stated_line not in lines:
         raise InputError(
             f"{origin}: `header_row` under [file] is {options.header_row}, "
             f"but that {unit} is blank or holds no header."
         )
-    stated = None if options.header_row is None else lines.index(options.header_row)
+    stated = None if stated_line is None else lines.index(stated_line)
     doubts: tuple[Notice, ...] = ()
     if options.columns is not None:
         names, at = _given(options.columns, rows, stated, origin)
     else:
         at = _skip_titles(rows, lines) if stated is None else stated
-        below = rows[at + 1 :]
+        below = _without_notes(rows[at + 1 :])
         shift = [""] if lacks_index_name(rows[at], below, stated is not None) else []
         names = shift + [strip(cell) for cell in head[at][1]]
         if stated is None:
@@ -113,6 +120,7 @@ def find_header(records: Iterable[Record], options: FileOptions, origin: str, un
         blank_lines=[line for line in blank if line < lines[start]],
         commas_below=any("," in cell for row in rows[start:] for cell in row),
         doubts=doubts,
+        description_lines=extra,
     )
 
 
@@ -131,6 +139,15 @@ def _head(records: Iterable[Record], first: int) -> tuple[list[Record], list[int
         if rows >= HEAD_ROWS or cells >= _HEAD_CELLS:
             break
     return head, blank
+
+
+def _qualtrics_lines(head: Sequence[Record]) -> list[int]:
+    """Below its names, Qualtrics writes the questions, and in text files a row of import codes."""
+    for place, (_, fields) in enumerate(head[:_MOST_TITLES]):
+        if place and all(cell[2:].startswith("ImportId") for cell in fields if cell):
+            return [line for line, _ in head[1 : place + 1]]
+    pairs = zip(*(fields for _, fields in head[:2]), strict=False)
+    return [head[1][0]] if ("ResponseId", "Response ID") in pairs else []
 
 
 def _usual_width(rows: Sequence[Row]) -> int:
@@ -183,7 +200,7 @@ def _refuse_doubtful(
         raise InputError(
             f"{origin}: {unit}s {line} and {following} both look like a header. Remove a second "
             f"header or a row of units, or {setting('header_row = NUMBER')} to the last {unit} "
-            "before the data."
+            f"before the data. If that {unit} does not hold the names, give them in `columns` too."
         )
 
 
@@ -207,6 +224,27 @@ def _given(
     return names, None
 
 
+def _fuller_header_follows(filled: int, below: list[Row]) -> bool:
+    """Whether only words lie between a row and a clear header that names more columns."""
+    for at, row in enumerate(below[:_MOST_NOTES]):
+        if any(map(is_numeral, row)):
+            break
+        rest = _without_notes(below[at + 1 :])
+        if sum(map(bool, row)) > filled and is_clearly_header(row, rest, 1):
+            return True
+    return False
+
+
+def _without_notes(rows: list[Row]) -> list[Row]:
+    """The rows without any notes below the table, which are words in a few of its cells."""
+    end = len(rows)
+    for row in reversed(rows[1:][-_MOST_NOTES:]):
+        if any(map(is_numeral, row)) or 2 * sum(map(bool, row)) > len(row):
+            break
+        end -= 1
+    return rows[:end]
+
+
 def _skip_titles(rows: list[Row], lines: list[int]) -> int:
     """The place of the first row that is not a title."""
     later = rows[len(rows) // 2 :]
@@ -227,6 +265,8 @@ def _skip_titles(rows: list[Row], lines: list[int]) -> int:
         if is_sentence(row) and (
             is_sentence(below[0]) or is_clearly_header(below[0], below[1:], 1)
         ):
+            continue
+        if filled < columns and not has_index and _fuller_header_follows(filled, below):
             continue
         # A title as wide as the table gives itself away by the true header below it.
         following = sum(map(bool, below[0]))

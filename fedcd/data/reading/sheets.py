@@ -1,6 +1,5 @@
 """Read a sheet of an Excel or OpenDocument workbook."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain, repeat
 from pathlib import Path
@@ -11,8 +10,9 @@ import numpy as np
 from fedcd.data.reading.assembly import check_width
 from fedcd.data.reading.cells import TIME_TYPES, cell_text
 from fedcd.data.reading.columns import from_texts
+from fedcd.data.reading.formulas import check_formulas
 from fedcd.data.reading.grid import Body, assemble
-from fedcd.data.reading.header import Record, find_header
+from fedcd.data.reading.header import Header, Record, find_header
 from fedcd.data.reading.libraries import reading, require
 from fedcd.data.reading.messages import setting
 from fedcd.data.reading.numbers import DecimalMarks, plain_numbers
@@ -30,9 +30,11 @@ def read_workbook(path: Path, options: FileOptions, origin: str) -> Table:
         if sheet.start is None:
             raise InputError(f"{origin}: the sheet is empty.")
         check_width(sheet.width, origin)
+        check_formulas(path, sheet.name, origin)
         cells = _Cells(sheet, margin=options.columns is None)
-        records = list(cells.records())
+        records = cells.records()
     header = find_header(records, options, origin, "row")
+    cells.check_merged_names(header, origin)
     rows = [fields for line, fields in records if line >= header.first_row]
     names = chain(header.names, repeat(""))
     columns = [cells.mark_dates(each) for each in map(from_texts, names, zip(*rows, strict=True))]
@@ -73,14 +75,28 @@ class _Cells:
         self.fractions: set[str] = set()
         self._dates: set[str] = set()
         self._sheet = sheet
-        self._margin = margin
+        # With the empty margin, columns count from A as their owner's do.
+        self._first_column = 0 if margin else sheet.start[1]
+        self._merged = sheet.merged_cell_ranges or ()
 
-    def records(self) -> Iterator[Record]:
-        """Rows from the top. With the empty margin, columns count from A as their owner's do."""
-        width = self._sheet.width
-        margin = [""] * self._sheet.start[1] if self._margin else []
-        for number, row in enumerate(self._sheet.iter_rows(), 1):
-            yield number, margin + [self._text(value) for value in row[-width:]]
+    def records(self) -> list[Record]:
+        """Rows from the top. A cell that is merged down over several rows holds for each."""
+        width, margin = self._sheet.width, [""] * (self._sheet.start[1] - self._first_column)
+        rows = [margin + list(map(self._text, row[-width:])) for row in self._sheet.iter_rows()]
+        for (top, left), (bottom, _) in self._merged:
+            if 0 <= (column := left - self._first_column) < len(margin) + width:
+                for row in rows[top + 1 : bottom + 1]:
+                    row[column] = rows[top][column]
+        return list(enumerate(rows, 1))
+
+    def check_merged_names(self, header: Header, origin: str) -> None:
+        for (top, left), (bottom, right) in self._merged:
+            names = header.names[left - self._first_column : right - self._first_column + 1]
+            if top < (header.line or 0) <= bottom + 1 and any(names) and not all(names):
+                raise InputError(
+                    f"{origin}, row {header.line}: one name is merged over the columns {left + 1} "
+                    f"to {right + 1}. Give each column a name of its own."
+                )
 
     def mark_dates(self, column: Column) -> Column:
         dates = sum(value in self._dates for value in column.values)

@@ -26,6 +26,7 @@ _REMARK = re.compile(
     r"|(notes?|source|quelle|generated|exported|printed|created)\b[: ].*",
     re.IGNORECASE,
 )
+_WORDS = re.compile(r"\D+|.*[^\W\d]{2} .*[^\W\d]{2}.*")
 _MOST_FOOTERS = 10
 _ENOUGH_ROWS = 10
 """In a longer table, a last row that is unlike all others is hardly chance."""
@@ -107,10 +108,30 @@ def _subtotals(table: Table) -> NDArray[np.intp]:
 
 
 def _footers(table: Table, blank: Sequence[int]) -> NDArray[np.intp]:
-    end = table.rows
+    end = _start_of_notes(table)
     while end > max(1, table.rows - _MOST_FOOTERS) and _is_footer(table, end - 1, blank):
         end -= 1
     return np.arange(end, table.rows)
+
+
+def _start_of_notes(table: Table) -> int:
+    """Where prose begins that is spread over the cells below the table, or else the table's end.
+
+    Its rows hold a few words that occur nowhere else, and some stand under numbers or dates.
+    """
+    start, misplaced = table.rows, False
+    for row in range(table.rows - 1, max(table.rows - _MOST_FOOTERS, 1), -1):
+        cells = [(c, text) for c in table.columns if (text := c.values[c.index[row]])]
+        if 2 * len(cells) > len(table.columns) or not all(
+            _WORDS.fullmatch(text)
+            and text.casefold() not in MISSING
+            and np.count_nonzero(column.index == column.index[row]) == 1
+            for column, text in cells
+        ):
+            break
+        start = row
+        misplaced |= any(column.dated or _is_numeric(column, but=text) for column, text in cells)
+    return start if misplaced and start < table.rows - 1 else table.rows
 
 
 def _is_footer(table: Table, row: int, blank: Sequence[int]) -> bool:

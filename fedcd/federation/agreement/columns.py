@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from fedcd.study.errors import InputError
 from fedcd.study.limits import MAX_VARIABLES
-from fedcd.study.notices import Notice, from_sites, note, routine, warning
+from fedcd.study.notices import Notice, from_sites, note, routine
 from fedcd.study.profile import ColumnProfile
 from fedcd.study.study_file import Study
 from fedcd.study.text import (
@@ -18,6 +18,7 @@ from fedcd.study.text import (
     nearly_equal,
     quoted,
     suggestion,
+    toml_string,
 )
 from fedcd.sums.description import Profile
 
@@ -156,6 +157,10 @@ def _across_sites(usable: list[SharedColumn], sites: list[str]) -> Iterator[Noti
         yield routine("site-lacks-variable", text)
 
 
+def _sites_without_options(profiles: Mapping[str, Profile], study: Study) -> list[str]:
+    return [site for site in profiles if name_key(site) not in map(name_key, study.sites)]
+
+
 def _check(columns: Columns, profiles: Mapping[str, Profile], study: Study) -> None:
     """Refuse a study that names what no site has, and a federation with too few or many columns."""
     usable = [column.name for column in columns.usable]
@@ -163,7 +168,14 @@ def _check(columns: Columns, profiles: Mapping[str, Profile], study: Study) -> N
     left_out = {name_key(name): kind for name, kind in columns.left_out.items()}
     found = []
     for name in dict.fromkeys([*study.variables, *study.knowledge.names()]):
-        if name_key(name) in left_out:
+        if left_out.get(name_key(name)) == "dates":
+            found.append(
+                f"{name!r} holds dates, which stay at the sites. For the days since another date, "
+                f"declare a variable in the study file, and use that:\n    [variables.days]\n"
+                f'    days_between = ["START", {toml_string(name)}]\nIf it holds no dates, declare '
+                "its levels or bins. A deployed site must then list it under `unscreened`."
+            )
+        elif name_key(name) in left_out:
             found.append(
                 f"The study names {name!r}, which seems to hold {left_out[name_key(name)]}. "
                 "Declare its levels or bins, or remove it from the study. A deployed site must "
@@ -173,14 +185,17 @@ def _check(columns: Columns, profiles: Mapping[str, Profile], study: Study) -> N
             others = [*usable, *(n for profile in profiles.values() for n in profile.unused)]
             hint = suggestion(name, others) or " Correct the name, or remove it."
             found.append(f"The study names the variable {name!r}, which no site has.{hint}")
+    unused = {name_key(name) for profile in profiles.values() for name in profile.unused}
+    # Dates and criteria are read with a site's codes too, though they need not be variables.
+    derived = (spec.days_between or (spec.time, spec.event) for spec in study.variables.values())
+    sources = {name_key(name or "") for names in (*derived, study.eligibility) for name in names}
     for site, options in study.sites.items():
         found += [
             f"The study recodes {name!r} at the site {site!r}, but no site has that variable."
             + (suggestion(name, usable) or " Correct the name, or remove it.")
             for name in options.variables
-            if name_key(name) not in keys
+            if name_key(name) not in keys | sources
         ]
-    unused = {name_key(name) for profile in profiles.values() for name in profile.unused}
     for name in study.exclude:
         if name_key(name) not in unused:
             text = f"The study excludes {name!r}, which no site has.{suggestion(name, usable)}"
@@ -188,8 +203,13 @@ def _check(columns: Columns, profiles: Mapping[str, Profile], study: Study) -> N
     for name in study.sites:
         if name_key(name) not in map(name_key, profiles):
             text = f"The study has options for the site {name!r}, which is not in this run."
-            make = warning if study.sites[name].variables else note
-            columns.notices.append(make("unknown-site", text + suggestion(name, profiles)))
+            text += suggestion(name, profiles)
+            if study.sites[name].variables and (others := _sites_without_options(profiles, study)):
+                found.append(
+                    f"{text} Its codes and units may be meant for {quoted(others)}. Correct the "
+                    "name, or give every site a [sites.NAME] table, if only an empty one."
+                )
+            columns.notices.append(note("unknown-site", text))
     if not usable:
         found += [*map(str, columns.notices), "No column is left to learn from. Check the files."]
     if len(usable) > MAX_VARIABLES:

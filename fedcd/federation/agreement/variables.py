@@ -19,19 +19,11 @@ from fedcd.study.limits import MAX_LEVELS, MAX_NUMERIC_LEVELS
 from fedcd.study.notices import Notice, note, routine
 from fedcd.study.schema import Variable
 from fedcd.study.study_file import Study
-from fedcd.study.text import as_number, label_key, listing, merge_labels, name_key, nearly_equal
+from fedcd.study.text import as_number, listing, merge_labels, name_key, nearly_equal
 from fedcd.sums.description import Describe, Survey
 from fedcd.sums.quantiles import RequiredQuantiles
 
-_ROWS_A_LEVEL = 5
-"""A site with fewer rows than this for each of its levels has likely not seen them all."""
-
-
 _NOTICES = {
-    "coded-apart": (
-        note,
-        "Some sites have {}. If they code it differently, use `recode` in the study file.",
-    ),
     "labels-alike": (
         note,
         "These labels look alike and were kept apart: {}. `recode` in the study file merges them.",
@@ -183,16 +175,4 @@ def _agree_levels(
             continue
         if alike := [f"{a!r} and {b!r}" for a, b in nearly_equal(levels)]:
             remarks.add("labels-alike", name, f"in {name!r}, {listing(alike)}")
-        if _coded_apart(column, by_site):
-            remarks.add("coded-apart", name, f"no level of {name!r} in common ({listing(levels)})")
     return agreed
-
-
-def _coded_apart(column: SharedColumn, by_site: Mapping[str, tuple[str, ...]]) -> bool:
-    """Whether two sites have no level in common, where chance cannot explain that."""
-    varied = [
-        set(map(label_key, labels))
-        for site, labels in by_site.items()
-        if len(labels) > 1 and column.by_site[site].observed >= _ROWS_A_LEVEL * len(labels)
-    ]
-    return any(levels.isdisjoint(varied[0]) for levels in varied)

@@ -34,15 +34,21 @@ def check(*arguments):
     return done.stdout
 
 
+def refusal_of_check(file):
+    error = CliRunner().invoke(app, ["check", str(file)]).exception
+    assert isinstance(error, fedcd.InputError)
+    return str(error)
+
+
 def notes(result):
     return "\n".join(result.notices)
 
 
-def test_repeated_rows_are_warned_of_and_can_be_reduced():
+def test_repeated_rows_stop_a_run_and_can_be_reduced():
     folder = CASES / "repeat-rows-false-edges"
-    warning = learn(folder / "visits.csv").notices[1]  # The first asks for tiers.
-    assert warning.startswith("Warning: ") and "600 rows hold 60 patients" in warning
-    assert "No problem found" not in check(folder / "visits.csv")
+    with pytest.raises(fedcd.InputError, match=r"600 rows hold 60 patients.*one_row"):
+        learn(folder / "visits.csv")
+    assert "600 rows hold 60 patients" in refusal_of_check(folder / "visits.csv")
     assert "Warning" not in notes(learn(folder / "once.csv"))
     for rule in ("first", "last", "merged"):
         result = learn(folder / "visits.csv", study={"file": {"one_row": rule}})
@@ -51,9 +57,10 @@ def test_repeated_rows_are_warned_of_and_can_be_reduced():
 
 def test_redcaps_repeating_layout_is_joined():
     file = CASES / "repeat-rows-lose-edges" / "site.csv"
-    result = learn(file)
+    assert "REDCap puts each event" in refusal_of_check(file)
+    result = learn(file, study={"file": {"one_row": "all"}})
     assert result.variables == ("cough", "smoker")
-    assert "never share a row" in notes(result) and "one_row" in result.notices[0]
+    assert "never share a row" in notes(result)
     for rule in ("first", "last", "merged"):
         joined = learn(file, study={"file": {"one_row": rule}})
         assert [set(pair) for pair in pairs(joined)] == [{"cough", "smoker"}]
@@ -87,7 +94,10 @@ def test_a_recode_for_one_site_is_checked():
         learn(frame, study=study | {"variables": {"sex": {"levels": ["male", "1"]}}})
     with pytest.raises(fedcd.InputError, match="no site has that variable"):
         learn(frame.rename(columns={"sex": "x"}), study=study)
-    assert learn({"other": frame}, study=study).notices[0].startswith("Warning: ")
+    with pytest.raises(fedcd.InputError, match="may be meant for 'other'"):
+        learn({"other": frame}, study=study)
+    study["sites"]["other"] = {}
+    assert "'data', which is not in this run" in notes(learn({"other": frame}, study=study))
 
 
 @pytest.mark.parametrize(
@@ -207,7 +217,7 @@ def test_prose_above_the_header_is_skipped_and_the_header_is_shown(tmp_path, nam
 def test_a_header_that_reads_like_a_sentence_is_doubted(tmp_path):
     path = tmp_path / "site.csv"
     path.write_text(f"{PROSE[0]}\n1\n2\n3\n")
-    assert "line 1 reads like a sentence" in check(path) and "No problem" not in check(path)
+    assert "line 1 reads like a sentence" in refusal_of_check(path)
     path.write_text(f"{PROSE[0]}\n{PROSE[2]}\nAsk us\n")
     with pytest.raises(fedcd.InputError, match="reads like a sentence"):
         cells(path)
