@@ -194,5 +194,6 @@ def about_result(result: EffectResult) -> Iterator[Notice]:
             "several-sets",
             f"The graph leaves directions at the treatment open, and allows {len(values)} "
             f"adjustment sets. Over them, the estimate runs from {min(values):.3g} to "
-            f"{max(values):.3g}. The data cannot choose among them.",
+            f"{max(values):.3g}. The data cannot choose among them, so the interval spans them "
+            "all.",
         )

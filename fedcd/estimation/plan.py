@@ -131,7 +131,8 @@ def effect_plan(study: Study, settings: EffectSettings, cost: Cost) -> Plan[Effe
     subgroup_effects, interaction_tests = sections.subgroup_sections(
         estimates, subgroups, subgroup_sizes
     )
-    variables, outcome, effects = cohort.variables, question.outcome, estimates.effects
+    variables, outcome = cohort.variables, question.outcome
+    effects = sections.across_sets(estimates.effects, [each.effects for each in others if each])
     bent = {each.variable for each in design.covariates if each.spline}
     censoring = design.starts.get("censoring")
     result = EffectResult(

@@ -225,3 +225,21 @@ def e_value(effects: Sequence[Effect], deviation: float) -> EValue | None:
     ratios = np.exp([abs(logs[0]), nearest])
     of_estimate, of_interval = ratios + np.sqrt(ratios * (ratios - 1))
     return EValue(estimate=of_estimate, interval=of_interval)
+
+
+def across_sets(
+    effects: Sequence[Effect], alternatives: Sequence[Sequence[Effect]]
+) -> list[Effect]:
+    """The data cannot choose among adjustment sets, so each interval spans those of them all."""
+    widened = []
+    for effect in effects:
+        same = [effect, *(e for each in alternatives for e in each if e.measure == effect.measure)]
+        null = effect.measure.endswith("ratio")
+        agree = len({each.estimate > null for each in same}) == 1
+        span = {
+            "low": min(each.low for each in same),
+            "high": max(each.high for each in same),
+            "p_value": max(each.p_value for each in same) if agree else 1.0,
+        }
+        widened.append(effect.model_copy(update=span))
+    return widened

@@ -86,13 +86,13 @@ def effect_figures(result: EffectResult) -> dict[str, Canvas]:
         *others, last = (
             ForestRow(name.capitalize(), each) for name, each in result.estimators.items()
         )
-        drawn["estimators"] = forest(others, last.name)
+        drawn["estimators"] = forest(others, last.name, last.value or main)
     if result.alternatives:
         sets = [
             ForestRow(", ".join(each.adjust) or "Nothing", each.effects[0])
             for each in result.alternatives
         ]
-        drawn["adjustment-sets"] = forest(sets, "The set above")
+        drawn["adjustment-sets"] = forest(sets, "The set above, with the span of all")
     if result.baseline:
         drawn["balance"] = figures.balance(result)
     if result.treated.overlap and not result.randomised:

@@ -27,8 +27,8 @@ def decimal(value: float | None, places: int = 3) -> str:
 def with_interval(
     estimate: float, low: float, high: float, ratio: bool = False, unit: str = ""
 ) -> str:
-    """An estimate and its interval, to the decimals that show the interval's width to two
-    digits."""
+    """An estimate and its interval, to the decimals that show the interval's width to two or
+    three digits."""
     width = max(min(high - low, estimate if ratio else math.inf), 1e-9)
     width /= 1 if ratio or unit else 3
     places = min(max(1 - math.floor(math.log10(width)), 2 if ratio else int(bool(unit))), 9)

@@ -206,4 +206,6 @@ def test_a_graph_gives_the_set_and_the_range_whether_or_not_it_has_the_edge(fram
     alone = fedcd.effect(by_site(frame), adjust=other.adjust, **asked)
     assert other.adjust == ["marker"]
     assert np.isclose(other.effects[0].estimate, alone.effects[0].estimate, atol=0.003)
+    low, high = found.effects[0].low, found.effects[0].high
+    assert low < found.estimators["doubly robust"].high < high == other.effects[0].high
     assert any("allows 2 adjustment sets" in notice for notice in found.notices)
