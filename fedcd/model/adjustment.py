@@ -159,7 +159,7 @@ def _doubts(result: Result, edges: Sequence[Edge], treatment: str, outcome: str)
 class _Neighbourhood:
     def __init__(self, edges: list[Edge], treatment: str, outcome: str, later: set[str]) -> None:
         self._edges, self._treatment, self._outcome = edges, treatment, outcome
-        self._arrows = [edge for edge in edges if edge.directed]
+        self._arrows = [edge for edge in edges if edge.oriented]
         self._later = later
         without_treatment = (edge for edge in self._arrows if edge.target != treatment)
         self._after_outcome = descendants(without_treatment, [outcome])
@@ -187,7 +187,7 @@ class _Neighbourhood:
         """The set, if these are the treatment's parents, with the reason for each member."""
         treatment = self._treatment
         parents = set(parents) - self._after_outcome - self._later
-        turned = [Edge(edge.target, edge.source) for edge in self._edges if not edge.directed]
+        turned = [Edge(edge.target, edge.source) for edge in self._edges if not edge.oriented]
         onward = [e for e in (*self._edges, *turned) if e.target not in {*parents, treatment}]
         after = descendants(onward, [treatment, self._outcome, *self._later])
         back = [Edge(edge.target, edge.source) for edge in onward if edge.source != treatment]

@@ -22,10 +22,10 @@ def descendants(edges: Iterable[Edge], names: Iterable[str]) -> set[str]:
 def deciding_edges(
     edges: Iterable[Edge], held: Collection[str], asked: Collection[str]
 ) -> list[Edge]:
-    """The edges that are no arrows, and whose direction could change the effect."""
+    """The edges whose direction is open, and could change the effect."""
     edges = list(edges)
     # An unsure edge may point either way, even to make a collider. So any on a path counts.
-    turned = [Edge(edge.target, edge.source) for edge in edges if not edge.directed]
+    turned = [Edge(edge.target, edge.source) for edge in edges if not edge.oriented]
     steps = [e for e in (*edges, *turned) if e.target not in held and e.source not in asked]
 
     def on_a_path(a: str, b: str) -> bool:
@@ -37,5 +37,5 @@ def deciding_edges(
         )
 
     near = descendants(steps, held)
-    unsure = [edge for edge in edges if not edge.directed and {edge.source, edge.target} & near]
+    unsure = [edge for edge in edges if not edge.oriented and {edge.source, edge.target} & near]
     return [e for e in unsure if on_a_path(e.source, e.target) or on_a_path(e.target, e.source)]

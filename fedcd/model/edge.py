@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Literal, Self
 
 ARROW_CONFIDENCE = 0.9
-"""From this confidence on, the data make an edge an arrow."""
+"""From this probability on, a link counts as sure, and so does a direction from the data."""
 _KEPT_WITHIN_SITES = 0.7
 """A link whose size within sites is below this share of its pooled one has lost half its square."""
 Sign = Literal["+", "-"]
@@ -25,18 +25,35 @@ class Edge:
     confidence: float | None = field(default=None, compare=False)
     """The probability that the source is a direct cause of the target."""
     arrow: bool | None = field(default=None, compare=False)
-    """Whether the confidence or the knowledge directs the edge. None until assessed."""
+    """Whether the link is sure, and the confidence or the knowledge directs it. None until
+    assessed."""
     sign: Sign | None = field(default=None, compare=False)
     """Whether the target rises or falls with the source. None if it bends, or has no order."""
     size: float | None = field(default=None, compare=False)
-    """A correlation from 0 to 1, given the target's other parents and the site."""
+    """From 0 to 1, given the target's other parents and the site. With a sign it is the partial
+    correlation, and without one the first canonical correlation, less what chance gives."""
     pooled_size: float | None = field(default=None, compare=False)
     """The same if the site is ignored."""
+    link: float | None = field(default=None, compare=False)
+    """The probability that the two are linked given all the others, whichever way and for whatever
+    reason."""
+    by_knowledge: bool | None = field(default=None, compare=False)
+    """Whether tiers or other knowledge rule out the opposite direction. None until assessed."""
 
     @property
     def directed(self) -> bool:
-        """Whether to treat it as an arrow. An edge that is not assessed goes by `settled`."""
+        """Whether to draw it as an arrow. An edge that is not assessed goes by `settled`."""
         return self.settled if self.arrow is None else self.arrow
+
+    @property
+    def oriented(self) -> bool:
+        """Whether it can point only this way, though the link itself may be in doubt."""
+        return self.directed or bool(self.by_knowledge)
+
+    @property
+    def doubtful(self) -> bool:
+        """Whether the two may not be linked at all."""
+        return self.link is not None and self.link < ARROW_CONFIDENCE
 
     @property
     def case_mix(self) -> bool:
@@ -50,7 +67,7 @@ class Edge:
         """The edge as result.json holds it."""
         measures = {key: value for key, value in vars(self).items() if value is not None}
         if self.arrow is not None:
-            measures.setdefault("confidence", None)
+            measures = measures | {"confidence": self.confidence, "link": self.link}
         return {"from": measures.pop("source"), "to": measures.pop("target"), **measures}
 
     @classmethod

@@ -67,10 +67,12 @@ class Result(StoredResult):
 
     def summary(self) -> str:
         """One line that says what was learned, from how much, and what the whole run took."""
-        unsure = sum(not edge.directed for edge in self.edges)
+        doubtful = sum(edge.doubtful for edge in self.edges)
+        unsure = sum(not edge.directed for edge in self.edges) - doubtful
+        doubts = f"{doubtful} doubtful, " * bool(doubtful) + f"{unsure} with unsure direction"
         seconds = "" if self.total_seconds is None else f" and {self.total_seconds:.2f} s"
         return (
-            f"{counted(len(self.edges), 'edge')} ({unsure} with unsure direction) over "
+            f"{counted(len(self.edges), 'edge')} ({doubts}) over "
             f"{counted(len(self.variables), 'variable')}, from {counted(self.rows, 'row')} at "
             f"{counted(len(self.sites), 'site')}, in {counted(self.total_rounds, 'round')}{seconds}"
         )
@@ -96,14 +98,17 @@ class Result(StoredResult):
     def with_arrows(self, edges: Sequence[Edge]) -> list[Edge]:
         """The edges of another graph of this run, which have no confidence of their own.
 
-        One is an arrow only if the knowledge directs it, or the main graph has the same arrow.
+        Each takes its `link` from the main graph, and is an arrow only if that has the same arrow.
         """
         rules, place = self.declared.rules(self.variables, None), self.variables.index
         sure = {(edge.source, edge.target) for edge in self.edges if edge.directed}
+        links = {frozenset((edge.source, edge.target)): edge.link for edge in self.edges}
         return [
             replace(
                 e,
-                arrow=(e.source, e.target) in sure or rules.fixes(place(e.source), place(e.target)),
+                arrow=(e.source, e.target) in sure,
+                link=links.get(frozenset((e.source, e.target))),
+                by_knowledge=rules.fixes(place(e.source), place(e.target)),
             )
             for e in edges
         ]

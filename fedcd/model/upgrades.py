@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from fedcd.study.study_file import load_study
+
 _WARNING = "Warning: "
 _CODES = {
     "Directions need an order in time": "no-time-order",
@@ -31,6 +33,11 @@ def upgrade_graph(content: dict[str, Any]) -> dict[str, Any]:
     content = upgrade_notices(content)
     # Before edges had a confidence, the arrows were the settled edges.
     edges = [{"arrow": edge.get("settled", True), **edge} for edge in content["edges"]]
+    if content["study"] and not all("by_knowledge" in edge for edge in edges):
+        names = list(content["variables"])
+        rules = load_study(content["study"]).rules(names, None)
+        for edge in edges:
+            edge["by_knowledge"] = rules.fixes(names.index(edge["from"]), names.index(edge["to"]))
     return content | {"model": content.get("model") or _model(content), "edges": edges}
 
 

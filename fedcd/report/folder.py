@@ -123,7 +123,10 @@ def edges_csv(result: Result, edges: Sequence[Edge]) -> bytes:
     """A row for each edge. A bootstrap adds two columns, where docs/results.md says."""
     rated = ("strength", "direction") * (result.bootstrap is not None)
     return csv_bytes(
-        ("from", "to", "settled", *rated, "arrow", "confidence", "sign", "size", "hidden_cause"),
+        (
+            *("from", "to", "settled", *rated, "arrow", "confidence", "sign", "size"),
+            *("hidden_cause", "link", "by_knowledge"),
+        ),
         (
             (
                 edge.source,
@@ -135,6 +138,8 @@ def edges_csv(result: Result, edges: Sequence[Edge]) -> bytes:
                 {"+": "positive", "-": "negative"}.get(edge.sign or ""),
                 edge.size,
                 result.hidden_pairs.get(frozenset((edge.source, edge.target))),
+                edge.link,
+                str(bool(edge.by_knowledge)).lower(),
             )
             for edge in sorted(edges)
         ),

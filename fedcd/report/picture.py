@@ -13,7 +13,7 @@ from fedcd.report.layout import Box, Layout, Point, arrange
 from fedcd.report.rendering import render
 from fedcd.report.wording import percent
 
-UNSURE, HIDDEN = "#d2741a", "#8a4f9e"
+UNSURE, HIDDEN, DOUBTFUL = "#d2741a", "#8a4f9e", "#8794a1"
 NAME_SIZE, NOTE_SIZE = TEXT_SIZE, 8.5
 LINE_HEIGHT = 1.25 * NAME_SIZE
 WRAP_WIDTH, WIDEST_LINE = 110.0, 170.0
@@ -32,7 +32,8 @@ Pairs = Collection[frozenset[str]]
 class _Line:
     stem: str
     head: str
-    """Like the stem, an SVG path. It is empty where the direction is unsure."""
+    """Like the stem, an SVG path. It is empty for an edge that is no arrow."""
+    edge: Edge
     colour: str
     weight: float
     title: str
@@ -141,14 +142,19 @@ def _add_legend(scene: _Scene, edges: Sequence[Edge], hidden: bool, untiered: bo
     """Each entry has a sample of a line, or else an empty box."""
     plain, of_hidden = Edge("", ""), "Signs of a hidden common cause"
     entries: dict[str, Edge | None] = {}
-    if edges:
-        entries["Direction from the data or prior knowledge"] = plain
+    if any(edge.directed and not edge.by_knowledge for edge in edges):
+        entries["Direction from the data"] = plain
+    if any(edge.directed and edge.by_knowledge for edge in edges):
+        entries["Direction from tiers or other knowledge"] = replace(plain, by_knowledge=True)
+    if any(not edge.directed and not edge.doubtful for edge in edges):
         entries["Direction unsure"] = replace(plain, arrow=False)
+    if any(edge.doubtful for edge in edges):
+        entries["Link doubtful"] = replace(plain, arrow=False, link=0.0)
     if hidden:
         entries[of_hidden] = replace(plain, arrow=False)
     if any(edge.sign for edge in edges):
-        entries["Rises with its cause"] = replace(plain, sign="+")
-        entries["Falls with it"] = replace(plain, sign="-")
+        entries["Rise together"] = replace(plain, sign="+")
+        entries["One falls as the other rises"] = replace(plain, sign="-")
     if any(edge.strength is not None for edge in edges):
         entries |= {f"Strength {s:.0%}": replace(plain, strength=s) for s in (1.0, 0.7, 0.4)}
     elif any(edge.size is not None for edge in edges):
@@ -192,6 +198,8 @@ def _wrap(text: str) -> list[str]:
 
 def _describe(edge: Edge, shown: Mapping[str, str]) -> str:
     parts = [f"{shown[edge.source]} {'→' if edge.directed else '—'} {shown[edge.target]}"]
+    if edge.link is not None:
+        parts.append(f"link {percent(edge.link)}")
     if edge.confidence is not None:
         parts.append(f"confidence {percent(edge.confidence)}")
     if edge.size is not None:
@@ -204,11 +212,11 @@ def _describe(edge: Edge, shown: Mapping[str, str]) -> str:
 def _line(route: Sequence[Point], edge: Edge, hidden: bool, title: str = "") -> _Line:
     """A smooth line along a route. It is thicker for more strength, or else for a larger size."""
     colour, weight = (INK, 0.9) if edge.directed else (UNSURE, 1.4)
-    colour = HIDDEN if hidden else colour
+    colour = DOUBTFUL if edge.doubtful else HIDDEN if hidden else colour
     if (strength := edge.strength) is not None:
         colour, weight = _paler(colour, min(0.3 + 0.8 * strength, 1)), 0.5 + 1.7 * strength**2
     elif edge.size is not None:
-        weight = 0.4 + 2.6 * edge.size
+        weight = max(0.4 + 2.6 * edge.size, 0.9 * edge.doubtful)  # Finer dots would vanish.
     *points, (x, y) = route
     rise = y - points[-1][1]
     dx, dy = (0.0, math.copysign(1, rise)) if rise else (1.0, 0.0)
@@ -221,12 +229,14 @@ def _line(route: Sequence[Point], edge: Edge, hidden: bool, title: str = "") -> 
         )
     sign = edge.sign and (edge.sign, *_before_the_end(points[-1], (x - back * dx, y - back * dy)))
     if not edge.directed:
-        return _Line(stem + _step("L", (x, y)), "", colour, round(weight, 2), title, sign)
+        return _Line(stem + _step("L", (x, y)), "", edge, colour, round(weight, 2), title, sign)
     wings = [
         (x - ARROW_LENGTH * (dx + side * dy), y - ARROW_LENGTH * (dy + side * dx))
         for side in (0.42, -0.42)
     ]
-    return _Line(stem, _step("M", (x, y), *wings) + "Z", colour, round(weight, 2), title, sign)
+    return _Line(
+        stem, _step("M", (x, y), *wings) + "Z", edge, colour, round(weight, 2), title, sign
+    )
 
 
 def _before_the_end(start: Point, end: Point) -> Point:

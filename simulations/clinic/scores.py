@@ -36,6 +36,8 @@ class Run(NamedTuple):
     seconds: float
     confidences: str
     """Each edge's confidence, after a plus if the edge is true and a minus if it is not."""
+    links: str
+    """The same for its link, which is true also if it is reversed or comes from a hidden cause."""
 
 
 def score(learned: Learned, clinic: Clinic) -> Run:
@@ -44,7 +46,8 @@ def score(learned: Learned, clinic: Clinic) -> Run:
     linked = {edge: frozenset((edge.source, edge.target)) in links for edge in learned.edges}
     credit = sum(right[edge] if edge.settled else linked[edge] / 2 for edge in learned.edges)
     arrows, both = [edge for edge in learned.edges if edge.directed], len(right) + len(true)
-    rated = (edge for edge in learned.edges if edge.confidence is not None)
+    rated = [edge for edge in learned.edges if edge.confidence is not None]
+    related = {e: linked[e] or frozenset((e.source, e.target)) in clinic.confounded for e in rated}
     return Run(
         link_f1=2 * sum(linked.values()) / both,
         directed_f1=2 * credit / both,
@@ -56,6 +59,7 @@ def score(learned: Learned, clinic: Clinic) -> Run:
         rounds=learned.rounds,
         seconds=learned.seconds,
         confidences=" ".join(f"{'+' if right[e] else '-'}{e.confidence}" for e in rated) or "none",
+        links=" ".join(f"{'+' if related[e] else '-'}{e.link}" for e in rated) or "none",
     )
 
 
@@ -81,9 +85,9 @@ def table(runs: Mapping[Key, Run]) -> str:
     return as_markdown(rows)
 
 
-def calibration(runs: Iterable[Run]) -> list[tuple[float, float, int]]:
-    """For each band: the mean confidence of its edges, the share that are true, and how many."""
-    words = [word for run in runs for word in run.confidences.split() if word != "none"]
+def calibration(runs: Iterable[Run], figure: str = "confidences") -> list[tuple[float, float, int]]:
+    """For each band: the mean `figure` of its edges, the share that are true, and how many."""
+    words = [word for run in runs for word in getattr(run, figure).split() if word != "none"]
     stated = np.array([float(word[1:]) for word in words])
     true, band = np.array([word[0] == "+" for word in words]), np.digitize(stated, BANDS[1:-1])
     bands = (band == each for each in np.unique(band))

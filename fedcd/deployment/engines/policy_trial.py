@@ -76,7 +76,7 @@ def _changes(free: Result, bound: Result) -> Iterator[str]:
 def _arrows(result: Result) -> dict[frozenset[str], str]:
     return {
         frozenset((edge.source, edge.target)): f"{edge.source} -> {edge.target}"
-        if edge.directed
+        if edge.oriented
         else " -- ".join(sorted((edge.source, edge.target)))
         for edge in result.edges
     }

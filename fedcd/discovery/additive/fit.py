@@ -1,20 +1,23 @@
 """What the additive model says of a graph: each edge's confidence, sign and size."""
 
+import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
+from fedcd.discovery.additive.determined import Determined
 from fedcd.discovery.additive.interactions import interaction_gain, link_and_site_gains
 from fedcd.discovery.additive.model import AdditiveModel
-from fedcd.discovery.additive.moments import Unavailable, gather_moments
+from fedcd.discovery.additive.moments import SecondMoments, Unavailable, gather_moments
 from fedcd.discovery.additive.posterior import Posterior, Sampler, sample_posterior
+from fedcd.discovery.additive.scales import on_the_better_scale
 from fedcd.discovery.additive.sparsity import chance_of_sparsity
 from fedcd.federation.agreement.quantiles import Distribution
 from fedcd.federation.agreement.terms import agree_terms
 from fedcd.federation.plan import Plan
-from fedcd.model.edge import ARROW_CONFIDENCE, Sign
+from fedcd.model.edge import ARROW_CONFIDENCE, Edge, Sign
 from fedcd.model.graph import Graph
 from fedcd.model.sections import HiddenCause
 from fedcd.study.arrays import Floats2
@@ -52,6 +55,9 @@ class AdditiveFit:
     """With no cap on parents, as a cap would hide the graphs that fit nearly as well."""
     model: AdditiveModel
     notices: tuple[Notice, ...] = ()
+    listed: frozenset[int] = frozenset()
+    """The variables whose levels the study lists. A sign goes by that order."""
+    determined: Determined = field(default_factory=Determined)
     arc_log_odds: Floats2 | None = None
     """Log-odds for each arc, from evidence that the moments do not hold."""
     interactions: float | None = None
@@ -59,7 +65,8 @@ class AdditiveFit:
 
     @cached_property
     def posterior(self) -> Posterior:
-        return sample_posterior(self.model, self.rules, self.arc_log_odds)
+        rules = self.determined.restricted(self.rules, self.model)
+        return sample_posterior(self.model, rules, self.arc_log_odds)
 
     @cached_property
     def sparsity(self) -> float:
@@ -85,6 +92,13 @@ class AdditiveFit:
             np.argwhere(np.triu(self.posterior.hidden >= _SIGNS_OF_A_HIDDEN_CAUSE)).tolist()
         )
 
+    def link(self, one: int, other: int) -> float | None:
+        """The probability of an edge either way, or a hidden cause. None as for `confidence`."""
+        required = self.rules.required[other] >> one & 1
+        if not required and not self.model.pairs[one, other]:
+            return None
+        return round(min(float(self.posterior.links[one, other]), 1.0), 3)
+
     def confidence(self, parent: int, child: int) -> float | None:
         """The probability of a direct cause. None where no rows hold both variables."""
         if self.rules.required[child] >> parent & 1:
@@ -93,6 +107,11 @@ class AdditiveFit:
             return None
         forward, backward = self.posterior.arcs[[parent, child], [child, parent]]
         either = forward + backward
+        # The search was told which way a computed variable's links point. The data did not say.
+        if self.determined.computed.keys() & {parent, child} and not self.rules.fixes(
+            parent, child
+        ):
+            forward = backward = either / 2
         dense = either / 2 + DENSE_DIRECTION * (forward - backward) / 2
         dense = either if self.rules.fixes(parent, child) else dense
         dense *= 1 if self.rules.uncaused >> parent & 1 else 1 - DENSE_HIDDEN
@@ -101,7 +120,7 @@ class AdditiveFit:
     def sign_and_size(
         self, parent: int, child: int, others: list[int], pooled: bool = False
     ) -> tuple[Sign | None, float]:
-        """The size is the first canonical correlation, given the other parents and any site."""
+        """As `Edge` defines them, given the other parents, and unless `pooled` the site."""
         model, split = self.model, self.model.widths[parent]
         if not split or not model.widths[child]:
             return None, 0.0
@@ -111,9 +130,17 @@ class AdditiveFit:
         square = float(np.clip(np.linalg.eigvals(shared).real.max(), 0, 1))
         one, other = model.trends[parent], model.trends[child]
         trend = one @ cross @ other
-        straight = trend**2 > _MONOTONE * square * (one @ before @ one) * (other @ after @ other)
-        signed = straight and _ordered(self.schema[parent]) and _ordered(self.schema[child])
-        return ("+" if trend > 0 else "-") if signed else None, round(square**0.5, 3)
+        trend /= math.sqrt((one @ before @ one) * (other @ after @ other)) or 1
+        # The best of many mixes of the columns correlates by this much more than one mix does.
+        by_chance = (math.sqrt(len(before)) + math.sqrt(len(after))) ** 2 - 4
+        square = max(square - by_chance / max(model.pairs[parent, child], 1), trend**2)
+        straight = trend**2 > _MONOTONE * square
+        signed = straight and all(
+            v in self.listed or _ordered(self.schema[v]) for v in (parent, child)
+        )
+        if signed:
+            return "+" if trend > 0 else "-", round(abs(float(trend)), 3)
+        return None, round(math.sqrt(square), 3)
 
     def assessed(self, graph: Graph) -> Graph:
         """The graph, with all that the model can say of it."""
@@ -122,9 +149,7 @@ class AdditiveFit:
         pairs = [(place[edge.source], place[edge.target]) for edge in graph.edges]
         dag, edges = from_arcs(len(names), pairs), []
         for edge, (a, b) in zip(graph.edges, pairs, strict=True):
-            confidence = self.confidence(a, b)
-            arrow = self.rules.fixes(a, b) or (confidence or 0) >= ARROW_CONFIDENCE
-            edge = replace(edge, confidence=confidence, arrow=arrow)
+            edge = _rated(edge, self.link(a, b), self.confidence(a, b), self.rules.fixes(a, b))
             if self.model.pairs[a, b]:
                 others = members(dag[b] & ~(1 << a))
                 sign, size = self.sign_and_size(a, b, others)
@@ -138,7 +163,7 @@ class AdditiveFit:
         ]
         notices = [*graph.notices, *self.notices]
         doubted = [
-            not e.arrow and self.posterior.arcs[p] >= ARROW_CONFIDENCE
+            not e.oriented and self.posterior.arcs[p] >= ARROW_CONFIDENCE
             for e, p in zip(edges, pairs, strict=True)
         ]
         if any(doubted) and self.sparsity < ARROW_CONFIDENCE:
@@ -157,6 +182,12 @@ class AdditiveFit:
             sparsity=round(self.sparsity, 3),
             assessed=True,
         )
+
+
+def _rated(edge: Edge, link: float | None, confidence: float | None, by_knowledge: bool) -> Edge:
+    edge = replace(edge, link=link, confidence=confidence, by_knowledge=by_knowledge)
+    has_direction = by_knowledge or (confidence or 0) >= ARROW_CONFIDENCE
+    return replace(edge, arrow=has_direction and not edge.doubtful)
 
 
 def _ordered(variable: Variable) -> bool:
@@ -179,13 +210,24 @@ def fit_additive(
         return Unavailable(
             f"the variables make {width:,} columns, and the limit is {MAX_COLUMNS:,}"
         )
-    try:
-        moments = yield from gather_moments(schema, terms, study)
+
+    def fitted(moments: SecondMoments) -> AdditiveFit:
         if study.site_variable:  # The site is a variable like any other then.
             moments = replace(moments, within=moments.total, between=0 * moments.between, sites=1)
-        notices = (_PAIRWISE,) if moments.pairwise else ()
-        fit = AdditiveFit(schema, rules, AdditiveModel.of(moments), notices)
-        Sampler.check(fit.model, rules)
+        model = AdditiveModel.of(moments)
+        Sampler.check(model, rules)
+        listed = frozenset(v for v, one in enumerate(schema) if study.spec(one.name).levels)
+        if moments.pairwise:  # Entries that do not fit together would pass for exact laws.
+            return AdditiveFit(schema, rules, model, (_PAIRWISE,), listed)
+        determined = Determined.of(model, schema, rules)
+        model = replace(model, misfit_factors=determined.misfit_factors)
+        notices = tuple(determined.notices(schema))
+        return AdditiveFit(schema, rules, model, notices, listed, determined)
+
+    try:
+        moments = yield from gather_moments(schema, terms, study)
+        if close := (fit := fitted(moments)).determined.close:
+            fit = fitted((yield from on_the_better_scale(moments, close, schema, study)))
     except Unavailable as reason:
         return reason
     return fit
@@ -210,7 +252,9 @@ def assessed(graph: Graph, fit: AdditiveFit | Unavailable, schema: Schema, study
         return fit.assessed(graph)
     names = [variable.name for variable in schema]
     rules, place = study.rules(names, None), {name: v for v, name in enumerate(names)}
-    edges = [replace(e, arrow=rules.fixes(place[e.source], place[e.target])) for e in graph.edges]
+    edges = [
+        _rated(e, None, None, rules.fixes(place[e.source], place[e.target])) for e in graph.edges
+    ]
     notice = f"The edges have no confidence, because {fit}. Only knowledge makes one an arrow."
     notices = (*graph.notices, note("no-confidence", notice)) if edges else graph.notices
     return replace(graph, edges=tuple(edges), notices=notices, assessed=True)

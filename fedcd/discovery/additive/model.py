@@ -11,6 +11,8 @@ import numpy as np
 from fedcd.discovery.additive.moments import SecondMoments, effective_rows
 from fedcd.study.arrays import Floats, Floats2, Ints
 
+LINK_VARIANCE = 0.1
+"""The squared correlation that is expected of the first columns of an edge's ends."""
 _COLLINEAR = 1e-5
 _CLEAR_DIRECTION = 3.0
 """A variable's columns are ranked by how much they share with the other variables only if the
@@ -32,6 +34,8 @@ class AdditiveModel:
     """For a categorical variable, the skewness of its rarest level's dummy."""
     trends: tuple[Floats, ...]
     """For each variable, the mix of its columns that rises with its value or its levels."""
+    misfit_factors: Floats2 | float = 0.0
+    """How many times the usual penalty each pair can gain by the model's misfit alone."""
 
     @classmethod
     def of(cls, moments: SecondMoments) -> Self:
@@ -76,6 +80,11 @@ class AdditiveModel:
         )
 
     @cached_property
+    def link_penalty(self) -> float:
+        """What an edge must gain in log-likelihood to be as likely as its prior says."""
+        return math.log1p(self.rows * LINK_VARIANCE) / 2
+
+    @cached_property
     def penalty_factors(self) -> Floats2:
         """How many times more than usual each pair of variables can gain by chance.
 
@@ -85,7 +94,14 @@ class AdditiveModel:
         rows = np.maximum(self.pairs, 1)
         rare = 4 / 3 * np.outer(self.skews, self.skews) / np.sqrt(rows)
         np.fill_diagonal(rare, 0)
-        return np.asarray(self.rows / effective_rows(rows) * (1 + rare))
+        return np.asarray(self.rows / effective_rows(rows) * (1 + rare) + self.misfit_factors)
+
+    @cached_property
+    def squared_correlations(self) -> Floats2:
+        """Of the variables' first columns, within sites."""
+        first = np.minimum(self.starts[:-1], len(self.within) - 1)  # A constant has no column.
+        covariance = self.within[np.ix_(first, first)]
+        return covariance**2 / np.maximum(np.outer(*[covariance.diagonal()] * 2), 1e-12)
 
     def columns(self, variables: Iterable[int]) -> list[int]:
         return [c for v in variables for c in range(self.starts[v], self.starts[v + 1])]

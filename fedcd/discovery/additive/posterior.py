@@ -33,8 +33,6 @@ from fedcd.study.machine import cores
 # The prior.
 EDGES_A_VARIABLE, LEAST_VARIABLES = 2.0, 20
 """An arc's prior odds are the first over the number of variables, or over the second if more."""
-LINK_VARIANCE = 0.1
-"""The squared correlation that is expected of the first columns of an edge's ends."""
 MARGIN, ODDS = 2.5, 1.5
 """Bends and site effects must beat chance by this many standard deviations, and these log-odds."""
 HIDDEN_SHARES = {0.07: 0.5, 0.22: 0.5}
@@ -125,19 +123,12 @@ class Sampler:
         )
         self.closed = self.required | ~(rules.allowed & known)
         open_pairs = known & (self.required + self.required.T == 0)
-        self.may_hide = open_pairs.astype(np.int64)
+        # Where misfit can fake a whole edge, it can fake the signs of a hidden cause too.
+        self.may_hide = (open_pairs & (model.misfit_factors < 1)).astype(np.int64)
         self.may_hide[members(rules.uncaused)] = self.may_hide[:, members(rules.uncaused)] = 0
         self.codes = np.random.default_rng(0).integers(2**62, size=(3, size))
         self.moments = np.vstack((model.total, model.within))
-        self.constants = np.array(
-            [
-                model.rows,
-                model.sites,
-                math.log1p(model.rows * LINK_VARIANCE) / 2,
-                MARGIN,
-                ODDS,
-            ]
-        )
+        self.constants = np.array([model.rows, model.sites, model.link_penalty, MARGIN, ODDS])
         self.known = known
 
     @staticmethod

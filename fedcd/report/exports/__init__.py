@@ -25,11 +25,14 @@ def export_files(result: Result) -> dict[str, bytes]:
     else:
         plain = with_identifiers(network, ids)
         texts |= {file: write(plain) for file, write in _NETWORKS.items()}
-        # A table needs a direction for every edge, so these formats can only name the unsure ones.
-        if unsure := [
-            f"{ids[e.source]} to {ids[e.target]}" for e in result.edges if not e.directed
-        ]:
-            for file, comment in _COMMENTS.items():
-                texts[file] += comment.format(f"These may point either way: {', '.join(unsure)}")
+        # In a table every edge is an arrow, so these formats can only name those that are not.
+        doubts = {
+            "These may point either way": [edge for edge in result.edges if not edge.oriented],
+            "These may be no link at all": [edge for edge in result.edges if edge.doubtful],
+        }
+        for doubt, edges in doubts.items():
+            if named := ", ".join(f"{ids[edge.source]} to {ids[edge.target]}" for edge in edges):
+                for file, comment in _COMMENTS.items():
+                    texts[file] += comment.format(f"{doubt}: {named}")
         texts[_NAMES] = names_json(ids, dict(zip(network.names, network.levels, strict=True)))
     return {file: text.encode() for file, text in texts.items()}

@@ -44,7 +44,12 @@ def dot(ids: Mapping[str, str], edges: Sequence[Edge]) -> str:
         lines.append(f'  "{node}" [label="{label}"];')
     for edge in edges:
         marks = [f'{key}="{_text(value)}"' for key, value in _measures(edge).items()]
-        marks += [] if edge.directed else ["style=dashed", "dir=none"]
+        if edge.doubtful:
+            marks += ["style=dotted", "color=gray50", "dir=none"]
+        elif not edge.directed:
+            marks += ["style=dashed", "dir=none"]
+        elif edge.by_knowledge:
+            marks += ["arrowhead=empty"]
         lines.append(f'  "{nodes[edge.source]}" -> "{nodes[edge.target]}" [{", ".join(marks)}];')
     return "\n".join([*lines, "}", ""])
 
@@ -72,6 +77,11 @@ def graphml(ids: Mapping[str, str], edges: Sequence[Edge]) -> str:
 
 def dagitty(ids: Mapping[str, str], edges: Sequence[Edge]) -> str:
     """Stand-ins throughout, as dagitty turns names into terms of R formulas."""
-    links = [f"{ids[e.source]} {'--' if e.arrow is False else '->'} {ids[e.target]}" for e in edges]
-    kind = "dag" if all(edge.arrow is not False for edge in edges) else "pdag"
+    unsure = [edge for edge in edges if edge.arrow is False and not edge.oriented]
+    links = [
+        f"{ids[edge.source]} {'--' if edge in unsure else '->'} {ids[edge.target]}"
+        + ' [style="dotted"]' * edge.doubtful
+        for edge in edges
+    ]
+    kind = "pdag" if unsure else "dag"
     return "\n".join([f"{kind} {{", *ids.values(), *links, "}", ""])

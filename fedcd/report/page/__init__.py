@@ -19,6 +19,7 @@ def page(result: Result, picture: bytes) -> bytes:
         time_order="".join(notice.text for notice in time_order),
         notices=[str(notice) for notice in result.notice_details if notice not in time_order],
         assessed=any(edge.confidence is not None for edge in result.edges),
+        linked=any(edge.link is not None for edge in result.edges),
         sized=any(edge.size is not None for edge in result.edges),
         sure=ARROW_CONFIDENCE,
         picture=content.Picture.of(picture),

@@ -62,7 +62,7 @@ def readable_levels(result: Result) -> dict[str, tuple[str, ...]]:
 
 
 def links(result: Result) -> list[dict[str, Any]]:
-    """A row for each edge: by strength, then by confidence, then by tier and name."""
+    """A row for each edge: by strength, link and confidence, and then by tier and name."""
     place = {name: number for number, name in enumerate(result.variables)}
     rules = result.declared.rules(result.variables, None)
     tier = {name: number for number, names in enumerate(result.tiers) for name in names}
@@ -72,20 +72,42 @@ def links(result: Result) -> list[dict[str, Any]]:
     rows = []
     for edge in sorted(
         result.edges,
-        key=lambda e: (-(e.strength or 0), -(e.confidence or 0), tier.get(e.source, len(tier)), e),
+        key=lambda e: (
+            [-(figure or 0) for figure in (e.strength, e.link, e.confidence)],
+            tier.get(e.source, len(tier)),
+            e,
+        ),
     ):
         a, b = place[edge.source], place[edge.target]
-        basis = "prior knowledge" if rules.fixes(a, b) else "data"
         rows.append(
             {
                 "edge": edge,
-                "basis": basis if edge.directed else None,
+                "basis": "prior knowledge"
+                if edge.by_knowledge
+                else "data"
+                if edge.directed
+                else None,
+                "reading": _reading(result, edge),
                 "required": bool(rules.required[b] >> a & 1),
                 "hidden": pair(edge) in result.hidden_pairs,
                 "test": tested.get((edge.source, edge.target)),
             }
         )
     return rows
+
+
+def _reading(result: Result, edge: Edge) -> str:
+    """What the edge's sign means, as in: higher age goes with exercise = little."""
+    if not edge.sign:
+        return ""
+
+    def end(name: str, high: bool) -> str:
+        levels, label = result.levels[name], result.labels[name]
+        if name in result.bins or not levels:
+            return f"{'higher' if high else 'lower'} {label}"
+        return f"{label} {'=' if len(levels) == 2 else 'nearer'} {levels[-1 if high else 0]}"
+
+    return f"{end(edge.source, True)} goes with {end(edge.target, edge.sign == '+')}"
 
 
 def averaged(result: Result) -> dict[str, Any] | None:

@@ -103,9 +103,12 @@ def _learning(result: Result) -> list[str]:
         text.append(f"A variable could have at most {counted(most, 'parent')}.")
     if any(edge.confidence is not None for edge in result.edges):
         text.append(
-            "Each edge's confidence is its probability under an additive model, over graphs that "
-            "may have hidden common causes. We drew an edge as an arrow if that was at least "
-            f"{ARROW_CONFIDENCE}, or if prior knowledge directed it."
+            "The probability of each link, and each edge's confidence, come from an additive "
+            "model, over graphs that may have hidden common causes. We drew an edge as an arrow if "
+            f"its confidence was at least {ARROW_CONFIDENCE}, or if prior knowledge directed it"
+            + f" and the probability of its link was at least {ARROW_CONFIDENCE}"
+            * any(edge.link is not None for edge in result.edges)
+            + "."
         )
     if result.tables is not None:
         counts = (

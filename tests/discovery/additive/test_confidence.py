@@ -152,3 +152,42 @@ def test_required_edges_may_pass_through_a_constant():
         sites, strategy="fed-em", study={"knowledge": {"required": [["b", "k"], ["k", "a"]]}}
     )
     assert {("b", "k"), ("k", "a"), ("c", "d")} <= arrows(result)
+
+
+def test_tiers_make_an_arrow_only_of_a_sure_link(tmp_path):
+    a, b, c = noises(3)
+    sites = dealt(a=a, b=b + 0.5 * a, c=c + 0.05 * a)
+    study = {"knowledge": {"tiers": [["a"], ["b", "c"]]}}
+    sure, weak = learn(sites, study=study, out=tmp_path).edges
+    assert (sure.link, sure.arrow, sure.by_knowledge) == (1.0, True, True)
+    assert 0.3 < weak.link < 0.9
+    assert (weak.arrow, weak.doubtful, weak.oriented) == (False, True, True)
+    assert 'a -> b\na -> c [style="dotted"]' in (tmp_path / "graph.dagitty").read_text()
+    assert "Link doubtful" in (tmp_path / "graph.svg").read_text()
+    assert "style=dotted" in (tmp_path / "graph.dot").read_text()
+    assert "no link at all: a to c" in (tmp_path / "model.bif").read_text()
+    assert pd.read_csv(tmp_path / "edges.csv").link.tolist() == [1.0, weak.link]
+
+
+def test_a_link_is_sure_though_its_direction_is_not():
+    a, b = noises(2)
+    (edge,) = learn(dealt(a=a, b=a + b)).edges
+    assert edge.link == 1 and edge.confidence < 0.6 and not edge.doubtful
+
+
+def test_the_size_of_a_signed_edge_is_the_partial_correlation():
+    a, b, c = noises(3, 600)
+    c += 0.2 * a + b
+    edge = learn(dealt(a=a, b=b, c=c), study={"knowledge": {"tiers": [["a", "b"], ["c"]]}}).edges[0]
+    precision = np.linalg.inv(np.cov([a, b, c]))
+    partial = -precision[0, 2] / np.sqrt(precision[0, 0] * precision[2, 2])
+    assert (edge.sign, edge.size) == ("+", pytest.approx(partial, abs=0.015))
+
+
+def test_a_sign_follows_the_order_in_which_the_study_lists_levels(tmp_path):
+    age, noise = noises(2)
+    sites = dealt(age=age, exercise=np.digitize(age + noise, [-0.5, 0.5]))
+    spec = {"levels": ["none", "some", "much"], "recode": {"0": "much", "1": "some", "2": "none"}}
+    study = {"variables": {"exercise": spec}, "knowledge": {"tiers": [["age"], ["exercise"]]}}
+    assert learn(sites, study=study, out=tmp_path).edges[0].sign == "-"
+    assert "higher age goes with exercise nearer none" in (tmp_path / "report.html").read_text()
