@@ -11,6 +11,7 @@ from fedcd.sums.compiler.workers import make_ready
 from fedcd.sums.estimation.completed import ImputedMoments
 from fedcd.sums.estimation.level_kernel import draw_levels
 from fedcd.sums.gaussian.fill_kernel import fill_holes
+from fedcd.sums.gaussian.moments import Moments
 from fedcd.sums.lim.derivatives import Derivatives
 from fedcd.sums.lim.residuals import Residuals
 from fedcd.sums.regression.kernel import sum_derivatives, sum_products
@@ -28,6 +29,7 @@ SITE_KERNELS: dict[type[Request], tuple[Kernel[Any], ...]] = {
     ScoreGains: _COUNTING,
     CompletedTables: (*_COUNTING, fill_rows),
     ImputedMoments: (fill_holes, draw_levels),
+    Moments: (fill_holes,),
     Residuals: (sum_products,),
     Derivatives: (sum_derivatives, *_COUNTING),
 }

@@ -20,8 +20,8 @@ rows its misfit would show as edges (the coarsened posterior of Miller and Dunso
 MOST_STEPS = 5
 _TOLERANCE = 0.5
 """EM stops when no correlation moves by more than this many standard errors."""
-_MOST_WORK = 2e9
-"""Rows times the cube of their missing columns. Beyond it, EM would take minutes."""
+_MOST_WORK = 1e12
+"""Rows times the cube of their missing columns. Beyond it, each step of EM would take minutes."""
 _LEAST_EIGENVALUE = 0.02
 
 

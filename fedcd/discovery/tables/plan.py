@@ -23,6 +23,7 @@ from fedcd.model.graph import Graph
 from fedcd.study.notices import note, routine
 from fedcd.study.settings import Settings
 from fedcd.study.study_file import Study
+from fedcd.sums.gaussian.moments import Moments
 from fedcd.sums.tables.completed import CompletedTables
 from fedcd.sums.tables.counts import CountTables
 from fedcd.sums.terms import is_measurement
@@ -84,6 +85,6 @@ FED_EM = Method(
     scores=SCORES,
     settings=(*MISSINGNESS_SETTINGS, "site_effects"),
     site_effects=True,
-    requests=(CountTables, CompletedTables),
+    requests=(Moments, CountTables, CompletedTables),
     kernels=(additive_kernel, score_kernel, order_kernel),
 )

@@ -1,6 +1,7 @@
 """Rows with holes, under a Gaussian model of their columns."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fedcd.study.arrays import Floats, Floats2
 from fedcd.sums.gaussian.fill_kernel import fill_holes
@@ -12,7 +13,7 @@ class RowsWithHoles:
     Neighbours with the same holes share the work, so it pays to sort the rows by their holes.
     """
 
-    def __init__(self, rows: Floats2) -> None:
+    def __init__(self, rows: NDArray[np.floating]) -> None:
         self.rows, self.missing = np.ascontiguousarray(rows), np.isnan(rows)
         changes = np.ones(len(rows), bool)
         changes[1:] = (self.missing[1:] != self.missing[:-1]).any(axis=1)
@@ -22,18 +23,23 @@ class RowsWithHoles:
 
     def expected(self, means: Floats, precision: Floats2) -> tuple[Floats2, Floats2]:
         """The expected deviations from `means`, and the sum of the holes' covariances."""
-        return self._filled(means, precision, np.zeros(0))
+        upper = np.zeros_like(precision)
+        deviations = self._fill(means, precision, np.zeros(0), upper)
+        return deviations, upper + np.triu(upper, 1).T
+
+    def filled(self, means: Floats, precision: Floats2) -> Floats2:
+        """The expected deviations alone, in a third of the time."""
+        return self._fill(means, precision, np.zeros(0), np.zeros((0, 0)))
 
     def drawn(self, means: Floats, precision: Floats2, rng: np.random.Generator) -> Floats2:
         """The deviations from `means`, with a draw in each hole."""
-        return self._filled(means, precision, rng.standard_normal(self._holes))[0]
+        return self._fill(means, precision, rng.standard_normal(self._holes), np.zeros((0, 0)))
 
-    def _filled(self, means: Floats, precision: Floats2, noise: Floats) -> tuple[Floats2, Floats2]:
-        deviations, size = self.rows - means, len(means)
-        covariance = np.zeros((size, size))
+    def _fill(self, means: Floats, precision: Floats2, noise: Floats, upper: Floats2) -> Floats2:
+        deviations = np.where(self.missing, 0.0, self.rows - means)
         if self._holes:
-            scratch = np.zeros(size, np.int64), np.zeros((size, size)), np.zeros(size)
-            fill_holes(
-                deviations, self._patterns, self._starts, precision, noise, covariance, *scratch
-            )
-        return deviations, covariance
+            most = int(self._patterns.sum(axis=1).max())
+            scratch = np.zeros(most, np.int64), *np.zeros((2, most, most)), np.zeros(most)
+            given = deviations @ precision, self._patterns, self._starts, precision, noise
+            fill_holes(deviations, *given, upper, *scratch)
+        return deviations
