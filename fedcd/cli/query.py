@@ -8,6 +8,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from fedcd.cli.running import say
+from fedcd.deployment.progress import never_silent
 from fedcd.study.errors import InputError
 from fedcd.study.notices import Notice
 from fedcd.study.text import counted, name_key, printable
@@ -86,14 +88,16 @@ def predict(
     ] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier file.")] = False,
 ) -> None:
-    """Score a site's figures rows, on this machine alone."""
+    """Score a site's own rows, on this machine alone."""
     from fedcd.model.inference import FittedModel
     from fedcd.model.result import Result
     from fedcd.report.predictions import check_destination, write_predictions
 
     check_destination(out, overwrite, (file, result, result / "result.json"))
     try:
-        scored = FittedModel(Result.load(result)).score(file, target, site)
+        with never_silent(say, "") as tell:
+            tell(f"Scoring the rows of {file}")
+            scored = FittedModel(Result.load(result)).score(file, target, site)
     except InputError as error:
         raise InputError("\n    ".join([str(error), *error.private.splitlines()])) from None
     write_predictions(out, scored, keep or ())

@@ -13,6 +13,7 @@ from itertools import chain, combinations, islice
 from fedcd.model.directions import descendants
 from fedcd.model.edge import Edge
 from fedcd.model.result import Result
+from fedcd.model.sections import GraphPart
 from fedcd.model.vocabulary import find
 from fedcd.study.errors import InputError
 from fedcd.study.notices import Notice, note, warning
@@ -32,6 +33,8 @@ class Adjustment:
     alternatives: list[list[str]] = field(default_factory=list)
     left_out: dict[str, str] = field(default_factory=dict)
     notices: list[Notice] = field(default_factory=list)
+    graph: GraphPart | None = None
+    """The part of the learned graph around the treatment and the outcome."""
 
     def also(self, names: Sequence[str], reason: str) -> "Adjustment":
         """The same with more variables in every set."""
@@ -97,7 +100,8 @@ def from_graph(result: Result, treatment: str, outcome: str, *follow_up: str) ->
         )
     beside = graph.neighbours(treatment) | graph.neighbours(outcome)
     left_out = {name: graph.why_not(name) for name in sorted(beside - main.keys())}
-    return Adjustment(main, list(map(list, alternatives[: MOST_SETS - 1])), left_out, notices)
+    part = result.around({treatment, outcome, *renamed})
+    return Adjustment(main, list(map(list, alternatives[: MOST_SETS - 1])), left_out, notices, part)
 
 
 def _earlier(result: Result, edges: Sequence[Edge], treatment: str, outcome: str) -> set[str]:

@@ -1,6 +1,6 @@
 """A learned graph, and how it was learned. docs/results.md explains the keys of its file."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -17,6 +17,7 @@ from fedcd.model.sections import (
     ConditionalTable,
     CrossValidation,
     Equation,
+    GraphPart,
     HiddenCause,
     Missingness,
     Shift,
@@ -94,6 +95,15 @@ class Result(StoredResult):
     @cached_property
     def hidden_pairs(self) -> dict[frozenset[str], float]:
         return {frozenset(pair.between): pair.probability for pair in self.hidden_causes}
+
+    def around(self, names: Collection[str]) -> GraphPart:
+        edges = tuple(edge for edge in self.edges if edge.source in names or edge.target in names)
+        shown = {*names, *(edge.source for edge in edges), *(edge.target for edge in edges)}
+        return GraphPart(
+            labels={name: label for name, label in self.labels.items() if name in shown},
+            edges=edges,
+            tiers=tuple(tuple(name for name in tier if name in shown) for tier in self.tiers),
+        )
 
     def with_arrows(self, edges: Sequence[Edge]) -> list[Edge]:
         """The edges of another graph of this run, which have no confidence of their own.

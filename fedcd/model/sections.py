@@ -137,6 +137,15 @@ class Candidate(Link):
     direction: float | None
 
 
+class GraphPart(Section):
+    """The edges of a learned graph that touch some variables."""
+
+    labels: dict[str, str]
+    """Those variables and their neighbours, each with what pictures call it."""
+    edges: tuple[StoredEdge, ...]
+    tiers: tuple[tuple[str, ...], ...]
+
+
 class Bootstrap(Section):
     replicates: int
     threshold: float

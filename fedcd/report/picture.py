@@ -50,8 +50,10 @@ class _Scene:
     lines: list[_Line] = field(default_factory=list)
     boxes: list[tuple[Box, bool]] = field(default_factory=list)
     """Each box, and whether it is shaded."""
-    names: list[tuple[str, float, list[tuple[str, float]]]] = field(default_factory=list)
-    """Each name and its centre, then each of its lines with its baseline."""
+    numbers: dict[str, int] = field(default_factory=dict)
+    """Each variable's place, by which a page's style sheet can pick out its name and lines."""
+    names: list[tuple[str, float, list[tuple[str, float]], int]] = field(default_factory=list)
+    """Each name and its centre, each of its lines with its baseline, and the variable's place."""
     notes: list[tuple[str, float, float]] = field(default_factory=list)
 
     def note(self, text: str, x: float, y: float) -> None:
@@ -107,6 +109,7 @@ def _scene(
     tier = {name: k for k, names in enumerate(tiers) for name in names}
     layout = arrange(sizes, [(edge.source, edge.target) for edge in edges], tier)
     scene = _background(layout)
+    scene.numbers = {name: number for number, name in enumerate(variables)}
     untiered = layout.boxes.keys() - tier.keys() if layout.bands else set()
     suspect = [edge for edge in edges if frozenset((edge.source, edge.target)) in hidden]
     for edge in sorted(edges, key=lambda edge: (edge.strength or 0, edge)):
@@ -117,7 +120,7 @@ def _scene(
         first = box.top + box.height / 2 + 0.35 * NAME_SIZE - LINE_HEIGHT * (len(lines) - 1) / 2
         rows = [(line, first + k * LINE_HEIGHT) for k, line in enumerate(lines)]
         scene.boxes.append((box, name not in untiered))
-        scene.names.append((shown[name], box.left + box.width / 2, rows))
+        scene.names.append((shown[name], box.left + box.width / 2, rows, scene.numbers[name]))
     _add_legend(scene, edges, bool(suspect), bool(untiered))
     frame = scene.frame
     width, height = (math.ceil(side + 2 * MARGIN) for side in (frame.width, frame.height))

@@ -6,6 +6,7 @@ different holes share one pass: an observed cell is a factor of zeros with a sin
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from math import prod
 from typing import Self
@@ -21,6 +22,8 @@ Codes = NDArray[np.uint8]
 _Factor = tuple[tuple[int, ...], Probabilities]
 """Variables in order, and an array with an axis for each and then one for the rows."""
 
+
+Mask = NDArray[np.bool_]
 
 MAX_INFERENCE_CELLS = 8_000_000
 """The most numbers that inference handles for one row, and about the most it holds at a time."""
@@ -54,7 +57,7 @@ class BayesNet:
         except CycleError:
             raise ValueError("a network has no cycle") from None
 
-    @property
+    @cached_property
     def sizes(self) -> list[int]:
         return [max(len(levels), 1) for levels in self.levels]
 
@@ -92,24 +95,45 @@ class BayesNet:
         shared = _Pass(self, target, observed)
         if shared.cells <= _SHARED_CELLS:
             return shared.run(codes)
-        patterns, group = np.unique(observed, axis=1, return_inverse=True)
-        order = np.argsort(group.ravel(), kind="stable")
-        rows = np.split(order, np.cumsum(np.bincount(group.ravel()))[:-1])
-        # The patterns with most holes cost most, so a refusal comes early.
-        for pattern in np.argsort(patterns.sum(axis=0)):
-            own = _Pass(self, target, patterns[:, pattern, None])
-            answer[rows[pattern]] = own.run(codes[:, rows[pattern]])
+        tables, unknown = self._needed(target, observed)
+        alike: dict[bytes, list[int]] = {}
+        for row, key in enumerate(np.packbits(np.vstack((tables, unknown)), axis=0).T):
+            alike.setdefault(key.tobytes(), []).append(row)
+        # The rows with most holes cost most, so a refusal comes early.
+        for rows in sorted(alike.values(), key=lambda rows: -unknown[:, rows[0]].sum()):
+            relevant = np.flatnonzero(tables[:, rows[0]]).tolist()
+            answer[rows] = _Pass(self, target, ~unknown[:, rows[:1]], relevant).run(codes[:, rows])
         return answer
+
+    def _needed(self, target: int, observed: Mask) -> tuple[Mask, Mask]:
+        """For each row, the tables that its answer depends on, and the unknowns in those."""
+        unknown = np.zeros_like(observed)
+        unknown[target] = True
+        relevant, families = observed | unknown, np.eye(len(observed), dtype=np.float32)
+        order = TopologicalSorter(dict(enumerate(self.parents))).static_order()
+        for child in reversed(list(order)):
+            relevant[list(self.parents[child])] |= relevant[child]
+            families[child, list(self.parents[child])] = 1
+        if not all(table.all() for table in self.tables):  # Any table can rule out a whole row.
+            return relevant, relevant & ~observed
+        while True:
+            tables = (families @ unknown > 0) & relevant
+            reached = (families.T @ tables > 0) & ~observed
+            if np.array_equal(reached, unknown):
+                return tables, unknown
+            unknown = reached
 
 
 class _Pass:
     """One order of elimination, which serves every row of `observed`."""
 
-    def __init__(self, network: BayesNet, target: int, observed: NDArray[np.bool_]) -> None:
+    def __init__(
+        self, network: BayesNet, target: int, observed: Mask, relevant: Sequence[int] = ()
+    ) -> None:
         self.network, self.target, self.sizes = network, target, network.sizes
         self.seen = set(np.flatnonzero(observed.any(axis=1)).tolist())
         # The tables of all other variables sum to 1, whatever the row.
-        self.relevant = sorted(network.ancestors([target, *self.seen]))
+        self.relevant = relevant or sorted(network.ancestors([target, *self.seen]))
         always = np.asarray(observed.all(axis=1))
         self.free = {
             v for v in self.relevant if v == target or (self.sizes[v] > 1 and not always[v])

@@ -12,6 +12,7 @@ from importlib.util import find_spec
 import numpy as np
 import pandas as pd
 import pytest
+import support
 from analysis_cases import clinic, clinics
 from support import learn
 
@@ -191,13 +192,28 @@ MEASURE = """<script>addEventListener("load", () => {
 })</script>"""
 
 
-def in_chromium(source, folder):
-    """What MEASURE finds, and the paths that the browser asked for."""
+CHOOSE = """<script>addEventListener("load", () => {
+  const shown = selector => [...document.querySelectorAll(selector)].filter(
+    each => each.getClientRects().length && getComputedStyle(each).opacity == 1);
+  const state = () => ({
+    panels: shown(".variable").map(panel => panel.querySelector("h3 bdi").textContent),
+    rows: shown(".variable tbody tr").map(row => row.cells[0].textContent.trim()),
+    lines: shown("#graph path.edge:has(title)").map(line => line.textContent.split(",")[0]),
+  });
+  const before = state();
+  [...document.querySelectorAll("#graph svg a")].find(name => name.textContent.trim() == "stage")
+    .dispatchEvent(new MouseEvent("click", {bubbles: true}));
+  setTimeout(() => document.body.textContent = JSON.stringify({before, after: state()}));
+})</script>"""
+
+
+def in_chromium(source, folder, script=MEASURE):
+    """What the script finds, and the paths that the browser asked for."""
     browser = shutil.which("chromium") or shutil.which("chromium-browser")
     if not browser:
         pytest.skip("Chromium is not installed")
     # Without its content policy, so that the script runs and any request would really be made.
-    served = re.sub(r"<meta http-equiv[^>]*>", "", source).replace("</body>", f"{MEASURE}</body>")
+    served = re.sub(r"<meta http-equiv[^>]*>", "", source).replace("</body>", f"{script}</body>")
     asked = []
 
     class Handler(BaseHTTPRequestHandler):
@@ -210,6 +226,7 @@ def in_chromium(source, folder):
 
     flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
     flags += " --disable-component-update --disable-sync --window-size=1200,900 --dump-dom"
+    flags += " --virtual-time-budget=1000"
     flags += " --no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
@@ -231,6 +248,21 @@ def test_in_a_browser(case, variables, request, tmp_path):
     assert found["overflow"] <= 0 and found["overlaps"] == 0
     assert found["smallest"] >= 10 or found["zoom"]
     assert len(found["dots"]) == 12 * bool(result.validation) and all(found["dots"])
+
+
+def test_choosing_a_variable_in_a_browser_shows_its_causes_and_effects(tmp_path):
+    sites = support.clinics()
+    for frame in sites.values():
+        frame["cough"] = frame.smoker.where(frame.index % 4 > 0, "no")
+    tiers = [["sex", "smoker"], ["stage", "cough"], ["outcome"]]
+    result = learn(sites, study={"knowledge": {"tiers": tiers}})
+    states, asked = in_chromium(report(result), tmp_path, CHOOSE)
+    before, after = states["before"], states["after"]
+    assert asked == ["/report.html"]
+    assert not before["panels"] and "smoker → cough" in before["lines"]
+    assert after["panels"] == ["stage"]
+    assert after["rows"] == ["Its causes", "sex", "smoker", "Its effects", "outcome"]
+    assert sorted(after["lines"]) == ["sex → stage", "smoker → stage", "stage → outcome"]
 
 
 def test_the_methods_follow_the_model_that_gave_the_graph():

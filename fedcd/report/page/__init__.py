@@ -11,6 +11,7 @@ from fedcd.report.rendering import render
 def page(result: Result, picture: bytes) -> bytes:
     """The report of `result`, around the SVG of its graph."""
     time_order = [notice for notice in result.notice_details if notice.code == "no-time-order"]
+    links = content.links(result)
     return render(
         "page.html",
         result=result,
@@ -22,9 +23,10 @@ def page(result: Result, picture: bytes) -> bytes:
         linked=any(edge.link is not None for edge in result.edges),
         sized=any(edge.size is not None for edge in result.edges),
         sure=ARROW_CONFIDENCE,
-        picture=content.Picture.of(picture),
+        picture=content.Picture.of(picture).with_links(),
         levels=content.readable_levels(result),
-        links=content.links(result),
+        links=links,
+        neighbours=content.neighbours(result, links),
         averaged=content.averaged(result),
         holes=content.holes(result),
         causes=content.causes(result),

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise, product, zip_longest
 from typing import Any, Self
 
@@ -40,6 +40,11 @@ class Picture:
         text = re.sub(r' xmlns="[^"]*"', ' role="img"', drawn.decode(), count=1)
         width = re.findall(r'width="(\d+)pt"', text[:200])[0]
         return cls(Markup(text), int(width) > _WIDEST_PICTURE)
+
+    def with_links(self) -> Self:
+        """Each name leads to the panel of its variable."""
+        name, link = r'(?s)<g class="name v(\d+)">.*?</g>', r'<a href="#variable-\1">\g<0></a>'
+        return replace(self, svg=Markup(re.sub(name, link, str(self.svg))))
 
     @classmethod
     def drawn(cls, result: Result, edges: Sequence[Edge]) -> Self:
@@ -94,6 +99,24 @@ def links(result: Result) -> list[dict[str, Any]]:
             }
         )
     return rows
+
+
+def neighbours(result: Result, rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """For each variable, the rows of `links` that are its causes, its effects and neither."""
+    place = {name: number for number, name in enumerate(result.variables)}
+    panels: list[dict[str, Any]] = [
+        {"name": name, "number": number, "causes": [], "effects": [], "others": []}
+        for name, number in place.items()
+    ]
+    for row in rows:
+        edge = row["edge"]
+        for name, other, kind in (
+            (edge.target, edge.source, "causes"),
+            (edge.source, edge.target, "effects"),
+        ):
+            entry = row | {"other": other, "number": place[other]}
+            panels[place[name]][kind if edge.directed else "others"].append(entry)
+    return sorted(panels, key=lambda panel: result.labels[panel["name"]].casefold())
 
 
 def _reading(result: Result, edge: Edge) -> str:
