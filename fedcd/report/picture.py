@@ -109,7 +109,7 @@ def _scene(
     tier = {name: k for k, names in enumerate(tiers) for name in names}
     layout = arrange(sizes, [(edge.source, edge.target) for edge in edges], tier)
     scene = _background(layout)
-    scene.numbers = {name: number for number, name in enumerate(variables)}
+    scene.numbers = {name: number for number, name in enumerate(sorted(variables))}
     untiered = layout.boxes.keys() - tier.keys() if layout.bands else set()
     suspect = [edge for edge in edges if frozenset((edge.source, edge.target)) in hidden]
     for edge in sorted(edges, key=lambda edge: (edge.strength or 0, edge)):

@@ -1,14 +1,17 @@
 """Adjustment sets, against d-separation by NetworkX in every equivalent graph."""
 
+from dataclasses import replace
 from itertools import combinations
 
 import networkx as nx
 import numpy as np
 import pytest
+from support import changed
 from test_query_and_predict import equivalent_graphs
 
-from fedcd import InputError
+from fedcd import Edge, InputError
 from fedcd.model.adjustment import from_graph
+from fedcd.model.directions import deciding_edges
 
 
 def graph_of(result_of, names, edges, **fields):
@@ -56,3 +59,15 @@ def test_tiers_keep_out_what_follows_the_treatment_though_no_edge_says_so(result
     assert "bleed" in untiered.reasons and untiered.notices[1].code == "no-tier"
     with pytest.raises(InputError, match="cannot cause"):
         from_graph(graph_of(result_of, names, edges, tiers=tiers), "died", "drug")
+
+
+def test_a_doubtful_link_that_tiers_direct_is_not_open(result_of):
+    made = result_of(dict.fromkeys(("age", "drug", "died"), "01"))
+    doubtful = Edge("age", "drug", arrow=False, link=0.5, by_knowledge=True)
+    result = changed(made, edges=(doubtful, Edge("drug", "died")))
+    chosen = from_graph(result, "drug", "died")
+    assert (list(chosen.reasons), chosen.alternatives) == (["age"], [])
+    assert not deciding_edges(result.edges, ["age"], ["died"])
+    undirected = changed(result, edges=(replace(doubtful, by_knowledge=False), result.edges[1]))
+    assert from_graph(undirected, "drug", "died").alternatives == [[]]
+    assert deciding_edges(undirected.edges, ["age"], ["died"])

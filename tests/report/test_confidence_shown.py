@@ -17,8 +17,8 @@ from fedcd.model.adjustment import from_graph
 from fedcd.model.directions import deciding_edges
 from fedcd.study.study_file import load_study
 
-SURE = Edge("a", "b", confidence=0.97, arrow=True, sign="-", size=0.4)
-UNSURE = Edge("b", "c", settled=True, confidence=0.6, arrow=False, sign="+", size=0.2)
+SURE = Edge("a", "b", confidence=0.97, arrow=True, sign="-", size=0.4, link=1.0)
+UNSURE = Edge("b", "c", settled=True, confidence=0.6, arrow=False, sign="+", size=0.2, link=0.98)
 
 
 @pytest.fixture(scope="module")
@@ -43,9 +43,20 @@ def test_a_settled_edge_of_low_confidence_is_no_arrow_in_any_file(mixed, tmp_pat
     mixed.save(tmp_path)
     text = {file.name: file.read_text() for file in tmp_path.iterdir() if file.suffix != ".png"}
     assert list(csv.reader(text["edges.csv"].splitlines())) == [
-        ["from", "to", "settled", "arrow", "confidence", "sign", "size", "hidden_cause"],
-        ["a", "b", "true", "true", "0.97", "negative", "0.4", ""],
-        ["b", "c", "true", "false", "0.6", "positive", "0.2", "0.7"],
+        [
+            "from",
+            "to",
+            "settled",
+            "arrow",
+            "confidence",
+            "sign",
+            "size",
+            "hidden_cause",
+            "link",
+            "by_knowledge",
+        ],
+        ["a", "b", "true", "true", "0.97", "negative", "0.4", "", "1.0", "false"],
+        ["b", "c", "true", "false", "0.6", "positive", "0.2", "0.7", "0.98", "false"],
     ]
     assert text["graph.dagitty"].startswith("pdag") and "a -> b\nb -- c" in text["graph.dagitty"]
     assert ["dir=none" in line for line in text["graph.dot"].splitlines() if "->" in line] == [
@@ -55,7 +66,7 @@ def test_a_settled_edge_of_low_confidence_is_no_arrow_in_any_file(mixed, tmp_pat
     marks = nx.parse_graphml(text["graph.graphml"]).edges["b", "c"]
     assert (marks["arrow"], marks["confidence"], marks["sign"]) == (False, 0.6, "+")
     assert all("either way: b to c" in text[f"model.{kind}"] for kind in ("bif", "net", "xdsl"))
-    assert "b — c, confidence 60%, size +0.20" in text["graph.svg"]
+    assert "b — c, link 98%, confidence 60%, size +0.20" in text["graph.svg"]
     assert "&lt;b&gt;Age" in text["graph.svg"] and "hidden common cause" in text["graph.svg"]
     parsed = Parsed(text["report.html"])
     assert ["<b>Age</b> & more → b", "data", "97%", "−0.40"] in parsed.rows

@@ -128,10 +128,22 @@ def test_odd_names_stay_text():
 def test_only_settled_edges_have_heads_and_only_unsettled_ones_have_dashes(settled):
     svg = draw(["a", "b"], [Edge("a", "b", settled)])["svg"]
     paths = list(ET.fromstring(svg).iter(f"{SVG}path"))
-    # The legend holds one line of each kind.
-    assert sum(path.get("fill") == picture.INK for path in paths) == 1 + settled
-    assert sum("stroke-dasharray" in path.attrib for path in paths) == 2 - settled
-    assert "Direction unsure" in texts(svg)
+    # The legend holds one more line of the kind that is drawn.
+    assert sum(path.get("fill") == picture.INK for path in paths) == 2 * settled
+    assert sum("stroke-dasharray" in path.attrib for path in paths) == 2 * (not settled)
+    assert ("Direction unsure" in texts(svg)) != settled
+
+
+def test_a_head_from_knowledge_is_hollow_and_a_doubtful_link_is_dotted_with_no_head():
+    known = Edge("a", "b", arrow=True, link=1.0, by_knowledge=True)
+    doubtful = Edge("a", "c", arrow=False, link=0.4, by_knowledge=True)
+    svg = draw(["a", "b", "c"], [known, doubtful])["svg"]
+    paths = list(ET.fromstring(svg).iter(f"{SVG}path"))
+    stem, head = (path for path in paths if path.get("class") == "edge v0 v1")
+    (dots,) = (path for path in paths if path.get("class") == "edge v0 v2")
+    assert (stem.get("stroke-dasharray"), head.get("fill")) == (None, "#ffffff")
+    assert (dots.get("stroke"), dots.get("stroke-linecap")) == (picture.DOUBTFUL, "round")
+    assert {"Link doubtful", "Direction from tiers or other knowledge"} <= set(texts(svg))
 
 
 def test_tiers_keep_their_numbers_and_untiered_variables_are_explained():

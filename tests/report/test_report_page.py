@@ -105,10 +105,14 @@ def test_the_page_holds_the_results_numbers(heart):
     assert ["under 50", "female", "87%", "13%", "72"] in parsed.rows
     assert ["restecg", "0.63", "cleveland", "hypertrophy", "49%", "6%"] in parsed.rows
     for edge in heart.edges:
-        name = f"{edge.source} {'→' if edge.directed else '—'} {edge.target}"
+        name = (
+            f"{edge.source} {'→' if edge.directed else '⋯' if edge.doubtful else '—'} {edge.target}"
+        )
         row = next(row for row in parsed.rows if row[0].removesuffix(" case mix") == name)
-        assert row[2:5:2] == [percent(edge.confidence), percent(edge.strength)]
-        assert (row[1] == "unsure") != edge.directed
+        assert [*row[2:4], row[6]] == list(
+            map(percent, (edge.link, edge.confidence, edge.strength))
+        )
+        assert (row[1] == "unsure") != edge.oriented
     assert ["present", f"{heart.to_dict()['validation']['grid'][0]['auc_out']:.3f}"] in parsed.rows
     assert all(notice in parsed.sections["warnings"] for notice in heart.notices)
     assert "Tier 4" in parsed.sections["graph"] and "Strength 100%" in parsed.sections["graph"]

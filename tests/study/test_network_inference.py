@@ -133,3 +133,14 @@ def test_a_dense_graph_is_refused_at_once_unless_rows_have_few_holes():
 def test_a_malformed_network_is_refused(parents, tables):
     with pytest.raises(ValueError, match=r"network|table"):
         make([2, 2], parents, tables)
+
+
+def test_rows_answered_by_the_tables_they_need_agree_with_one_pass_for_all(monkeypatch):
+    rng = np.random.default_rng(0)
+    parents = tuple(tuple(rng.choice(v, min(v, 2), replace=False).tolist()) for v in range(14))
+    tables = tuple(rng.dirichlet([1, 1], (2,) * len(of)) for of in parents)
+    net = BayesNet(tuple(map(str, range(14))), (("a", "b"),) * 14, parents, tables)
+    codes = np.where(rng.random((14, 300)) < 0.4, 255, rng.integers(2, size=(14, 300)))
+    expected = net.posterior(5, codes.astype(np.uint8))
+    monkeypatch.setattr("fedcd.study.network._SHARED_CELLS", 0)
+    assert net.posterior(5, codes.astype(np.uint8)) == pytest.approx(expected)

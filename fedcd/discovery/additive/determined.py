@@ -64,6 +64,10 @@ class Determined:
         groups = [sorted({v, *sources}) for v, sources in computed.items() if v not in copies]
         return cls(computed, copies, close, _misfit_factors(whole, shares, list(close), groups))
 
+    def original(self, variable: int) -> int:
+        """The variable that stands for this one in the search."""
+        return self.original(*self.computed[variable]) if variable in self.copies else variable
+
     def restricted(self, rules: Rules, model: AdditiveModel) -> Rules:
         """The rules of the search: a computed variable has no cause but its sources, recorded or
         hidden, and a copy has no effect."""

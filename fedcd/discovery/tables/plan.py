@@ -69,11 +69,15 @@ def _additive_is_better(
     additive_fit: AdditiveFit, agreement: Agreement, study: Study, settings: Settings
 ) -> Plan[bool]:
     """Whether site effects and unbinned measurements gain more than interactions would."""
-    links, sites = link_and_site_gains(additive_fit.model, additive_fit.posterior)
+    links, sites = link_and_site_gains(additive_fit.model, additive_fit.learned)
     additive = sites - _APPARENT_SHIFT * links
     if settings.score == SCORES[0] and any(map(is_measurement, agreement.schema)):
         additive += 1 + _LOST_TO_BINS * links
-    return additive > (yield from additive_fit.look_for_interactions(study))
+    interactions = yield from additive_fit.look_for_interactions(study)
+    # No table can hold a total of many items, so tables would link the items instead.
+    return additive > interactions or (
+        bool(additive_fit.determined.computed) and not additive_fit.interacts
+    )
 
 
 FED_EM = Method(

@@ -80,7 +80,6 @@ def dagitty(ids: Mapping[str, str], edges: Sequence[Edge]) -> str:
     unsure = [edge for edge in edges if edge.arrow is False and not edge.oriented]
     links = [
         f"{ids[edge.source]} {'--' if edge in unsure else '->'} {ids[edge.target]}"
-        + ' [style="dotted"]' * edge.doubtful
         for edge in edges
     ]
     kind = "pdag" if unsure else "dag"

@@ -103,7 +103,7 @@ def links(result: Result) -> list[dict[str, Any]]:
 
 def neighbours(result: Result, rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """For each variable, the rows of `links` that are its causes, its effects and neither."""
-    place = {name: number for number, name in enumerate(result.variables)}
+    place = {name: number for number, name in enumerate(sorted(result.variables))}  # As drawn.
     panels: list[dict[str, Any]] = [
         {"name": name, "number": number, "causes": [], "effects": [], "others": []}
         for name, number in place.items()

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from fedcd.discovery.additive import posterior
-from fedcd.discovery.additive.model import AdditiveModel
+from fedcd.discovery.additive.model import LINK_VARIANCE, AdditiveModel
 from fedcd.discovery.additive.moments import effective_rows
 from fedcd.study.graph import arcs
 from fedcd.study.knowledge import Knowledge, Rules
@@ -23,7 +23,7 @@ def model_of(covariance, rows):
 
 def log_posterior(graph, model, rows):
     total, counted = 0.0, effective_rows(rows)
-    price = math.log1p(counted * posterior.LINK_VARIANCE) / 2 + math.log(20 / 2)
+    price = math.log1p(counted * LINK_VARIANCE) / 2 + math.log(20 / 2)
     for child in graph:
         family = [*graph.predecessors(child), child]
         noise = 1 / np.linalg.inv(model.total[np.ix_(family, family)])[-1, -1]

@@ -19,7 +19,7 @@ def shifted(rates, rows=500, names=None):
 
 
 def climb(frames, **options):
-    return fedcd.learn(frames, strategy="fed-hc-aipw", progress=False, **options)
+    return fedcd.learn(frames, progress=False, **{"strategy": "fed-hc-aipw"} | options)
 
 
 def variables(result):
