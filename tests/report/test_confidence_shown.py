@@ -69,8 +69,9 @@ def test_a_settled_edge_of_low_confidence_is_no_arrow_in_any_file(mixed, tmp_pat
     assert "b — c, link 98%, confidence 60%, size +0.20" in text["graph.svg"]
     assert "&lt;b&gt;Age" in text["graph.svg"] and "hidden common cause" in text["graph.svg"]
     parsed = Parsed(text["report.html"])
-    assert ["<b>Age</b> & more → b", "data", "97%", "−0.40"] in parsed.rows
-    assert ["b — c hidden cause", "unsure", "60%", "+0.20"] in parsed.rows
+    reading = "<b>Age</b> & more = 1 goes with b = 0"
+    assert ["<b>Age</b> & more → b", "data", "100%", "97%", "−0.40", reading] in parsed.rows
+    assert ["b — c hidden cause", "unsure", "98%", "60%", "+0.20"] in [r[:5] for r in parsed.rows]
     assert "1 with unsure direction" in mixed.summary()
 
 

@@ -146,7 +146,8 @@ class AdditiveFit:
         trend /= math.sqrt((one @ before @ one) * (other @ after @ other)) or 1
         # The best of many mixes of the columns correlates by this much more than one mix does.
         by_chance = (math.sqrt(len(before)) + math.sqrt(len(after))) ** 2 - 4
-        square = max(square - by_chance / max(model.pairs[parent, child], 1), trend**2)
+        square -= by_chance / max(float(model.pairs[parent, child]), 1)
+        square = max(square, float(trend) ** 2)
         straight = trend**2 > _MONOTONE * square
         signed = straight and all(
             v in self.listed or _ordered(self.schema[v]) for v in (parent, child)

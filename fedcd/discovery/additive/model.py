@@ -101,7 +101,8 @@ class AdditiveModel:
         """Of the variables' first columns, within sites."""
         first = np.minimum(self.starts[:-1], len(self.within) - 1)  # A constant has no column.
         covariance = self.within[np.ix_(first, first)]
-        return covariance**2 / np.maximum(np.outer(*[covariance.diagonal()] * 2), 1e-12)
+        variances = np.maximum(covariance.diagonal(), 1e-6)
+        return np.asarray(covariance**2 / np.outer(variances, variances))
 
     def columns(self, variables: Iterable[int]) -> list[int]:
         return [c for v in variables for c in range(self.starts[v], self.starts[v + 1])]

@@ -22,7 +22,7 @@ class Expectation:
 
     def __init__(self, columns: Columns) -> None:
         values, observed, owners = columns.values, columns.observed, columns.owners
-        whole = observed.all(axis=0)
+        whole = np.asarray(observed.all(axis=0))
         self._rows, self._complete = (
             columns.rows,
             Columns(values[:, whole], observed[:, whole], owners),

@@ -39,7 +39,8 @@ class RowsWithHoles:
         deviations = np.where(self.missing, 0.0, self.rows - means)
         if self._holes:
             most = int(self._patterns.sum(axis=1).max())
-            scratch = np.zeros(most, np.int64), *np.zeros((2, most, most)), np.zeros(most)
+            factor, inverse = np.zeros((2, most, most))
+            scratch = np.zeros(most, np.int64), factor, inverse, np.zeros(most)
             given = deviations @ precision, self._patterns, self._starts, precision, noise
             fill_holes(deviations, *given, upper, *scratch)
         return deviations
