@@ -178,6 +178,7 @@ def effect_plan(study: Study, settings: EffectSettings, cost: Cost) -> Plan[Effe
             for place, reason in zip(main_set, chosen.reasons.values(), strict=True)
         ],
         not_adjusted=chosen.left_out,
+        graph=chosen.graph,
         alternatives=[
             Alternative(adjust=names, effects=each.effects)
             for names, each in zip(chosen.alternatives, others, strict=True)

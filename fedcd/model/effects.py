@@ -5,7 +5,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from fedcd.model.description import TableOne
-from fedcd.model.sections import Section
+from fedcd.model.sections import GraphPart, Section
 from fedcd.model.stored import AnalysisResult
 
 BALANCED = 0.1
@@ -175,6 +175,8 @@ class EffectResult(AnalysisResult):
     adjust: list[Covariate]
     not_adjusted: dict[str, str]
     """The neighbours of the treatment and the outcome in the graph that were left out, and why."""
+    graph: GraphPart | None = None
+    """With --graph, its part around the treatment and the outcome."""
     alternatives: list[Alternative]
     interactions: bool
     """Whether the model of the outcome has the treatment times each covariate."""

@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Mapping
 from functools import partial
 from itertools import groupby
+from typing import TYPE_CHECKING
 
 from fedcd.model.effects import BALANCED, Effect, EffectResult, Interval
+from fedcd.model.sections import GraphPart
 from fedcd.report import figures
 from fedcd.report.canvas import Canvas
 from fedcd.report.figures import ForestRow
@@ -12,6 +14,9 @@ from fedcd.report.rendering import render
 from fedcd.report.tables import table_one_rows
 from fedcd.report.wording import by_site, in_words, p_value, with_interval
 from fedcd.study.text import number_text
+
+if TYPE_CHECKING:
+    from fedcd.report.page.content import Picture
 
 MEASURES = {
     "risk_difference": "Risk difference",
@@ -103,11 +108,20 @@ def effect_figures(result: EffectResult) -> dict[str, Canvas]:
     return drawn
 
 
+def _graph_picture(part: GraphPart) -> "Picture":
+    # Most effects have no graph, so they do not wait for its layout code to load.
+    from fedcd.report.page.content import Picture
+    from fedcd.report.picture import svg
+
+    return Picture.of(svg(list(part.labels), part.edges, part.tiers, part.labels))
+
+
 def effect_page(result: EffectResult, drawn: Mapping[str, Canvas]) -> bytes:
     return render(
         "effect.html",
         result=result,
         figures=drawn,
+        graph=result.graph and _graph_picture(result.graph),
         flow=result.flow and figures.flow_diagram(result.flow),
         measures=MEASURES,
         table_one=table_one_rows(result.table) if result.table else None,

@@ -280,3 +280,17 @@ def test_the_methods_follow_the_model_that_gave_the_graph():
         assert result.model == model
         assert ("Zeng" in text, "Linear effects" in text) == (linear, linear)
         assert ("search over an additive model" in text) != linear
+
+
+def test_in_a_browser_an_effect_shows_the_graph_around_it(heart_files, heart_study, tmp_path):
+    graph = learn(heart_files, study=heart_study)
+    asked = {"treatment": "fbs", "outcome": "num", "out": tmp_path / "effect", "progress": False}
+    fedcd.effect(heart_files, graph=graph, **asked)
+    stored = fedcd.EffectResult.load(tmp_path / "effect").graph
+    touching = [edge for edge in graph.edges if {edge.source, edge.target} & {"fbs", "num"}]
+    assert list(map(vars, stored.edges)) == list(map(vars, touching))
+    source = (tmp_path / "effect" / "report.html").read_text()
+    script = MEASURE.replace("#graph svg text", "svg .name text")
+    found, requested = in_chromium(source, tmp_path / "browser", script)
+    assert requested == ["/report.html"] and found["overlaps"] == 0 and found["overflow"] <= 0
+    assert {"fbs", "num", "age"} <= set(found["labels"]) < set(graph.variables)
