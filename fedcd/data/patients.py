@@ -18,7 +18,7 @@ from fedcd.study.arrays import Floats, Ints
 from fedcd.study.errors import InputError
 from fedcd.study.file_options import FileOptions
 from fedcd.study.notices import Notice, warning
-from fedcd.study.text import counted, label_key, listing, name_key, suggestion
+from fedcd.study.text import as_number, counted, label_key, listing, name_key, suggestion
 
 _EVENT_NAMES = (*redcap.EVENT, "event", "visit", "avisit", "timepoint", "wave")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T][\d:.]+)?")
@@ -29,6 +29,8 @@ def one_row_each(table: Table, options: FileOptions) -> Table:
     """The table with the rows that the options choose, or with a warning, which stops a run."""
     identifier = _named(table, "patient_id", options.patient_id) or patient_column(table)
     rule = options.one_row or ("first" if options.event else None)
+    if options.cell_by_cell and rule in (None, "all") and identifier is not None:
+        rule = "first"  # The guarantee is for a patient, and not for a row.
     if rule == "all" and options.event:
         raise InputError('`event` keeps one row a patient. Remove it, or `one_row = "all"`.')
     if identifier is None and rule in (None, "all"):
@@ -109,7 +111,7 @@ def _rows_of_events(table: Table, options: FileOptions) -> Ints:
     for event in options.event or ():
         spellings = ((value, events.codes.get(value, value)) for value in events.values)
         held = np.array([label_key(event) in map(label_key, own) for own in spellings])
-        if not held.any():
+        if not held.any() and not options.cell_by_cell:
             raise InputError(
                 f"{table.origin}: no row is of the event {event!r}. Correct `event` under [file].",
                 private=f"The events are {listing(map(repr, events.values), 30)}.",
@@ -128,6 +130,8 @@ def _times(table: Table, options: FileOptions) -> Floats:
     if column is None:
         return np.arange(table.rows, dtype=float)
     cells = as_read(column, table)
+    if options.cell_by_cell:
+        return np.array([_time_alone(label or "") for label in cells.labels()], float)[column.index]
     times, words = cells.as_numbers.copy(), sorted(word for word, _ in cells.words())
     if words and not (np.isnan(times).all() and all(map(_ISO_DATE.fullmatch, words))):
         raise InputError(
@@ -139,6 +143,13 @@ def _times(table: Table, options: FileOptions) -> Floats:
         rank = {word: place for place, word in enumerate(words)}
         times = np.array([rank.get(label or "", np.nan) for label in cells.labels()])
     return np.asarray(times[column.index])
+
+
+def _time_alone(label: str) -> float | None:
+    """A number, or a date's digits down to the second. Anything else is a missing time."""
+    if _ISO_DATE.fullmatch(label):
+        return float(re.sub(r"\D", "", label)[:14].ljust(14, "0"))
+    return as_number(label)
 
 
 def _chosen(table: Table, rows: Ints, patients: Ints, rule: str, options: FileOptions) -> Table:

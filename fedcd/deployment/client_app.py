@@ -76,6 +76,10 @@ class SiteClient(NumPyClient):
             reply = encode(Refusal(site=UNNAMED, reason=reason, bad_input=True))
         return reply, 0, {SIMULATED_NODES: nodes}
 
+    def close(self) -> None:
+        if self._opened:
+            self._opened[1].close()
+
     def _site(self) -> Site:
         """This node's site. At a real one, the coordinator has no say in its data or policy."""
         context, memory = self._context, _NodeMemory(self._context.state)
@@ -101,8 +105,7 @@ class SiteClient(NumPyClient):
             return self._opened[1]
         if "partition-id" not in context.node_config:
             raise InputError("""Start the node with --node-config 'site="/path/to/site.toml"'.""")
-        # A simulated site has no secret to keep, and needs the same one in every round.
-        return Site(*self._simulate(context), memory, secret=b"simulated")
+        return Site(*self._simulate(context), memory)
 
 
 def compact_records(packet: Packet) -> RecordDict | None:

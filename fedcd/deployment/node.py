@@ -21,7 +21,7 @@ from fedcd.deployment.engines.flower_internals import HEARTBEAT_SECONDS, Fleet, 
 from fedcd.deployment.engines.kernels import prepare_site_kernels
 from fedcd.site.config import SiteConfig
 from fedcd.site.peers import key_fingerprint
-from fedcd.study.errors import InputError
+from fedcd.study.errors import FedcdError, InputError
 
 _LOG = logging.getLogger("fedcd.node")
 
@@ -97,6 +97,7 @@ class Node:
             with contextlib.suppress(OSError, ValueError):
                 self._fleet.node_id = int(self._id_file.read_text()) % 2**64
             threading.Thread(target=self._beat, daemon=True).start()
+            stack.callback(lambda: self._forget(*self._runs))
             stack.callback(self._disconnect)
             stack.callback(self.stop)
             self._stay_connected()
@@ -160,8 +161,7 @@ class Node:
                 idle_since = self._runs_checked = time.monotonic()
                 waited = 0.0
             elif time.monotonic() - self._runs_checked > _RUN_CHECK_SECONDS:
-                self._forget(*(run for run in self._runs if not self._fleet.is_running(run)))
-                self._runs_checked = time.monotonic()
+                self._forget_ended_runs()
             pause = _POLL_SHARE * max(waited, usual_wait)
             self._stopped.wait(max(min(pause, _LONGEST_POLL), _SHORTEST_POLL, self._fleet.rest))
 
@@ -183,6 +183,7 @@ class Node:
 
     def _client(self, run_id: int) -> SiteClient:
         if run_id not in self._runs:
+            self._forget_ended_runs()
             self._forget(*list(self._runs)[: 1 - _MOST_RUNS])
             _LOG.info("Run %d has begun.", run_id)
             own = {"site": str(self._site_file)}
@@ -190,7 +191,12 @@ class Node:
             self._runs[run_id] = SiteClient(context, listed_site)
         return self._runs[run_id]
 
+    def _forget_ended_runs(self) -> None:
+        self._forget(*(run for run in self._runs if not self._fleet.is_running(run)))
+        self._runs_checked = time.monotonic()
+
     def _forget(self, *run_ids: int) -> None:
         for run_id in run_ids:
-            del self._runs[run_id]
+            with contextlib.suppress(FedcdError):  # A reservation also lapses by itself.
+                self._runs.pop(run_id).close()
             _LOG.info("Run %d is over here. Its keys and its copy of the rows are gone.", run_id)

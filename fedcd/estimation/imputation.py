@@ -22,6 +22,7 @@ from fedcd.study.settings import NONE, OutcomeSettings
 from fedcd.study.text import name_key
 from fedcd.sums.estimation.completed import MOST_IMPUTED_COLUMNS, ImputedMoments, as_bits
 from fedcd.sums.estimation.imputer import GaussianDraw, ImputationModel
+from fedcd.sums.gaussian.moments import ExactMoments
 from fedcd.sums.terms import Term, column_owners
 
 _NEEDS_AUXILIARIES = 0.02
@@ -153,7 +154,7 @@ def _first_moments(
     cohort: Cohort, terms: Sequence[Term]
 ) -> Plan[tuple[Floats, Floats2, Floats, Floats2]]:
     """The means, the covariance within sites, the variance between them, and each pair's rows."""
-    plan = gather_moments(cohort.variables, tuple(terms), cohort.study, steps=0)
+    plan = gather_moments(cohort.variables, tuple(terms), cohort.study, 0, ExactMoments)
     try:
         moments = yield from on_sample(plan, cohort.sample)
     except Unavailable:  # The chains then start from independence, and have no auxiliaries.

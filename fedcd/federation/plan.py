@@ -1,5 +1,6 @@
 """The shape of a plan: a generator that yields requests, and is sent the sites' answers."""
 
+import math
 from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -26,6 +27,11 @@ class Answers:
     def fields(self) -> dict[str, Any]:
         """The same sums, decoded into the named fields of the request."""
         return split_sums(self.request.fields(), self.sums)
+
+    @property
+    def noise(self) -> float:
+        """The standard deviation of the noise in a cell of a pooled table. It is 0 if exact."""
+        return math.sqrt(sum(answer.noise_variance for answer in self.by_site.values()))
 
     def __getitem__(self, name: str) -> Any:
         return self.fields[name]

@@ -7,6 +7,7 @@ import numpy as np
 
 from fedcd.federation.cost import Cost
 from fedcd.federation.plan import Answers, Plan, T
+from fedcd.study.arrays import Ints
 from fedcd.study.errors import FedcdError, InputError, ProtocolError, RoundFailed
 from fedcd.study.text import at_sites, listing
 from fedcd.sums.request import Answer, Refusal, Reply, Request
@@ -68,7 +69,20 @@ class Session(Generic[T]):
             by_site[reply.site] = reply.model_copy(update={"sums": np.zeros(0, np.int64)})
         if refusals:
             raise _refused(refusals)
-        return Answers(dict(sorted(by_site.items())), sums, self._asked)
+        answers = Answers(dict(sorted(by_site.items())), sums, self._asked)
+        if answers.noise:
+            _denoise(sums, self._asked, answers.noise)
+        return answers
+
+
+def _denoise(sums: Ints, request: Request, deviation: float) -> None:
+    """Change the sums in place, so that no plan meets a negative count."""
+    start = 0
+    for part in request.parts():
+        for field in part.fields().values():
+            places = slice(start, start := start + field.size)
+            if field.denoise:
+                sums[places] = field.denoise(sums[places], deviation)
 
 
 def _refused(refusals: list[Refusal]) -> FedcdError:

@@ -95,7 +95,7 @@ class SiteConfig(BaseModel):
                     f"The study sets `{key}`, which only the site may. Ask it to set that under "
                     "[file] in its site file, or remove it from the study."
                 )
-        return FileSource(self.data).read(FileOptions(**own))
+        return FileSource(self.data).read(type(options)(**own))
 
     def fingerprint(self) -> bytes:
         return FileSource(self.data).fingerprint() + self.file.model_dump_json().encode()

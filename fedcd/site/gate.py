@@ -2,8 +2,8 @@
 
 import hmac
 import logging
-import secrets
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -13,6 +13,7 @@ from fedcd.site.audit import AuditLog
 from fedcd.site.data import Memory, SiteData
 from fedcd.site.description import describe, survey
 from fedcd.site.masking import Masks, new_key
+from fedcd.site.noise import POOLED_VARIANCE, Noise
 from fedcd.site.peers import Company, Peers
 from fedcd.site.policy import LEAST_MASKED_SITES, OPEN, Policy, refusal, releasable, study_digest
 from fedcd.site.private.ledger import Ledger
@@ -34,7 +35,7 @@ from fedcd.sums.blocks import Block, Fact, SignedHoldings
 from fedcd.sums.description import Describe, Survey
 from fedcd.sums.hello import Hello
 from fedcd.sums.masking import Holdings
-from fedcd.sums.private.requests import NoisyAnswer, PrivateRequest
+from fedcd.sums.private.requests import PrivateRequest
 from fedcd.sums.request import Answer, Refusal, Reply, Request
 from fedcd.sums.together import Together
 from fedcd.sums.view import View
@@ -51,12 +52,15 @@ class Site:
         memory: Memory | None = None,
         policy: Policy = OPEN,
         audit: AuditLog | None = None,
-        secret: bytes | None = None,
+        secret: bytes = b"simulated",
         peers: Peers | None = None,
     ) -> None:
-        """`memory` is given where the process may end, and the file change, between rounds."""
+        """`memory` is given where the process may end, and the file change, between rounds.
+
+        A node gives its `secret`. A simulated site has none to keep, so its runs are repeatable.
+        """
         self.name, self._source, self._policy, self._audit = name, source, policy, audit
-        self._secret = secret or secrets.token_bytes(32)
+        self._secret = secret
         self._peers = peers or Peers()
         self._memory: Memory = {} if memory is None else memory
         self._file_may_change = memory is not None
@@ -80,14 +84,20 @@ class Site:
                 entry = _entry(request, packet, reply, encoded, disclosure)
                 if budget := self._policy.budget_epsilon:
                     entry["budget"] = {"epsilon": budget, "delta": self._policy.budget_delta}
-                if self._ledger and isinstance(reply, NoisyAnswer):
-                    entry["spent_rho"] = self._ledger.spent()
+                if self._ledger and isinstance(request, PrivateRequest):
+                    # A refusal may be the ledger's own, and must still be told.
+                    with suppress(*[FedcdError] * isinstance(reply, Refusal)):
+                        entry["spent_rho"] = self._ledger.spent()
                 self._audit.append({**entry, "peers_pinned": bool(self._peers.pinned)})
         except Exception:
             _LOG.exception("Site %s could not log an answer.", self.name)
             reason = "It cannot write its audit log, and releases nothing until it can."
             return encode(Refusal(site=self.name, reason=reason, bad_input=False))
         return encoded
+
+    def close(self) -> None:
+        """The run is over, so what is left of its privacy cost is free for others."""
+        self._private.free()
 
     def _refusal(self, error: Exception) -> Refusal:
         reason = releasable(error, self._policy)
@@ -120,11 +130,10 @@ class Site:
             if len(masking.keys) < LEAST_MASKED_SITES or request.study.site_variable:
                 company = None
         if isinstance(request, PrivateRequest):
-            codes = partial(self._private_codes, request.study)
-            return self._private.answer(request, codes, company, masks)
+            return self._private.answer(request, self._private_codes(request.study), company, masks)
         if planned:
-            self._private.check_affordable(planned)
             greeting = Part(request, self._private_greeting(request.study), None)
+            self._private.reserve(planned)
             return release(self.name, self._policy, [greeting], None)
         data, parts = self._open(request, company), []
         for part in request.parts() if isinstance(request, Together) else [request]:
@@ -133,7 +142,15 @@ class Site:
             view = View(data, part.sample, masked=own is not None)
             asked = part.sample.site in (None, self.name) and part.sample.without != self.name
             parts.append(Part(part, self._compute(data, view, part) if asked else None, own))
-        return release(self.name, self._policy, parts, masks)
+        return release(self.name, self._policy, parts, masks, self._noise(company))
+
+    def _noise(self, company: Company | None) -> Noise | None:
+        """The sites that have not opted in to exact tables share the noise equally."""
+        if company is None or "tables" in self._policy.release:
+            return None
+        sharers = 1 + sum(bool(other and other.adds_noise) for other in company.others)
+        key = hmac.digest(self._secret, f"noise at {self.name}".encode(), "sha256")
+        return Noise(key, POOLED_VARIANCE / sharers)
 
     def _check_approved(self, study: Study) -> None:
         approved = self._policy.studies
@@ -172,6 +189,7 @@ class Site:
             study=study_digest(data.study),
             rows=data.stated_rows,
             min_rows=least,
+            adds_noise="tables" not in self._policy.release,
             values={key: count for key, count in sorted(data.observed.items()) if count >= least},
         )
         return self._greet(holdings, self._state())

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedcd.site.masking import Masks
+from fedcd.site.noise import Noise
 from fedcd.site.peers import Company
 from fedcd.site.policy import LEAST_MASKED_SITES, OPEN, ROWS_A_PARAMETER, Policy, refusal
 from fedcd.study.arrays import Ints
@@ -20,7 +21,7 @@ from fedcd.study.profile import ColumnProfile
 from fedcd.sums import blocks
 from fedcd.sums.blocks import Basis, Block, Members, Score, Statistics
 from fedcd.sums.request import RULES, Answer, Request, Rule
-from fedcd.sums.wire import Packet, encode
+from fedcd.sums.wire import Packet, encode, from_fixed
 
 Form = Literal["description", "noisy sums", "masked sums", "scores", "tables"]
 """What the audit log calls an answer, from the least that one can show to the most."""
@@ -59,14 +60,20 @@ class Released(NamedTuple):
     disclosure: Disclosure
 
 
-def release(site: str, policy: Policy, parts: Sequence[Part], masks: Masks | None) -> Released:
-    """Apply the policy to every block, add the masks, and encode the answer.
+def release(
+    site: str,
+    policy: Policy,
+    parts: Sequence[Part],
+    masks: Masks | None,
+    noise: Noise | None = None,
+) -> Released:
+    """Apply the policy to every block, add the noise and the masks, and encode the answer.
 
     Raises:
         InputError: The policy does not allow a request that the run cannot do without.
     """
     disclosure, sums = Disclosure(), []
-    fields: dict[str, Any] = {}
+    fields: dict[str, Any] = {"noise_variance": noise.variance} if noise else {}
     for request, computed, company in parts:
         if computed is None:
             sums.append(np.zeros(request.sums_size(), np.int64))
@@ -78,6 +85,8 @@ def release(site: str, policy: Policy, parts: Sequence[Part], masks: Masks | Non
                 fields[name] = rules.in_clear(name, block)
             else:
                 summed[name] = rules.summed(block, list(computed.values())).ravel()
+                if noise and isinstance(block, Statistics) and block.cell_names:
+                    summed[name] = noise.added(summed[name], block.lengths, block.cell_names())
         sizes = {name: field.size for name, field in request.fields().items()}
         if sizes != {name: len(numbers) for name, numbers in summed.items()}:
             raise FedcdError("Its answer was not of the size that the request allows.")
@@ -255,7 +264,7 @@ class _Rules:
         basis = replace(
             block.basis,
             rows=block.basis.rows - observed.basis.rows * self._verdict(observed).abstains,
-            smallest=lambda: blocks.smallest_counts(values, block.lengths),
+            smallest=lambda: blocks.smallest_counts(from_fixed(values), block.lengths),
         )
         self._disclosure.perhaps_alone = doubtful  # The part is never seen apart from the whole.
         return blocks.CountTable(basis, values, block.lengths)

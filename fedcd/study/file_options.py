@@ -1,6 +1,6 @@
 """How to read a data file, where it cannot be told from the file itself."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
@@ -9,6 +9,9 @@ class FileOptions(BaseModel):
     """The `[file]` table of a study file, or one site's `[sites.NAME]` table."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
+
+    cell_by_cell: ClassVar[bool] = False
+    """Whether no cell may affect how another is read, as differential privacy needs."""
 
     columns: tuple[str, ...] | None = None
     """The column names of a file that has no header."""

@@ -93,6 +93,8 @@ class Statistics:
     lengths: Lengths = 1
     if_declined: Ints | int = 0
     """What is sent in place of `values` for an item that the site declines."""
+    cell_names: Callable[[], NDArray[np.uint64]] | None = None
+    """With these, a masked sum gets noise, and `values` must be in fixed point. See noise.py."""
 
 
 class CountTable(Statistics):

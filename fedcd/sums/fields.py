@@ -17,6 +17,8 @@ class SumField(NamedTuple):
     """How many integers it takes."""
     decode: Callable[[Ints], Any]
     """Turns their total over all sites into what the coordinator works with."""
+    denoise: Callable[[Ints, float], Ints] | None = None
+    """Comes first if the sites added noise, and is given its standard deviation."""
 
 
 Fields = Mapping[str, SumField]

@@ -23,6 +23,8 @@ class Holdings(Record):
     min_rows: int = Field(ge=1, lt=2**32)
     values: dict[str, Annotated[int, Field(ge=0, lt=2**32)]] = Field(max_length=MAX_COLUMNS)
     """The number of values of each variable that it can offer, by `name_key`, rounded down."""
+    adds_noise: bool = False
+    """Whether it adds a share of the noise in pooled tables."""
     trusted_peers: int = Field(default=0, ge=0)
     """From its policy. In a private run it tells only this, and gives no rows or values."""
 

@@ -28,6 +28,8 @@ class Answer(Reply):
     """A site's answer. The coordinator uses `sums` only after adding it over all sites."""
 
     sums: Vector = Field(default_factory=lambda: np.zeros(0, np.int64))
+    noise_variance: float = Field(default=0, ge=0, le=100)
+    """Of the noise that the site adds to each cell of a pooled table."""
 
 
 class Refusal(Reply):

@@ -4,7 +4,11 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
+import pyreadstat
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from private_support import PRIVATE, STUDY, hospital, private_policy, spent
 from support import ROOT, cli, clinic, clinics, pairs, run_at, site_of
 
@@ -30,7 +34,7 @@ from fedcd.sums.private.requests import (
     Spending,
 )
 from fedcd.sums.request import Refusal
-from fedcd.sums.wire import decode, encode
+from fedcd.sums.wire import decode, encode, to_fixed
 
 DECLARED = load_study(STUDY)
 WITH_AGE = load_study({"variables": {**STUDY["variables"], "age": {"bins": [50, 65]}}})
@@ -246,3 +250,73 @@ def test_a_policy_that_would_promise_too_much_is_refused(tmp_path, policy, messa
     (tmp_path / "site.toml").write_text(f'name = "a"\ndata = "a.csv"\n[policy]\n{policy}\n')
     with pytest.raises(InputError, match=message):
         SiteConfig.load(tmp_path / "site.toml")
+
+
+def test_an_older_ledger_refunds_nothing(tmp_path):
+    site, ledger = (
+        hospital(tmp_path, "a", clinic(0), private_policy()),
+        tmp_path / "a" / LEDGER_FILE,
+    )
+    reply(site, NoisyMargins(study=DECLARED, rho=0.01, run="1"))
+    backup = ledger.read_bytes()
+    reply(site, NoisyMargins(study=DECLARED, rho=0.15, run="2"))
+    ledger.write_bytes(backup)
+    assert "budget_epsilon" in reply(site, NoisyMargins(study=DECLARED, rho=0.15, run="3")).reason
+    assert spent(tmp_path, "a") == pytest.approx(0.16)
+
+
+def test_a_draw_that_fails_is_charged(tmp_path, monkeypatch):
+    site = hospital(tmp_path, "a", clinic(0), private_policy())
+    monkeypatch.setattr(draws, "with_noise", lambda values, _: to_fixed(values * 1e12))
+    assert "Overflow" in reply(site, NoisyMargins(study=DECLARED, rho=0.1, run="1")).reason
+    assert spent(tmp_path, "a") == 0.1
+
+
+def test_consent_reserves_the_cost_until_the_run_is_over(tmp_path):
+    first, second = (hospital(tmp_path, "a", clinic(0), private_policy()) for _ in range(2))
+    one, other = (Hello(study=DECLARED, private=Spending(run=run, rho=0.15)) for run in "12")
+    assert not isinstance(reply(first, one), Refusal)
+    assert "reserved" in reply(second, other).reason
+    assert "reserved" in reply(second, NoisyMargins(study=DECLARED, rho=0.05, run="2")).reason
+    assert not isinstance(reply(first, NoisyMargins(study=DECLARED, rho=0.01, run="1")), Refusal)
+    assert not isinstance(reply(first, one), Refusal)
+    first.close()
+    assert not isinstance(reply(second, other), Refusal)
+
+
+def codes_of(path, **file):
+    study = WITH_AGE.model_copy(update={"only_declared": True})
+    site = SiteConfig(name="a", data=path, file=file)
+    return private_codes("a", site, private_policy(), study).T.tolist()
+
+
+ODD_CELLS = ["1,2,3", "1,234", "1.234", "61,5", "61.5", "unknown", "", "2024-01-31", "1 000", "1e9"]
+
+
+@settings(derandomize=True, max_examples=60, deadline=None, database=None)
+@given(
+    st.lists(st.tuples(*[st.sampled_from(ODD_CELLS)] * 2), min_size=1, max_size=3),
+    st.sampled_from(ODD_CELLS),
+    st.sampled_from([None, ".", ","]),
+    st.sampled_from([None, "all", "last", "merged"]),
+)
+def test_neighbouring_files_differ_in_one_patients_codes(
+    tmp_path_factory, added, usual, decimal, one_row
+):
+    path = tmp_path_factory.mktemp("neighbours") / "a.csv"
+    rows = [f"P{k // 2};{usual if k % 3 else k + 45};{k % 2};male" for k in range(12)]
+    codes = []
+    for extra in ([], [f"P99;{age};{visit};female" for age, visit in added]):
+        path.write_text("\n".join(["patient_id;age;visit;sex", *rows, *extra]))
+        options = {"decimal": decimal, "one_row": one_row, "order_by": "visit"}
+        codes.append(codes_of(path, delimiter=";", header_row=1, **options))
+    assert (len(codes[0]), len(codes[1]), codes[1][:6]) == (6, 7, codes[0])
+
+
+def test_an_eleventh_unlabelled_code_changes_no_other_patient(tmp_path):
+    labels = {"sex": {1: "female", 2: "male"}, "age": {60: "sixty"}}
+    for rows in (12, 13):
+        frame = pd.DataFrame({"sex": np.arange(1.0, rows + 1), "age": np.arange(rows) + 60.0})
+        pyreadstat.write_sav(frame, tmp_path / "a.sav", variable_value_labels=labels)
+        age, _, sex, *_ = np.array(codes_of(tmp_path / "a.sav")).T
+        assert (sex[:3].tolist(), age[:7].tolist()) == ([0, 1, 255], [1] * 6 + [2])

@@ -74,4 +74,4 @@ def typed_table(
     rows = len(columns[0].index) if columns else 0
     lines = np.arange(1, rows + 1, dtype=np.int64)
     table = named_only(Table(origin, tuple(columns), lines, tuple(notices)))
-    return plain_numbers(table, DecimalMarks(options.decimal), unit="row", typed=True)
+    return plain_numbers(table, DecimalMarks.given(options), unit="row", typed=True)

@@ -56,7 +56,7 @@ def read_delimited(path: Path, options: FileOptions, origin: str) -> Table:
     if delimiter == " ":
         data = _ALIGNMENT.sub(rb"\1", data)
     data, breaks = check_quotes(data, delimiter, first, origin)
-    marks = DecimalMarks(options.decimal, point_is_usual=delimiter != ";")
+    marks = DecimalMarks.given(options, point_is_usual=delimiter != ";")
     with reading(origin, "delimited text", "Check that no cell is longer than 100,000 characters."):
         header = find_header(
             chain(titles, _records(data, delimiter, first)), options, origin, "line"

@@ -3,14 +3,16 @@
 import re
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
 from fedcd.data.reading.columns import respell
 from fedcd.data.reading.messages import named_columns, setting
 from fedcd.data.reading.noise import without_noise
-from fedcd.data.reading.table import PackedValues, Table
+from fedcd.data.reading.table import Column, PackedValues, Table
 from fedcd.study.errors import InputError
+from fedcd.study.file_options import FileOptions
 from fedcd.study.text import listing
 
 
@@ -90,9 +92,24 @@ class DecimalMarks:
     stated: str | None
     point_is_usual: bool = True
     """Whether 1.234 is a fraction unless something objects."""
+    cell_by_cell: bool = False
+
+    @classmethod
+    def given(cls, options: FileOptions, point_is_usual: bool = True) -> Self:
+        return cls(options.decimal, point_is_usual, options.cell_by_cell)
+
+    def alone(self, text: str) -> str:
+        """A cell's plain spelling, whatever the others hold. One that is left in doubt is empty."""
+        point, comma = _read(text, "."), _read(text, ",")
+        if point and comma and point != comma:
+            mark = self.stated or ("." if self.point_is_usual and "," not in text else "")
+            return {".": point, ",": comma, "": ""}[mark]
+        return point or (comma if self.stated != "." else None) or text
 
     def of(self, sample: Sequence[str]) -> str | None:
         """The mark of a column of numbers, if a sample of it leaves no doubt."""
+        if self.cell_by_cell:
+            return None
         found = _examine(sample, self.stated, ())
         if found.ambiguous and not found.marks:
             return self.stated or ("." if self.point_is_usual else None)
@@ -113,6 +130,9 @@ def plain_numbers(
     In a `typed` table only columns that hold a comma are text to be respelled. Values in `exact`
     were stored as numbers.
     """
+    if known.cell_by_cell:
+        read_alone = (_read_alone(column, known, typed, exact) for column in table.columns)
+        return replace(table, columns=tuple(read_alone))
     examined, changed = [], []
     for column in table.columns:
         skip = column.dated or column.codes or (typed and not any("," in v for v in column.texts))
@@ -151,3 +171,13 @@ def plain_numbers(
         text = "read numbers with decimal commas or thousands separators in "
         table = table.with_notice("decimal-marks", f"{text}{named_columns(changed)}.", *changed)
     return replace(table, columns=tuple(columns))
+
+
+def _read_alone(column: Column, known: DecimalMarks, typed: bool, exact: Container[str]) -> Column:
+    if column.dated or column.codes:
+        return column
+    texts = [
+        text if text in exact or (typed and "," not in text) else known.alone(text)
+        for text in column.values
+    ]
+    return without_noise(respell(replace(column, values=texts), texts))

@@ -42,7 +42,7 @@ def read_workbook(path: Path, options: FileOptions, origin: str) -> Table:
     if header.named > len(columns):
         body = Body([], body.lines[:0], records[-len(rows) :])
     table = assemble(header, body, origin, "row")
-    return plain_numbers(table, DecimalMarks(options.decimal), unit="row", exact=cells.fractions)
+    return plain_numbers(table, DecimalMarks.given(options), unit="row", exact=cells.fractions)
 
 
 def _choose(workbook: Any, wanted: str | None, origin: str) -> Any:

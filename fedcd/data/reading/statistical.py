@@ -1,13 +1,14 @@
 """Read SPSS, Stata and SAS files, with their value labels and declared missing values."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from fedcd.data.reading.assembly import check_width, typed_table
-from fedcd.data.reading.cells import cell_text
+from fedcd.data.reading.cells import cell_text, strip
 from fedcd.data.reading.columns import from_numbers, from_texts
 from fedcd.data.reading.dates import format_name, with_dates
 from fedcd.data.reading.labels import is_measurement, labelled, labels_in_use
@@ -62,9 +63,12 @@ def read_statistical(path: Path, kind: str, options: FileOptions, origin: str) -
         notices.append(note("format-catalog", text, *used))
     measurements = []
     for position, column in enumerate(columns):
-        if not (labels := labels_in_use(column, declared.get(column.name, {}))):
+        code_book = declared.get(column.name, {})
+        codes = tuple(strip(cell_text(code)) for code in code_book)
+        in_use = replace(column, values=codes) if options.cell_by_cell else column
+        if not (labels := labels_in_use(in_use, code_book)):
             continue
-        if is_measurement(column, labels):
+        if is_measurement(in_use, labels):
             measurements.append(column.name)
         else:
             columns[position] = labelled(column, labels)

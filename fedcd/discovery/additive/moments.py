@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fedcd.federation.plan import Plan
 from fedcd.study.arrays import Floats, Floats2, Ints
@@ -23,6 +24,8 @@ _TOLERANCE = 0.5
 _MOST_WORK = 1e12
 """Rows times the cube of their missing columns. Beyond it, each step of EM would take minutes."""
 _LEAST_EIGENVALUE = 0.02
+_CLEARLY_NOT_NOISE = 3
+"""In standard deviations of the noise."""
 
 
 def effective_rows(rows: Floats2) -> Floats2:
@@ -77,7 +80,7 @@ def gather_moments(
 
     def ask(means: Floats, covariance: Floats2 | None) -> Plan[tuple[SecondMoments, Floats]]:
         """The moments, and the mean of each column's observed values."""
-        answers = yield request(
+        asked = request(
             study=study,
             variables=schema,
             terms=terms,
@@ -85,6 +88,7 @@ def gather_moments(
             covariance=to_fixed(np.zeros(0) if covariance is None else lower_half(covariance)),
             complete_rows=complete_rows,
         )
+        answers = yield asked
         if answers["declined"] and request.optional:
             raise Unavailable("a site's policy does not allow sums of products in this run")
         pairs, rows = answers["pairs"], max(float(answers["between"][0, 0]), 1)
@@ -92,10 +96,14 @@ def gather_moments(
         shift, products = answers["between"][0, 1:] / rows, answers["between"][1:, 1:] / rows
         # A site keeps back what no other site can add to, and that leaves nothing to go by.
         known = np.outer(*[pairs.diagonal()[owners] > 0] * 2)
+        behind = observed if covariance is None else rows
+        within = answers["within"] * known / behind
+        if answers.noise and (noisy := asked.noisy()).any():
+            within = _denoised(within, behind, noisy, answers.noise)
         moments = SecondMoments(
             terms=terms,
             means=means + shift,
-            within=answers["within"] * known / (observed if covariance is None else rows),
+            within=within,
             between=(products - np.outer(shift, shift)) * known,
             pairs=pairs.astype(float),
             rows=rows,
@@ -120,6 +128,23 @@ def gather_moments(
         if np.abs(moved).max() < _TOLERANCE / np.sqrt(effective_rows(np.array(moments.rows))):
             break
     return moments
+
+
+def _denoised(
+    covariance: Floats2, rows: Floats2 | float, noisy: NDArray[np.bool_], deviation: float
+) -> Floats2:
+    """Keep the noise that the sites added to their sums of products from passing for edges.
+
+    Each noisy entry is shrunk until, between independent columns, it varies as an exact one does.
+    One that stands clear of the noise hardly changes. Then no combination of columns is left with
+    less variance than the noise alone could take from it.
+    """
+    variances, noise = np.maximum(covariance.diagonal(), 0), noisy * (deviation / rows) ** 2
+    by_chance = np.outer(variances, variances) / rows
+    signal = np.maximum(by_chance, covariance**2 - _CLEARLY_NOT_NOISE**2 * noise) + 1e-300
+    least = deviation * np.sqrt(noisy.sum(axis=1)) / np.broadcast_to(rows, noisy.shape).diagonal()
+    units = np.sqrt(np.outer(least, least))
+    return floor_eigenvalues(covariance * np.sqrt(signal / (signal + noise)) / units, 1) * units
 
 
 def _deviations(covariance: Floats2) -> Floats:

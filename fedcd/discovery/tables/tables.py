@@ -17,6 +17,7 @@ from fedcd.discovery.orders import BestOrder, search_orders
 from fedcd.discovery.tables import evidence
 from fedcd.discovery.tables.families import FamilySpace
 from fedcd.discovery.tables.family_scores import Scored, Scorer
+from fedcd.discovery.tables.noisy_scores import chained_scores, with_smaller_families
 from fedcd.discovery.tables.pool import Pool
 from fedcd.federation.agreement.variables import Agreement
 from fedcd.federation.plan import Plan
@@ -41,6 +42,8 @@ MOST_PARENTS = 8
 AVERAGING_ROUNDS = 6
 FINAL_EXTRA_PENALTY = 0.5
 """The last search penalises an arc this share more, as filled cells favour the arcs in use."""
+NOISE_PENALTY = 0.7
+"""For each parameter and unit of variance. Noise in nearly empty cells looks like dependence."""
 _LIKELY, _BEST = 1.0, 0.0
 """The temperature at which a search ends: on a likely graph, or on the best."""
 _UNCOUNTED = -1e9
@@ -142,6 +145,8 @@ class _Chain:
         self.graph = space.required_graph
         required = dict(enumerate(space.parent_lists(space.required_graph)))
         self.order: Ints = np.fromiter(TopologicalSorter(required).static_order(), np.int64)
+        self._noise = 0.0
+        """The standard deviation of the noise in a cell of the tables."""
         self._network = space.of([[variable] for variable in range(space.size)])
         self._weights: Floats = np.ones(self._levels.sum())
 
@@ -164,16 +169,21 @@ class _Chain:
         places = space.find(checked, families), space.find(space.split(checked)[0], families)
         usable = (places[0] >= 0) & (places[1] >= 0) & self._options.observed_check
         checked = checked[usable]
-        tables, observed = yield from self._count(families, checked)
+        counted = with_smaller_families(space, families) if self._noise else families
+        tables, observed = yield from self._count(counted, checked)
 
-        scored = self._scorer.score(families, tables)
-        # A site's policy may leave a few rows out of a table, which must not favour it.
-        values = scored.values * (scored.rows.max() / np.maximum(scored.rows, 1))
-        values[scored.rows == 0] = _UNCOUNTED
+        scored = self._scorer.score(counted, tables)
+        if self._noise:
+            values = chained_scores(space, self._scorer, counted, tables, scored.values)
+            values = (values - self._noise_penalty(counted))[: len(families)]
+        else:
+            # A site's policy may leave a few rows out of a table, which must not favour it.
+            values = scored.values * (scored.rows.max() / np.maximum(scored.rows, 1))
+            values[scored.rows == 0] = _UNCOUNTED
         added = evidence.corrections(
             space,
             checked,
-            evidence.observed_gains(space, self._scorer, checked, observed),
+            self._gains(checked, observed),
             values[places[0][usable]] - values[places[1][usable]],
             self.arc_penalty,
         )
@@ -192,9 +202,19 @@ class _Chain:
         if not len(checked):
             return []
         _, tables = yield from self._count(checked[:0], checked)
-        gains = evidence.observed_gains(self.space, self._scorer, checked, tables)
+        gains = self._gains(checked, tables)
         failed = checked[gains < evidence.LEAST_OBSERVED_GAIN * self.arc_penalty]
         return list(zip(failed[:, 0].tolist(), self.space.split(failed)[1].tolist(), strict=True))
+
+    def _gains(self, checked: Ints2, tables: Ints) -> Floats:
+        gains = evidence.observed_gains(self.space, self._scorer, checked, tables)
+        heads = self.space.split(checked)[0]
+        return gains - self._noise_penalty(checked) + self._noise_penalty(heads)
+
+    def _noise_penalty(self, families: Ints2) -> Floats:
+        cells = self.space.cells(families)
+        parameters = cells - cells // self.space.levels[families[:, 0]]
+        return np.asarray(NOISE_PENALTY * self._noise**2 * parameters)
 
     def _draw_network(self, families: Ints2, tables: Ints, scored: Scored, chosen: Ints) -> None:
         """Draw the graph's tables from their posterior, so that imputation reflects their error."""
@@ -227,7 +247,8 @@ class _Chain:
                 weights=np.maximum(to_fixed(self._weights), 1),
                 **batch.arrays(),
             )
-            if not 0 <= answers["tables"].min() <= answers["tables"].max() <= self._rows:
+            self._noise, most = answers.noise, self._rows + 10 * answers.noise
+            if not 0 <= answers["tables"].min() <= answers["tables"].max() <= most:
                 raise ProtocolError("The sites' tables hold counts that their rows cannot give.")
             sums.append(answers["tables"])
         completed, observed = np.split(np.concatenate(sums), [self.space.cells(families).sum()])

@@ -2,11 +2,16 @@
 
 The ledger is an SQLite database. One transaction checks the budget, charges a draw and stores it,
 before the draw may leave. A question that is asked again gets the stored draw.
+
+A site that consents to a run reserves its whole cost, so that two runs cannot both begin on a
+budget that would see neither to its end.
 """
 
 import math
 import os
+import secrets
 import sqlite3
+import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -23,10 +28,18 @@ from fedcd.sums.private.noise import epsilon_of, rho_of
 LEDGER_FORMAT = 1
 LEDGER_FILE = "privacy-ledger.sqlite"
 _WAIT_SECONDS = 120
+_NO_RUN = "none"
+"""For a charge with no draw behind it. No run can have this name."""
+_ROUNDING = 1e-13
 _TABLES = (
     "CREATE TABLE draws (question TEXT PRIMARY KEY, run TEXT NOT NULL, rho REAL NOT NULL, "
     "sums BLOB NOT NULL, rows INTEGER, time TEXT DEFAULT CURRENT_TIMESTAMP)"
 )
+_RESERVATIONS = (
+    "CREATE TABLE IF NOT EXISTS reservations (run TEXT PRIMARY KEY, rho REAL, time REAL)"
+)
+_RESERVED_SECONDS = 3600
+"""A node frees a reservation when its run ends. This is for a node that was killed before."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +47,8 @@ class Balance:
     spent: float
     """As rho, over all runs."""
     policy: Policy
+    reserved: float = 0.0
+    """What other runs that are under way have yet to spend."""
 
     @property
     def left(self) -> float:
@@ -46,6 +61,12 @@ class Balance:
                 f"budget_epsilon = {self.policy.budget_epsilon:g}",
                 f"this run. {self.in_words().removesuffix('.')}",
                 ["lower --epsilon", "search an earlier result again with `fedcd search`"],
+            )
+        if cost > self.left - self.reserved:
+            raise refusal(
+                f"budget_epsilon = {self.policy.budget_epsilon:g}",
+                "this run beside another, for which it has reserved the budget",
+                ["let that run end, and submit again"],
             )
 
     def in_words(self) -> str:
@@ -73,14 +94,16 @@ class Ledger:
         try:
             os.close(os.open(self.path, os.O_CREAT | os.O_RDWR, 0o600))
             with closing(sqlite3.connect(self.path, _WAIT_SECONDS)) as book, book:
+                book.execute("PRAGMA synchronous = EXTRA")  # A charge must survive a power cut.
                 book.execute("BEGIN IMMEDIATE")
                 (version,) = book.execute("PRAGMA user_version").fetchone()
                 if not version:
-                    self._check_first()
                     book.execute(_TABLES)
                     book.execute(f"PRAGMA user_version = {LEDGER_FORMAT}")
                 elif version != LEDGER_FORMAT:
                     raise FedcdError(f"Its {self.path.name} is in a newer format. Upgrade fedcd.")
+                book.execute(_RESERVATIONS)
+                self._catch_up(book, is_new=not version)
                 yield book
         except (sqlite3.Error, OSError):
             raise FedcdError(
@@ -88,19 +111,31 @@ class Ledger:
                 "can. Free some space, or restore that file from a backup."
             ) from None
 
-    def _check_first(self) -> None:
-        """A new ledger would forget what a lost one had spent."""
+    def _catch_up(self, book: sqlite3.Connection, is_new: bool) -> None:
+        """Charge again what the audit log shows as spent, if an older ledger was put back."""
         lines = read_log(self.log) if self.log.exists() else ()
-        if any(entry and entry["released"] == "noisy sums" for _, entry, _ in lines):
+        logged = max((entry.get("spent_rho", 0) for _, entry, _ in lines if entry), default=0)
+        if logged and is_new:
             raise FedcdError(
                 f"Its {LEDGER_FILE} is gone, though its audit log shows private runs. It releases "
                 "nothing until that file is restored from a backup."
             )
+        if (forgotten := logged - _total(book)) > _ROUNDING:
+            _charge(book, _NO_RUN, forgotten)
 
-    def spent(self, but_for: str | None = None) -> float:
-        """The total, without the draws of one run if that is named."""
+    def spent(self) -> float:
         with self._transaction() as book:
-            return _total(book, but_for)
+            return _total(book)
+
+    def reserve(self, run: str, cost: float, policy: Policy) -> None:
+        """Consent to a run, or refuse it. What it has drawn before is part of its cost."""
+        with self._transaction() as book:
+            Balance(_total(book, but_for=run), policy, _reserved(book, run)).check(cost)
+            book.execute("REPLACE INTO reservations VALUES (?, ?, ?)", [run, cost, time.time()])
+
+    def free(self, run: str) -> None:
+        with self._transaction() as book:
+            book.execute("DELETE FROM reservations WHERE run = ?", [run])
 
     def draw_once(
         self, question: str, run: str, cost: float, policy: Policy, make: Callable[[], Draw]
@@ -109,15 +144,36 @@ class Ledger:
             stored = book.execute("SELECT sums, rows FROM draws WHERE question = ?", [question])
             if found := stored.fetchone():
                 return Draw(np.frombuffer(found[0], "<i8").astype(np.int64), found[1])
-            Balance(_total(book), policy).check(cost)
-            new = make()
-            book.execute(
-                "INSERT INTO draws (question, run, rho, sums, rows) VALUES (?, ?, ?, ?, ?)",
-                [question, run, cost, new.sums.astype("<i8").tobytes(), new.rows],
-            )
+            Balance(_total(book), policy, _reserved(book, run)).check(cost)
+            try:
+                new = make()
+            except Exception:  # That a draw failed tells something of it too.
+                _charge(book, _NO_RUN, cost)
+                book.commit()
+                raise
+            _charge(book, run, cost, question, new)
             return new
+
+
+def _charge(
+    book: sqlite3.Connection, run: str, cost: float, question: str = "", draw: Draw | None = None
+) -> None:
+    sums, rows = (draw.sums.astype("<i8").tobytes(), draw.rows) if draw else (b"", None)
+    book.execute(
+        "INSERT INTO draws (question, run, rho, sums, rows) VALUES (?, ?, ?, ?, ?)",
+        [question or secrets.token_hex(16), run, cost, sums, rows],
+    )
 
 
 def _total(book: sqlite3.Connection, but_for: str | None = None) -> float:
     costs = book.execute("SELECT rho FROM draws WHERE run IS NOT ?", [but_for])
     return math.fsum(rho for (rho,) in costs)
+
+
+def _reserved(book: sqlite3.Connection, but_for: str) -> float:
+    rests = book.execute(
+        "SELECT rho - (SELECT total(rho) FROM draws WHERE draws.run = reservations.run) "
+        "FROM reservations WHERE run != ? AND time > ?",
+        [but_for, time.time() - _RESERVED_SECONDS],
+    )
+    return math.fsum(max(rest, 0) for (rest,) in rests)

@@ -34,15 +34,23 @@ class PrivateRelease:
     def __init__(self, site: str, policy: Policy, ledger: Ledger | None, memory: Memory) -> None:
         """A simulated site has no ledger, and keeps its draws and their costs in `memory`."""
         self._site, self._policy, self._ledger, self._memory = site, policy, ledger, memory
+        self._reserved_for: str | None = None
 
-    def check_affordable(self, plan: Spending) -> None:
-        spent = self._ledger.spent(but_for=plan.run) if self._ledger else 0.0
-        Balance(spent, self._policy).check(plan.rho)
+    def reserve(self, plan: Spending) -> None:
+        if self._ledger:
+            self._ledger.reserve(plan.run, plan.rho, self._policy)
+            self._reserved_for = plan.run
+        else:
+            Balance(0, self._policy).check(plan.rho)
+
+    def free(self) -> None:
+        if self._ledger and self._reserved_for is not None:
+            self._ledger.free(self._reserved_for)
 
     def answer(
         self,
         request: PrivateRequest,
-        codes: Callable[[], Bytes2],
+        codes: Bytes2,
         company: Company | None,
         masks: Masks | None,
     ) -> Released:
@@ -52,7 +60,7 @@ class PrivateRelease:
         roster = sorted(request.masking.keys) if request.masking else []
         asked = packet_digest(encode(request.model_copy(update={"masking": None}))).hex()
         question = digest([asked, sharers, *roster]).hex()
-        sums, rows = self._draw_once(question, request, lambda: draw(codes(), request, sharers))
+        sums, rows = self._draw_once(question, request, lambda: draw(codes, request, sharers))
         answer = NoisyAnswer(
             site=self._site, sums=masks.apply(sums) if masks else sums, sharers=sharers, rows=rows
         )

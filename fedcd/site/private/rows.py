@@ -4,13 +4,11 @@ import logging
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from fedcd.data.cells import select
+from fedcd.data.cells import Cells, select
 from fedcd.data.durations import with_durations
 from fedcd.data.eligibility import eligible_rows
-from fedcd.data.patients import one_row_each
-from fedcd.data.reading.table import Table
+from fedcd.data.reading.table import Column
 from fedcd.site.data import SiteData
 from fedcd.site.policy import OPEN, Policy
 from fedcd.site.sources import Source, TableSource
@@ -20,13 +18,17 @@ from fedcd.study.errors import InputError
 from fedcd.study.file_options import FileOptions
 from fedcd.study.schema import MISSING
 from fedcd.study.study_file import Study
-from fedcd.study.text import listing, name_key
+from fedcd.study.text import listing, name_key, tidy
 
 _LOG = logging.getLogger("fedcd.site")
 _UNUSABLE = (
     "It cannot read its file under this study, or the file has columns that the study neither "
     "declares nor excludes (`only_declared = true` leaves those out). Its own log says which."
 )
+
+
+class _CellByCell(FileOptions):
+    cell_by_cell = True
 
 
 def private_codes(site: str, source: Source, policy: Policy, study: Study) -> Bytes2:
@@ -42,30 +44,8 @@ def private_codes(site: str, source: Source, policy: Policy, study: Study) -> By
 
 
 def _codes(site: str, source: Source, policy: Policy, study: Study) -> Bytes2:
-    options = study.file_options(site)
-    try:
-        table = source.read(options)
-    except InputError:
-        if options.decimal:
-            raise
-        # One cell such as 1,234 makes the reader ask for the decimal mark, and no cell may decide
-        # whether a site answers. So a cell whose level depends on the mark is missing.
-        tables = (source.read(options.model_copy(update={"decimal": mark})) for mark in ".,")
-        (point, by_point), (comma, by_comma) = (
-            _encoded(site, each, policy, study) for each in tables
-        )
-        either = np.minimum(point, comma)
-        either[(point != comma) & (np.maximum(point, comma) != MISSING)] = MISSING
-        return either.compress(by_point & by_comma, axis=1)
-    codes, eligible = _encoded(site, table, policy, study)
-    return codes.compress(eligible, axis=1)
-
-
-def _encoded(
-    site: str, table: Table, policy: Policy, study: Study
-) -> tuple[Bytes2, NDArray[np.bool_]]:
-    """The codes of every patient, and which patients are eligible."""
-    schema, table = declared_schema(study), _one_row_a_patient(table)
+    table = source.read(_CellByCell(**study.file_options(site).model_dump()))
+    schema = declared_schema(study)
     withheld = set()
     if policy is not OPEN and "private" not in policy.release:
         # Screening looks at all rows, so only a site that has not asked for privacy keeps it.
@@ -85,11 +65,17 @@ def _encoded(
     codes = np.full((len(schema), table.rows), MISSING, np.uint8)
     for place, variable in enumerate(schema):
         if cells := found.get(name_key(variable.name)):
+            if variable.cuts is not None and cells.column.codes:
+                cells = Cells(cells.name, _unlabelled(cells), table, study, table.rows, site)
             codes[place] = cells.encode(variable)
-    return codes, np.isin(np.arange(table.rows), eligible_rows(table, study, table.rows, site)[0])
+    return codes.take(eligible_rows(table, study, table.rows, site)[0], axis=1)
 
 
-def _one_row_a_patient(table: Table) -> Table:
-    """The guarantee is for a patient, so one who still has several rows counts by the first."""
-    named = next((column.name for column in table.columns if column.holds == "identifiers"), None)
-    return one_row_each(table, FileOptions(one_row="first", patient_id=named)) if named else table
+def _unlabelled(cells: Cells) -> Column:
+    """A measurement with the number in place of each value label that the study does not use."""
+    column = cells.column
+    numbers = tuple(
+        column.codes.get(value, value) if meaning == tidy(value) else value
+        for value, meaning in zip(column.values, cells.labels(), strict=True)
+    )
+    return replace(column, values=numbers)

@@ -6,6 +6,7 @@ from itertools import combinations_with_replacement
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import model_validator
 
 from fedcd.study.arrays import Bytes2, Floats2, Ints, Ints2
@@ -24,9 +25,10 @@ from fedcd.sums.blocks import (
 from fedcd.sums.fields import Fields, integers, lower_half, reals, square, symmetric, triangle
 from fedcd.sums.gaussian.columns import Columns
 from fedcd.sums.gaussian.expectation import Expectation
+from fedcd.sums.noise import Names, level_names, name_of
 from fedcd.sums.regression.layout import check_range
 from fedcd.sums.request import Request
-from fedcd.sums.terms import Term
+from fedcd.sums.terms import Term, column_owners, is_measurement
 from fedcd.sums.view import View
 from fedcd.sums.wire import Vector, from_fixed, to_fixed
 
@@ -116,9 +118,28 @@ class Moments(Request):
             "declined": DeclinedItems(answering),
             "pairs": CountTable(by_pair(pairs, np.arange(len(pairs))), lower_half(pairs)),
             "totals": RegressionSums(basis(observed, owners), to_fixed(columns.totals)),
-            "within": CompletedTable(all_rows, _packed(within), observed=observed_part),
+            "within": CompletedTable(
+                all_rows, _packed(within), cell_names=self._cell_names, observed=observed_part
+            ),
             "between": RegressionSums(of_means, _packed(columns.rows * np.outer(shift, shift))),
         }
+
+    def noisy(self) -> NDArray[np.bool_]:
+        """The entries of "within" that can show a cell: those of two variables, of which one or
+        both are not taken as measurements."""
+        owners = column_owners(self.terms)
+        pairs = zip(self.variables, self.terms, strict=True)
+        levelled = np.array([not (is_measurement(v) and term.numeric) for v, term in pairs])[owners]
+        return np.asarray(np.logical_or.outer(levelled, levelled) & (owners[:, None] != owners))
+
+    def _cell_names(self) -> Names:
+        columns: list[int] = []
+        for variable, term in zip(self.variables, self.terms, strict=True):
+            labels = dict(enumerate(level_names(variable).tolist()))
+            parts = range(term.width) if term.numeric else term.levels
+            columns += [labels.get(p, 1) if term.levels else name_of(variable, p) for p in parts]
+        names = np.array(columns, np.uint64)
+        return lower_half(np.add.outer(names, names) * self.noisy())
 
     def _members(self, items: int, needed: tuple[Ints, ...]) -> Members:
         """Each of `needed` names for each item a variable that its rows hold, or -1 for none."""
@@ -136,6 +157,13 @@ class RequiredMoments(Moments):
     """For a run that cannot do without them. A site that declines stops it, and says why."""
 
     optional = False
+
+
+class ExactMoments(Moments):
+    """For a regression, whose own sums show the same and whose estimate noise must not move."""
+
+    def noisy(self) -> NDArray[np.bool_]:
+        return np.zeros((self.width, self.width), bool)
 
 
 def _packed(matrix: Floats2) -> Ints:

@@ -114,6 +114,18 @@ class Batch:
         place += (place == shared[query]) * nth_candidate[query]
         return query, self.variables[self.starts[group][query] + place]
 
+    def axes(self) -> Ints2:
+        """For each query, the variables of its table from the slowest to the fastest. A table with
+        fewer than the others begins with some -1."""
+        parents, also, candidates = self.groups[:, :3].T
+        group = np.repeat(np.arange(len(self.groups)), candidates)
+        first, count = self.starts[group, None], parents[group, None]
+        nth_candidate = np.arange(len(self)) - (np.cumsum(candidates) - candidates)[group]
+        place = np.arange(parents.max() + 1, -1, -1)
+        beyond_parents = (also[group] + nth_candidate)[:, None] * (place == count + 1)
+        places = first + np.minimum(place, count + 1) + beyond_parents
+        return np.where(place > count + 1, -1, self.variables[places])
+
     def check(self) -> None:
         """Raise ValueError unless every index is in range and every size within its limit."""
         groups, variables = self.groups, self.variables

@@ -12,7 +12,8 @@ from fedcd.study.arrays import Ints
 from fedcd.study.limits import MAX_BATCH_CELLS, MAX_TABLE_CELLS
 from fedcd.study.schema import Schema, cardinalities
 from fedcd.sums.blocks import Basis, Block, CompletedTable, CountTable, Members, smallest_counts
-from fedcd.sums.fields import Fields, integers
+from fedcd.sums.fields import Fields
+from fedcd.sums.noise import NO_AXIS, Names, cell_names, level_names, noisy_counts
 from fedcd.sums.request import Request
 from fedcd.sums.tables.batch import Batch
 from fedcd.sums.tables.corrected import causes_of_missingness
@@ -20,7 +21,7 @@ from fedcd.sums.tables.counting import Counter
 from fedcd.sums.tables.imputation import Imputer
 from fedcd.sums.tables.weighting import Correction
 from fedcd.sums.view import View
-from fedcd.sums.wire import Vector, from_fixed
+from fedcd.sums.wire import Vector, from_fixed, to_fixed
 
 MAX_WEIGHT = 2**30
 """A probability of 1, in the fixed point of the wire."""
@@ -96,7 +97,7 @@ class CompletedTables(Request):
         return self
 
     def fields(self) -> Fields:
-        return {"tables": integers(int(self.batch.cells.sum()))}
+        return {"tables": noisy_counts(int(self.batch.cells.sum()), whole=True)}
 
     def summary(self) -> str:
         return f"{len(self.batch):,} tables of completed rows"
@@ -119,13 +120,16 @@ class CompletedTables(Request):
             tables, rows = counter.count(queries)
             smallest = partial(smallest_counts, tables, batch.cells)
             basis = Basis(rows, variables, 0, smallest, members)
-            return basis, tables.astype(np.int64), batch.cells
+            return basis, to_fixed(tables), batch.cells
 
         def observed_part() -> CountTable:
             columns = np.where(batch.variables < size, batch.variables + size, batch.variables)
             return CountTable(*count(Batch(batch.levels, batch.groups, columns)))
 
-        return {"tables": CompletedTable(*count(batch), observed=observed_part)}
+        def names() -> Names:
+            return cell_names([*map(level_names, self.variables * 2), NO_AXIS], batch.axes())
+
+        return {"tables": CompletedTable(*count(batch), cell_names=names, observed=observed_part)}
 
     def _counter(self, view: View) -> Counter:
         """A counter over the columns that `column_levels` describes."""

@@ -1,6 +1,7 @@
 """Requests about families, each a variable with its parents: how a site counts their tables."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import cache, cached_property, partial
 from itertools import compress
 from typing import Any, Self
@@ -20,7 +21,8 @@ from fedcd.sums.blocks import (
     RulesApplied,
     smallest_counts,
 )
-from fedcd.sums.fields import Fields, SumField, integers, reals
+from fedcd.sums.fields import Fields, SumField, integers
+from fedcd.sums.noise import Names, cell_names, level_names, noisy_counts
 from fedcd.sums.request import RULES, Request
 from fedcd.sums.tables.batch import Batch, Family
 from fedcd.sums.tables.corrected import weighted_counter
@@ -178,23 +180,29 @@ class CountTables(FamilyRequest):
         return {
             "rules": APPLIED_RULES,
             "declined_tables": integers(len(self.batch)),
-            "tables": reals(int(self.cells.sum())),
+            "tables": noisy_counts(int(self.cells.sum())),
         }
 
     @staticmethod
     def query_fields(batch: Batch, expected: bool) -> Fields:
-        tables = reals(int(batch.cells.sum()))
+        tables = noisy_counts(int(batch.cells.sum()))
         fields = {"rows": integers(len(batch)), "tables": tables}
         return fields | {"expected": tables} if expected else fields
 
+    def _cell_names(self) -> Names:
+        axes = self.batch.axes()
+        if self.whole_families:
+            axes[[len(family) == 1 for family in self.families], -2] = -1
+        return cell_names(list(map(level_names, self.variables)), axes)
+
     def compute(self, view: View) -> Mapping[str, Block]:
         cells, basis = self.count(view)
-        tables = CountTable(basis, to_fixed(cells), self.cells)
+        tables = CountTable(basis, to_fixed(cells), self.cells, cell_names=cache(self._cell_names))
         if self.whole_families:
             declined = DeclinedItems(tables)
             return {"rules": RulesApplied(), "declined_tables": declined, "tables": tables}
         blocks = {"rows": CountTable(basis, basis.rows), "tables": tables}
         if self.expected:
             expected = expected_tables(cells, self.batch.shapes)
-            blocks["expected"] = CountTable(basis, to_fixed(expected), self.cells)
+            blocks["expected"] = replace(tables, values=to_fixed(expected))
         return blocks

@@ -42,6 +42,8 @@ def gains_over_expected(tables: Floats, expected: Floats, cells: Ints) -> Floats
     the new parent pays for only one effect that all sites share.
     """
     terms = tables * np.log(np.maximum(tables, 1e-9) / np.maximum(expected, 1e-9))
+    # With exact counts this changes nothing. With noise, the two tables' totals differ.
+    terms = np.where(expected > 0, terms - tables + expected, 0)
     return np.asarray(np.add.reduceat(terms, np.cumsum(cells) - cells))
 
 
