@@ -23,6 +23,7 @@ from fedcd.federation.checkpoint import discard
 from fedcd.federation.cost import Cost
 from fedcd.federation.plan import Plan, T
 from fedcd.federation.session import Session
+from fedcd.model.small_counts import without_small_counts
 from fedcd.model.stored import StoredResult
 from fedcd.study.errors import FedcdError, InputError, ProtocolError, RoundFailed
 from fedcd.sums.request import Reply
@@ -58,6 +59,8 @@ class PlanStrategy(Strategy):
             .with_notices(*config.notices)
             .with_total_seconds(time.perf_counter() - began)
         )
+        if self.engine == "superlink":
+            result = without_small_counts(result)
         if config.out is not None:
             result.save(config.out, overwrite=config.overwrite)
         if config.checkpoint:

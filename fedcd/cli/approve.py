@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 from fedcd.study.errors import InputError
-from fedcd.study.text import printable
+from fedcd.study.text import counted, printable
 
 
 def approve(
@@ -21,6 +21,7 @@ def approve(
     from fedcd.site.approval import differences, explanation
     from fedcd.site.config import SiteConfig
     from fedcd.site.data import SiteData
+    from fedcd.site.history import History
     from fedcd.study.study_file import load_study
 
     config = SiteConfig.load(folder / "site.toml" if folder.is_dir() else folder)
@@ -30,6 +31,12 @@ def approve(
     if earlier:
         changes = differences(load_study(earlier[-1]), asked, config.name) or ["Nothing differs."]
         lines += [f"Compared with {earlier[-1]}:", *(f"  {line}" for line in changes)]
+    history = History(config.audit_log, data.table)
+    if changed := history.changed_rows():
+        lines.append(
+            f"Warning: the rows differ by only {counted(changed, 'row')} from those of an earlier "
+            "run. The coordinator could compare the two runs, and learn about those patients."
+        )
     print(printable("\n".join(lines)))
     try:
         agreed = yes or typer.confirm("Approve it?")
@@ -38,4 +45,6 @@ def approve(
     if not agreed:
         raise InputError("The study was not approved. To approve it unasked, pass --yes.")
     stored = config.approve(study)
+    if changed:
+        history.record()
     print(f"Approved, from the next run on. To withdraw that, delete {stored}.")

@@ -1,6 +1,9 @@
 """The commands of a deployment: `kit`, `keygen`, `register`, `submit` and `rehearse`."""
 
 import shutil
+import tempfile
+import time
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -70,21 +73,31 @@ def register(
     restore: Annotated[
         bool, Option("--restore", help="Only tell a restarted SuperLink of the stored keys.")
     ] = False,
+    add: Annotated[bool, Option("--add", help="Write the folder of a new site.")] = False,
+    remove: Annotated[bool, Option("--remove", help="Go on without this site.")] = False,
 ) -> None:
     """Let a site's node connect to the running SuperLink."""
     from fedcd.deployment import coordinator
-    from fedcd.deployment.kit import Kit
+    from fedcd.deployment.kit import Kit, add_site
 
-    opened = Kit.open(folder)
-    if restore and site is None:
+    opened, complete = Kit.open(folder), False
+    if restore + add + remove + (public_key is not None) != 1 or restore != (site is None):
+        raise InputError(
+            "Name a site and its node.pub, --add or --remove. Or pass --restore alone."
+        )
+    if site is None:
         print(f"Registered: {', '.join(coordinator.restore(opened)) or 'no site yet'}.")
-        return
-    if restore or site is None or public_key is None:
-        raise InputError("Name a site and its node.pub, or pass --restore alone.")
-    complete = coordinator.register(opened, site, public_key, replace)
-    print(f"Registered {site}. It can start its node now.")
+    elif public_key:
+        complete = coordinator.register(opened, site, public_key, replace)
+        print(f"Registered {site}. It can start its node now.")
+    elif add:
+        print(f"Send {add_site(opened, site)} to {site}, and register the node.pub that it sends.")
+    else:
+        complete = coordinator.remove(opened, site)
+        print(f"Removed {site}. A run that it took part in must start again, with --overwrite.")
     if complete:
-        print(f"Now send {opened.coordinator / 'peers.toml'} to every site, for its folder.")
+        peers = opened.coordinator / "peers.toml"
+        print(f"Now send {peers} to every site, to confirm with the others and put in its folder.")
 
 
 def _config(run_config: list[str] | None, **flags: Any) -> dict[str, Any]:
@@ -115,9 +128,16 @@ def submit(
     from fedcd.deployment.kit import Kit
 
     config = _config(run_config, study=study, **settings)
+    began, saved_in = time.time(), f"The run is finished, and its result is in {out}."
+    if resume and coordinator.is_finished(out):
+        print(saved_in)
+        return
     try:
         coordinator.submit(Kit.open(folder), config | {"overwrite": overwrite}, out, resume, show)
     except FedcdError as error:
+        if coordinator.is_finished(out, began):
+            print(f"{error}\n{saved_in}")
+            return
         if isinstance(error, InputError) or not coordinator.has_checkpoint(out):
             raise
         raise FedcdError(f"{error}\n{_HOW_TO_RESUME}") from None
@@ -135,6 +155,7 @@ def rehearse(
     site_file: Annotated[
         Path | None, Option(help="A site.toml whose [policy] and [file] all use.")
     ] = None,
+    site_column: Annotated[str | None, Option(help="Split one file by this column.")] = None,
     node: Annotated[str, Option(help="fedcd, or flower for Flower's own SuperNode.")] = "fedcd",
     run_config: Overrides = None,
     overwrite: Overwrite = False,
@@ -143,9 +164,8 @@ def rehearse(
     """Run a whole federation on loopback: TLS, node keys, the proxy, policies and masks."""
     from fedcd.deployment import coordinator
     from fedcd.deployment.engines.run_config import RunConfig
-    from fedcd.deployment.rehearsal import NODES, rehearsal
+    from fedcd.deployment.rehearsal import NODES, rehearsal, shared_tables, split_file
     from fedcd.federation.checkpoint import discard
-    from fedcd.site.config import SiteConfig
 
     config = _config(run_config, study=study, **settings)
     config["overwrite"] = overwrite
@@ -153,13 +173,19 @@ def rehearse(
     for file in files:
         if not file.is_file():
             raise InputError(f"There is no file {file}. Check the path.")
-    site_config = SiteConfig.load(site_file) if site_file else None
-    shared = (
-        site_config.model_dump(include={"file", "policy"}, exclude_none=True) if site_config else {}
-    )
+    shared = shared_tables(site_file) if site_file else {}
     coordinator.prepare_checkpoint(out, False, overwrite)
     study = user_path(config["study"]) if config.get("study") else None
-    with rehearsal(site_names(files), shared, say, study, choose("node", node, NODES)) as stage:
+    with ExitStack() as stack:
+        sites = site_names(files)
+        if site_column is not None:
+            if len(files) > 1:
+                raise InputError("--site-column splits one file. Give one, or leave it out.")
+            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            sites, study = split_file(files[0], site_column, study, scratch)
+            config["study"] = str(study)
+        node = choose("node", node, NODES)
+        stage = stack.enter_context(rehearsal(sites, shared, say, study, node))
         try:
             coordinator.submit(stage.kit, config, out, False, show)
         finally:

@@ -14,6 +14,7 @@ from fedcd.deployment import templates
 from fedcd.deployment.engines.environment import private_home
 from fedcd.deployment.engines.flower import START_SECONDS, Control, is_listening, write_app
 from fedcd.deployment.engines.flower_internals import ControlApi
+from fedcd.deployment.engines.jobs import JOBS
 from fedcd.deployment.engines.run_config import RosterFile, RunConfig
 from fedcd.deployment.kit import Kit
 from fedcd.federation import checkpoint
@@ -74,7 +75,22 @@ def restore(kit: Kit) -> list[str]:
     while not is_listening(kit.link_port) and time.monotonic() < deadline:
         time.sleep(0.1)
     with _roster(kit) as (_, nodes):
+        if not (kit.coordinator / "peers.toml").exists():
+            _write_peers(kit)
         return list(nodes)
+
+
+def remove(kit: Kit, site: str) -> bool:
+    """Revoke a site's key, and go on without it. Say whether peers.toml is complete."""
+    site = choose("site", site, kit.sites)
+    if len(kit.sites) == 1:
+        raise InputError(f"{site} is the kit's only site. Add another one first.")
+    with _roster(kit) as (link, nodes):
+        if site in nodes:
+            link.unregister(nodes.pop(site))
+        kit.public_key(site).unlink(missing_ok=True)
+        smaller = kit.with_sites([name for name in kit.sites if name != site])
+    return _write_peers(smaller)
 
 
 def register(kit: Kit, site: str, public_key: Path, replace: bool = False) -> bool:
@@ -91,8 +107,11 @@ def register(kit: Kit, site: str, public_key: Path, replace: bool = False) -> bo
         write_atomically({kit.public_key(site): f"{key_text(key)}\n".encode()})
         if old is not None:
             link.unregister(old)
-        keys = _stored_keys(kit)
-    if len(keys) < len(kit.sites):
+    return _write_peers(kit)
+
+
+def _write_peers(kit: Kit) -> bool:
+    if len(keys := _stored_keys(kit)) < len(kit.sites):
         return False
     peers = templates.peers_file({name: key_fingerprint(stored) for name, stored in keys.items()})
     folders = [kit.coordinator, *filter(Path.is_dir, map(kit.site, kit.sites))]
@@ -130,6 +149,14 @@ def _wait_for_release(folder: Path) -> None:
     if folder.is_dir():
         with contextlib.suppress(OSError), FileLock(folder / "lock", _STOP_SECONDS):
             pass
+
+
+def is_finished(out: Path, since: float = 0) -> bool:
+    """Whether `out` holds a result that is later than `since`, and than any checkpoint there."""
+    with contextlib.suppress(OSError):
+        since = max(since, (out / CHECKPOINT / checkpoint.MANIFEST).stat().st_mtime)
+    results = (out / job.result.file_name for job in JOBS.values())
+    return any(path.exists() and path.stat().st_mtime >= since for path in results)
 
 
 def has_checkpoint(out: Path) -> bool:

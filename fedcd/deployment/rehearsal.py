@@ -1,6 +1,7 @@
 """A whole federation on loopback, made from a real kit and started as its owners would."""
 
 import contextlib
+import csv
 import os
 import shutil
 import subprocess
@@ -9,8 +10,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import tomli_w
 
+from fedcd.data.reading import read_table
+from fedcd.data.splitting import split
 from fedcd.deployment.coordinator import register
 from fedcd.deployment.credentials import make_node_key
 from fedcd.deployment.engines.environment import private_home, quiet_environment
@@ -19,8 +23,10 @@ from fedcd.deployment.engines.kernels import prepare_site_kernels
 from fedcd.deployment.engines.supervisor import supervised
 from fedcd.deployment.kit import write_kit
 from fedcd.federation.session import Progress
-from fedcd.site.config import SiteConfig
-from fedcd.study.toml_files import read_toml
+from fedcd.site.config import SITE_FORMAT, SiteConfig
+from fedcd.study.study_file import load_study
+from fedcd.study.text import name_key
+from fedcd.study.toml_files import read_toml, validated
 
 SUPERLINK, PROXY = "(superlink)", "(proxy)"
 NODES = ("fedcd", "flower")
@@ -28,6 +34,39 @@ NODES = ("fedcd", "flower")
 
 def has_nginx() -> bool:
     return bool(shutil.which("nginx", path=f"{os.environ.get('PATH', '')}{os.pathsep}/usr/sbin"))
+
+
+def shared_tables(site_file: Path) -> dict[str, Any]:
+    """The `[file]` and `[policy]` of a site file. The study of a rehearsal is always approved."""
+    content = {"name": "any", "data": "any"} | read_toml(site_file)
+    config = validated(SiteConfig, content, str(site_file), SITE_FORMAT)
+    return config.model_dump(
+        include={"file", "policy"}, exclude={"policy": {"studies"}}, exclude_none=True
+    )
+
+
+def split_file(
+    file: Path, site_column: str, study_file: Path | None, folder: Path
+) -> tuple[dict[str, Path], Path]:
+    """Write a CSV file for each site, and the study as it applies to those files."""
+    study, files = load_study(study_file), {}
+    tables = split(read_table(file, study.file_options(file.stem)), site_column, None)
+    for number, (site, table) in enumerate(tables.items()):
+        files[site] = folder / f"{number}.csv"
+        columns = ([c.name, *np.array(list(c.values), object)[c.index]] for c in table.columns)
+        with files[site].open("w", newline="", encoding="utf-8") as written:
+            csv.writer(written).writerows(zip(*columns, strict=True))
+
+    said, key = study.model_dump(exclude_defaults=True), name_key(site_column)
+    for options in (said.get("file", {}), *said.get("sites", {}).values()):
+        for layout in ("columns", "header_row", "delimiter", "decimal", "encoding", "sheet"):
+            options.pop(layout, None)
+    if key != name_key(study.site_variable or ""):
+        declared = said.get("variables", {}).items()
+        said["variables"] = {name: spec for name, spec in declared if name_key(name) != key}
+        said["exclude"] = [name for name in study.exclude if name_key(name) != key]
+    (folder / "study.toml").write_text(tomli_w.dumps(said), "utf-8")
+    return files, folder / "study.toml"
 
 
 class Rehearsal:

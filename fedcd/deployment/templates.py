@@ -203,13 +203,13 @@ min_rows = {default.min_rows}
 # No level is named, and no count is shown in clear, that fewer rows share.
 min_count = {default.min_count}
 
-# The most variables in one table or regression: a variable and its parents.
+# The most variables in one table: a variable and its parents.
 max_family = {default.max_family}
 
 # What may leave:
 #   "scores"  scores, and the number of rows behind each, in clear
 #   "masked"  anything that the coordinator sees only within a sum over three or more sites
-#   "tables"  this site's own tables of counts, in clear
+#   "tables"  this site's own tables of counts, in clear and without noise
 release = ["scores", "masked"]
 
 # For differential privacy, put these in place of that line. Only fed-dp is then answered, until all
@@ -220,8 +220,4 @@ release = ["scores", "masked"]
 # Under fed-dp, how many other sites you trust to add their share of the noise and keep it secret.
 # With 0 this site adds all of it, which is safest and costs the most accuracy.
 trusted_peers = {default.trusted_peers}
-
-# A masked sum to which no other site can add counts as in clear. Where that is only possible, as
-# the others have many holes, "log" sends it and notes that in the audit log. "withhold" does not.
-lone_sums = "{default.lone_sums}"
 """

@@ -271,12 +271,16 @@ def _diagnose(
         return _Diagnosed({"control": control, "treated": treated})
     odds = arms.rows[1] / arms.rows[0] * np.array([1 / EXTREME_ODDS, EXTREME_ODDS])
     compared = sections.compared_columns(arms, design)
-    answers = yield Diagnostics(
+    request = Diagnostics(
         **effect_fields(arms, design, fits, settings),
         compared=compared,
         extreme=tuple(odds / (1 + odds)),
         patients=fits.rows,
     )
+    answers = yield request
+    sites_with_estimate, precision = answers["heterogeneity"][:2]
+    if round(sites_with_estimate) > 1 and not precision:
+        answers = yield request.model_copy(update={"compare_sites": True})
     figures = answers.fields
     balance = list(sections.baseline(arms, compared, figures))
     notices += checks.check_overlap(estimates, figures, settings.estimand)

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ import numpy as np
 from fedcd.site.audit import AuditLog
 from fedcd.site.data import Memory, SiteData
 from fedcd.site.description import describe, survey
+from fedcd.site.history import History
+from fedcd.site.limits import Limits
 from fedcd.site.masking import Masks, new_key
 from fedcd.site.noise import POOLED_VARIANCE, Noise
 from fedcd.site.peers import Company, Peers
@@ -64,6 +67,7 @@ class Site:
         self._peers = peers or Peers()
         self._memory: Memory = {} if memory is None else memory
         self._file_may_change = memory is not None
+        self._limits = Limits()
         self._data: SiteData | None = None
         self._ledger = Ledger(audit.path) if audit else None
         self._private = PrivateRelease(name, policy, self._ledger, self._memory)
@@ -135,6 +139,9 @@ class Site:
             greeting = Part(request, self._private_greeting(request.study), None)
             self._private.reserve(planned)
             return release(self.name, self._policy, [greeting], None)
+        if self._policy is not OPEN:
+            self._limits.check(request)
+            self._check_masked(request)
         data, parts = self._open(request, company), []
         for part in request.parts() if isinstance(request, Together) else [request]:
             # So is a sum to which only one site is asked to add, or all but one.
@@ -160,6 +167,17 @@ class Site:
                 "who runs `fedcd approve --study FILE` in the node's folder. Then submit it again."
             )
 
+    def _check_masked(self, request: Request) -> None:
+        """Where masks are possible, no sum goes without them."""
+        possible = len(self._peers.pinned or ()) >= LEAST_MASKED_SITES
+        exact = "tables" in self._policy.release
+        if possible and request.sums_size() and not (request.masking or exact):
+            raise refusal(
+                f"release = {list(self._policy.release)}",
+                "sums in clear where they could be masked",
+                ['leave out masking = "off"'],
+            )
+
     def _open(self, request: Request, company: Company | None) -> SiteData:
         """The site's rows, less the variables of which a masked sum would be its table alone."""
         unshared: frozenset[str] = frozenset()
@@ -172,7 +190,14 @@ class Site:
             data = self._data = SiteData(
                 self.name, self._source, self._policy, request.study, self._memory, unshared
             )
+        if self._audit and self._policy is not OPEN:
+            data.recall("history", (), partial(self._admit, data, self._audit.path))
         return data
+
+    @staticmethod
+    def _admit(data: SiteData, audit_log: Path) -> Packet:
+        History(audit_log, data.table).admit()
+        return []
 
     def _compute(self, data: SiteData, view: View, request: Request) -> Mapping[str, Block]:
         if isinstance(request, Hello):

@@ -38,7 +38,7 @@ class Policy(BaseModel):
     release: tuple[Literal["scores", "masked", "tables", "private"], ...] = ("scores", "masked")
     unscreened: tuple[str, ...] = ()
     """The columns that may be used although they look like identifiers, dates or free text."""
-    lone_sums: Literal["log", "withhold"] = "log"
+    lone_sums: Literal["log", "withhold"] = "withhold"
     """What becomes of a masked statistic to which perhaps no other site adds."""
     studies: tuple[Digest, ...] | None = None
     """The digests of the approved studies. A node adds those in its folder, so there it is never

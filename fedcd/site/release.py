@@ -21,6 +21,7 @@ from fedcd.study.profile import ColumnProfile
 from fedcd.sums import blocks
 from fedcd.sums.blocks import Basis, Block, Members, Score, Statistics
 from fedcd.sums.request import RULES, Answer, Request, Rule
+from fedcd.sums.sample import Sample
 from fedcd.sums.wire import Packet, encode, from_fixed
 
 Form = Literal["description", "noisy sums", "masked sums", "scores", "tables"]
@@ -160,13 +161,16 @@ class _Rules:
         company, taking_part = self._company, basis.rows > 0
         if company is None or self._policy is OPEN:
             return np.zeros_like(taking_part), np.zeros_like(taking_part)
-        nothing, items = np.zeros(0, np.int64), len(basis.rows)
+        nothing, items, sample = np.zeros(0, np.int64), len(basis.rows), self._request.sample
         unknown = Members(self._request.names(), nothing, nothing, any_hole_deletes=True)
         members = basis.members() if basis.members else unknown
-        perhaps = taking_part & company.may_be_alone(members, items, self._request.sample)
-        if self._policy.lone_sums == "withhold":
-            return perhaps, perhaps
-        return taking_part & company.is_alone(members, items), perhaps
+        perhaps = taking_part & company.may_be_alone(members, items, sample)
+        if self._policy.lone_sums == "log" or basis.inseparable or not perhaps.any():
+            return taking_part & company.is_alone(members, items), perhaps
+        # If every hole in any variable counted, all sites would abstain from most real studies.
+        members = replace(members, any_hole_deletes=False)
+        sample = sample if sample.kind != "bootstrap" else Sample()
+        return perhaps & company.may_be_alone(members, items, sample), perhaps
 
     def _rounded(self, counts: Any) -> Any:
         """Counts that go in clear without their table are rounded down to a multiple of min_count.

@@ -69,6 +69,8 @@ class Basis:
     only if that has enough rows with every variable of the request."""
     parameters: int = 0
     """The size of a regression. A policy limits that by the patients, and not by the variables."""
+    inseparable: bool = False
+    """Whether the items are wrong unless all rest on the same sites, as in a covariance matrix."""
 
 
 def smallest_counts(cells: NDArray[Any], lengths: Lengths | None = None) -> Ints:

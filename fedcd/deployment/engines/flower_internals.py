@@ -64,6 +64,10 @@ class LinkError(FedcdError):
         return httpx.codes.is_client_error(self.status)
 
 
+class ReplyLost(LinkError):
+    """To repeat the call would not bring the reply back."""
+
+
 def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
@@ -120,7 +124,7 @@ def _retried(call: Callable[[Any], T], request: object) -> T:
             with _explained():
                 return call(request)
         except LinkError as error:
-            if error.refused:
+            if error.refused or isinstance(error, ReplyLost):
                 raise
         time.sleep(pause)
     with _explained():
@@ -176,11 +180,20 @@ class Fleet:
             raise
         return True
 
+    def _pull(self, request: fleet_pb2.PullMessagesRequest) -> Any:
+        """The SuperLink never sends a message twice. So if its reply may have been lost, the node
+        connects anew, which makes the coordinator repeat the round."""
+        try:
+            return self._client.PullMessages(request)
+        except httpx.HTTPError as error:
+            refused = isinstance(error, httpx.HTTPStatusError) and error.response.is_client_error
+            if refused or isinstance(error, httpx.ConnectError | httpx.ConnectTimeout):
+                raise
+            raise ReplyLost("A reply of the SuperLink was lost.") from None
+
     def receive(self) -> Message | None:
         """The next message for this node, with its content, if there is one."""
-        waiting = self._poll(
-            self._client.PullMessages, fleet_pb2.PullMessagesRequest(node=self._node)
-        )
+        waiting = self._poll(self._pull, fleet_pb2.PullMessagesRequest(node=self._node))
         if not waiting.messages_list:
             return None
         message, tree = (

@@ -11,6 +11,7 @@ from fedcd.federation.checkpoint import Checkpoint
 from fedcd.federation.cost import Cost
 from fedcd.federation.plan import Plan, T
 from fedcd.federation.session import Progress, Session
+from fedcd.model.small_counts import without_small_counts
 from fedcd.site.gate import Site
 from fedcd.site.policy import LEAST_MASKED_SITES, OPEN, Policy
 from fedcd.site.sources import Source
@@ -61,7 +62,8 @@ def run_job(
         masked=masked,
         checkpoint=checkpoint,
     )
-    return run_plan(plan, sites, cost, progress).with_settings(engine="local", masked=masked)
+    result = run_plan(plan, sites, cost, progress).with_settings(engine="local", masked=masked)
+    return without_small_counts(result) if deployed else result
 
 
 def run_plan(plan: Plan[T], sites: Sequence[Site], cost: Cost, progress: Progress) -> T:

@@ -7,15 +7,19 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from fedcd.study.arrays import Floats, Floats2
+from fedcd.study.errors import InputError
 from fedcd.study.text import counted
 from fedcd.sums.blocks import Basis, Block, DeclinedItems
 from fedcd.sums.estimation.completed import OnImputedRows, regression_sums, symmetric_each
 from fedcd.sums.estimation.models import RegressionModel, likelihood
+from fedcd.sums.estimation.predictors import design
 from fedcd.sums.fields import Fields, SumField, integers, lower_half, reals
 from fedcd.sums.view import View
 from fedcd.sums.wire import Vector
 
 LARGEST_COEFFICIENT = 1e4
+_STEEPEST = 100
+"""How far from the middle a typical patient's log odds may lie."""
 
 
 class WithModels(OnImputedRows):
@@ -47,7 +51,12 @@ class WithModels(OnImputedRows):
     def with_parameters(self, view: View) -> Iterator[tuple[Floats2, dict[str, Floats]]]:
         """Each data set, with the parameters of each model."""
         parameters = self.parameters.view(np.float64).reshape(self.datasets, -1)
-        return zip(self.each_dataset(view), map(self.by_model, parameters), strict=True)
+        for values, packed in zip(self.each_dataset(view), parameters, strict=True):
+            by_model = self.by_model(packed)
+            if view.data.policy.min_count > 1:
+                for name, model in self.models.items():
+                    _check_steepness(model, values, by_model[name][model.baselines :])
+            yield values, by_model
 
     def model_basis(self, view: View, shown: Floats | tuple[()] = ()) -> Basis:
         """A model of hazards also shows the endings in each of its periods."""
@@ -60,6 +69,17 @@ class WithModels(OnImputedRows):
                     counts += [inside @ ended, ~inside @ ended]
         slopes = max(model.size - model.baselines for model in self.models.values())
         return self.basis(view, 1 + slopes, np.concatenate(counts))
+
+
+def _check_steepness(model: RegressionModel, values: Floats2, slopes: Floats) -> None:
+    """A model that is certain of nearly every patient puts all its weight on the one left over."""
+    if model.family != "linear" and np.abs(slopes).sum() > 0 and values.shape[1]:
+        log_odds = np.nan_to_num(slopes @ design(model.predictors, values))
+        if np.median(np.abs(log_odds - np.median(log_odds))) > _STEEPEST:
+            raise InputError(
+                "The coefficients are so steep that they could pick out one patient, so the site "
+                "refuses. Leave out any variable that all but decides the treatment or the outcome."
+            )
 
 
 class ModelDerivatives(WithModels):

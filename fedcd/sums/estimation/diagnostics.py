@@ -37,6 +37,9 @@ class Diagnostics(AboutEffect):
     """A propensity outside this range is extreme."""
     patients: int = Field(gt=0)
     """Squares and precisions are divided by this, to keep them within fixed point."""
+    compare_sites: bool = False
+    """Under masks the sites first say only whether they have an estimate. If just one has, the
+    sums for the test of heterogeneity would be that estimate, so they are not asked for."""
 
     @property
     def optional(self) -> bool:  # type: ignore[override]
@@ -75,6 +78,7 @@ class Diagnostics(AboutEffect):
             between = differences.var(ddof=1) * (1 + 1 / len(each)) if len(each) > 1 else 0
             site_effect = effect, variance = differences.mean(), variances.mean() + between
             means["heterogeneity"][:] = 1, *(effect ** np.arange(3) / variance / self.patients)
+            means["heterogeneity"][1:] *= self.compare_sites or not view.masked
         basis = self.model_basis(view)
         overlap = regression_sums(
             self.model_basis(view, np.ceil(means["overlap"])), means["overlap"]

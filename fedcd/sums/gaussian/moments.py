@@ -101,7 +101,9 @@ class Moments(Request):
             return _smallest_cell(view.codes(self.variables)[categorical][:, columns.kept])
 
         def basis(rows: Ints, *needed: Ints) -> Basis:
-            return Basis(rows, 2, 0, smallest, lambda: self._members(len(rows), needed))
+            return Basis(
+                rows, 2, 0, smallest, lambda: self._members(len(rows), needed), inseparable=True
+            )
 
         def by_pair(rows: Ints2, variables: Ints) -> Basis:
             return basis(lower_half(rows), *variables[np.array(np.tril_indices(len(variables)))])
