@@ -23,7 +23,8 @@ from fedcd.deployment.engines.kernels import prepare_site_kernels
 from fedcd.deployment.engines.supervisor import supervised
 from fedcd.deployment.kit import write_kit
 from fedcd.federation.session import Progress
-from fedcd.site.config import SITE_FORMAT, SiteConfig
+from fedcd.site.config import SECRET_FILE, SITE_FORMAT, SiteConfig
+from fedcd.site.gate import SIMULATED_SECRET
 from fedcd.study.study_file import load_study
 from fedcd.study.text import name_key
 from fedcd.study.toml_files import read_toml, validated
@@ -87,6 +88,8 @@ class Rehearsal:
             path.write_text(tomli_w.dumps(site_file), "utf-8")
             SiteConfig.load(path)
             make_node_key(path.parent)
+            # So the noise, and with it the graph, is that of a trial with --policy.
+            (path.parent / SECRET_FILE).write_bytes(SIMULATED_SECRET)
 
     def log(self, name: str) -> Path:
         return self.home / f"{name}.log"

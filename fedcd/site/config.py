@@ -18,6 +18,7 @@ from fedcd.study.study_file import load_study
 from fedcd.study.toml_files import load_toml
 
 SITE_FORMAT = 1
+SECRET_FILE = "fingerprint.key"
 
 
 class SiteConfig(BaseModel):
@@ -101,8 +102,8 @@ class SiteConfig(BaseModel):
         return FileSource(self.data).fingerprint() + self.file.model_dump_json().encode()
 
     def secret(self) -> bytes:
-        """The key of the site's data fingerprints. It is made on first use, beside the log."""
-        path = self.audit_log.with_name("fingerprint.key")
+        """The key of the site's fingerprints and noise. It is made on first use, beside the log."""
+        path = self.audit_log.with_name(SECRET_FILE)
         # An empty file, which a full disk can leave behind, holds no key.
         if not path.exists() or not path.stat().st_size:
             write_atomically({path: secrets.token_bytes(32)}, mode=0o600)

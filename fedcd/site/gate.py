@@ -46,6 +46,8 @@ from fedcd.sums.wire import Packet, decode, encode, packet_digest, packet_size
 
 _LOG = logging.getLogger("fedcd.site")
 
+SIMULATED_SECRET = b"simulated"
+
 
 class Site:
     def __init__(
@@ -55,7 +57,7 @@ class Site:
         memory: Memory | None = None,
         policy: Policy = OPEN,
         audit: AuditLog | None = None,
-        secret: bytes = b"simulated",
+        secret: bytes = SIMULATED_SECRET,
         peers: Peers | None = None,
     ) -> None:
         """`memory` is given where the process may end, and the file change, between rounds.

@@ -31,6 +31,7 @@ from fedcd.site.config import SiteConfig
 from fedcd.site.policy import Policy
 
 deployment, slow = pytest.mark.deployment, pytest.mark.slow
+DEFAULT_POLICY = ROOT / "tests/formats/1/site.toml"
 
 
 def test_a_kit_gives_each_site_a_policy_and_no_secret(tmp_path):
@@ -73,8 +74,9 @@ def test_a_rehearsal_leaves_a_real_runs_checkpoint_alone(tmp_path):
 def test_the_heart_hospitals_over_tls_give_the_local_graph(tmp_path, heart_files, heart_study):
     done = cli("rehearse", *heart_files.values(), "--study", heart_study, "--out", tmp_path)
     assert done.returncode == 0, done.stderr
-    deployed, local = Result.load(tmp_path), learn(heart_files, study=heart_study)
-    assert (deployed.edges, deployed.rounds) == (local.edges, local.rounds + 1)
+    named = {file.stem: file for file in heart_files.values()}
+    deployed, local = Result.load(tmp_path), learn(named, study=heart_study, policy=DEFAULT_POLICY)
+    assert (deployed.edges, deployed.rounds) == (local.edges, local.rounds)
     assert (deployed.settings["engine"], deployed.settings["masked"]) == ("superlink", True)
     assert not (tmp_path / "checkpoint").exists()
     for site in deployed.sites:
@@ -96,7 +98,7 @@ def stage(files):
 
 @pytest.fixture(scope="module")
 def em_edges(files):
-    return learn(files, strategy="fed-em").edges
+    return learn(files, strategy="fed-em", policy=DEFAULT_POLICY).edges
 
 
 def submit(stage, out, *flags, **options):

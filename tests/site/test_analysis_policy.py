@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from analysis_cases import ONE_CELL, clinic, clinics, noted, pairs, run, source
+from support import pairs
 
 import fedcd
 from fedcd.site.gate import Site
@@ -28,8 +29,13 @@ def test_under_masks_the_default_policy_allows_all_but_the_sites_own_counts(tmp_
     frames, heard = clinics(300), []
     result = run(frames, Policy(), masked=True, heard=heard, bootstrap=3, **TWO_CELLS)
     free = run(frames, bootstrap=3, **TWO_CELLS)
-    for section in ("edges", "tables", "bootstrap", "validation"):
-        assert getattr(result, section) == getattr(free, section)
+    assert pairs(result) == pairs(free) and result.bootstrap.replicates == 3
+    for name, table in result.tables.items():
+        noise = np.subtract(table.counts, free.tables[name].counts)
+        assert 0 < np.abs(noise).max() < 4
+    assert result.validation.grid[0].auc_out == pytest.approx(
+        free.validation.grid[0].auc_out, abs=0.02
+    )
     assert result.to_dict()["missingness"] == {
         **free.to_dict()["missingness"],
         "sites": {},

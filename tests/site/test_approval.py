@@ -7,8 +7,9 @@ from support import CLINIC_EDGES, cli, clinics, pairs, run_at
 from fedcd import InputError
 from fedcd.deployment.client_app import SiteClient, listed_site
 from fedcd.deployment.credentials import make_node_key
-from fedcd.deployment.kit import write_kit
+from fedcd.deployment.kit import Kit, write_kit
 from fedcd.deployment.templates import peers_file
+from fedcd.site.config import SiteConfig
 from fedcd.site.peers import key_fingerprint, parse_public_key
 from fedcd.site.policy import study_digest
 from fedcd.study.study_file import load_study
@@ -26,6 +27,7 @@ def kit(tmp_path):
     keys = {name: parse_public_key(make_node_key(kit.site(name)).read_bytes()) for name in frames}
     for name, frame in frames.items():
         frame.to_csv(kit.site(name) / "data.csv", index=False)
+        (kit.site(name) / "fingerprint.key").write_bytes(b"simulated")
         pins = peers_file({site: key_fingerprint(key) for site, key in keys.items()})
         (kit.site(name) / "peers.toml").write_text(pins)
     return kit
@@ -89,3 +91,29 @@ def test_a_site_file_with_no_peers_line_takes_no_keys_on_trust(kit):
     (kit.site("site0") / "peers.toml").unlink()
     with pytest.raises(InputError, match=r"^Site site0: .*not pinned.*peers\.toml"):
         run(kit, kit.study)
+
+
+def test_no_sum_goes_in_clear_where_it_could_be_masked(kit):
+    with pytest.raises(InputError, match="could be masked"):
+        run(kit, kit.study, masked=False, mixture="GS")
+
+
+def test_a_run_on_nearly_the_same_rows_is_held_for_the_operator(kit):
+    run(kit, kit.study)
+    data, rows = kit.site("site1") / "data.csv", clinics()["site1"]
+    for changed in (rows[::-1], rows[:-20]):
+        changed.to_csv(data, index=False)
+        run(kit, kit.study)
+    rows[:-1].to_csv(data, index=False)
+    with pytest.raises(InputError, match=r"^Site site1: It holds this run.*fedcd approve"):
+        run(kit, kit.study)
+    shown = cli("approve", kit.site("site1"), "--study", kit.study, "--yes").stdout
+    assert "differ by only 1 row from" in shown
+    assert run(kit, kit.study).edges
+
+
+def test_a_kit_gains_a_site(kit):
+    assert cli("register", kit.folder, "east", "--add").returncode == 0
+    assert Kit.open(kit.folder).sites == (*kit.sites, "east")
+    added = SiteConfig.load(kit.site("east") / "site.toml")
+    assert (added.superlink, added.study.read_text()) == ("link.invalid:1", STUDY)

@@ -135,8 +135,8 @@ def table_of(child, candidate):
         ({}, (0, 1), 80, ("masked sums", 0, 0)),
         ({}, (1, 2), 0, ("masked sums", 1, 0)),
         ({"release": ["tables"]}, (1, 2), 40, ("tables", 0, 0)),
-        ({}, (0, 2), 40, ("masked sums", 0, 1)),
-        ({"lone_sums": "withhold"}, (0, 2), 0, ("masked sums", 1, 0)),
+        ({"lone_sums": "log"}, (0, 2), 40, ("masked sums", 0, 1)),
+        ({}, (0, 2), 0, ("masked sums", 1, 0)),
     ],
 )
 def test_a_sum_from_one_site_is_withheld_or_called_what_it_is(policy, pair, rows, logged, tmp_path):

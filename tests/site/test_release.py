@@ -99,7 +99,10 @@ def test_no_answer_in_clear_breaks_a_rule(seed, policy, order, parents, also, ki
 
 
 @settings(derandomize=True, max_examples=150, deadline=None, database=None)
-@given(st.lists(st.floats(-1, 10), min_size=1, max_size=3), st.integers(1, 10))
+@given(
+    st.lists(st.floats(-1, 10).map(lambda x: round(x, 3)), min_size=1, max_size=3),
+    st.integers(1, 10),
+)
 def test_no_gap_between_cuts_and_no_tail_shows_a_small_count(cuts, least):
     frame, policy = rows_of(0), Policy(min_count=least, release=["tables"])
     request = counts_up_to(Study(), "x", tuple(cuts))

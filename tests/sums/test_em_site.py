@@ -16,7 +16,7 @@ from fedcd.sums.request import Answer, Refusal
 from fedcd.sums.sample import Sample
 from fedcd.sums.tables.completed import MAX_WEIGHT, CompletedTables
 from fedcd.sums.tables.weighting import Correction
-from fedcd.sums.wire import encode
+from fedcd.sums.wire import encode, from_fixed
 
 A, B, SEEN_A, SEEN_B, CONSTANT = range(5)
 IN_CLEAR = ("tables",)
@@ -47,7 +47,10 @@ def site(rows, policy=OPEN):
 
 
 def reply(at, **changes):
-    return ask(at, encode(request(**changes)))[0]
+    answer = ask(at, encode(request(**changes)))[0]
+    if isinstance(answer, Refusal):
+        return answer
+    return answer.model_copy(update={"sums": from_fixed(answer.sums)})
 
 
 ROWS = {"nn": 5, "yn": 4, "yy": 6, "y-": 7, "-n": 3}
