@@ -24,7 +24,7 @@ class History:
 
     def __init__(self, audit_log: Path, table: Table) -> None:
         self._folder, self._rows = audit_log.with_name("answered-rows"), _row_hashes(table)
-        self._path = self._folder / f"{hashlib.sha256(self._rows).hexdigest()[:32]}.npz"
+        self._path = self._folder / f"{hashlib.sha256(self._rows.data).hexdigest()[:32]}.npz"
 
     def changed_rows(self) -> int:
         """By how many rows the table differs from an answered one, if by a few only. Else 0."""

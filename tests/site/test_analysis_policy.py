@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 from analysis_cases import ONE_CELL, clinic, clinics, noted, pairs, run, source
-from support import pairs
 
 import fedcd
 from fedcd.site.gate import Site
