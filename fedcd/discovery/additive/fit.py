@@ -76,28 +76,17 @@ class AdditiveFit:
     def sampler(self) -> Sampler:
         return Sampler(self.model, self.rules)
 
-    @cached_property
-    def learned(self) -> Posterior:
-        """The posterior without the families of computed variables, whose fit says nothing."""
-        computed = self.determined.computed
-        best = [0 if v in computed else parents for v, parents in enumerate(self.posterior.best)]
-        return replace(self.posterior, best=best)
-
-    @property
-    def interacts(self) -> bool:
-        links, _ = link_and_site_gains(self.model, self.learned)
-        return (self.interactions or 0) > _FEW_INTERACTIONS * links
-
     def look_for_interactions(self, study: Study) -> Plan[float]:
         if self.interactions is None:
-            plan = interaction_gain(self.model, self.learned, self.schema, study)
+            plan = interaction_gain(self.model, self.posterior, self.schema, study)
             self.interactions = yield from plan
         return self.interactions
 
     @property
     def confounded(self) -> list[list[int]]:
         """The pairs with signs of a hidden cause. Interactions leave the same signs."""
-        if self.interacts:
+        links, _ = link_and_site_gains(self.model, self.posterior)
+        if (self.interactions or 0) > _FEW_INTERACTIONS * links:
             return []
         return list(
             np.argwhere(np.triu(self.posterior.hidden >= _SIGNS_OF_A_HIDDEN_CAUSE)).tolist()

@@ -21,6 +21,7 @@ from fedcd.federation.agreement.variables import Agreement
 from fedcd.federation.plan import Plan
 from fedcd.model.graph import Graph
 from fedcd.study.notices import note, routine
+from fedcd.study.schema import cardinalities
 from fedcd.study.settings import Settings
 from fedcd.study.study_file import Study
 from fedcd.sums.gaussian.moments import Moments
@@ -30,6 +31,7 @@ from fedcd.sums.terms import is_measurement
 
 _LOST_TO_BINS = 0.05
 """About the least share of the likelihood's gain that tables lose by binning measurements."""
+_ROWS_A_CELL = 4
 _APPARENT_SHIFT = 0.003
 """Each site's own holes can fake site effects that gain up to this share of what the edges do."""
 
@@ -69,15 +71,16 @@ def _additive_is_better(
     additive_fit: AdditiveFit, agreement: Agreement, study: Study, settings: Settings
 ) -> Plan[bool]:
     """Whether site effects and unbinned measurements gain more than interactions would."""
-    links, sites = link_and_site_gains(additive_fit.model, additive_fit.learned)
+    levels = cardinalities(agreement.schema).astype(float)
+    for variable, sources in additive_fit.determined.computed.items():
+        # The table of a total is too large for the rows, so tables would link its items instead.
+        if levels[[variable, *sources]].prod() * _ROWS_A_CELL > agreement.patients:
+            return True
+    links, sites = link_and_site_gains(additive_fit.model, additive_fit.posterior)
     additive = sites - _APPARENT_SHIFT * links
     if settings.score == SCORES[0] and any(map(is_measurement, agreement.schema)):
         additive += 1 + _LOST_TO_BINS * links
-    interactions = yield from additive_fit.look_for_interactions(study)
-    # No table can hold a total of many items, so tables would link the items instead.
-    return additive > interactions or (
-        bool(additive_fit.determined.computed) and not additive_fit.interacts
-    )
+    return additive > (yield from additive_fit.look_for_interactions(study))
 
 
 FED_EM = Method(

@@ -125,7 +125,7 @@ def _untried(
 
 
 def exploring_rounds(variables: int) -> int:
-    return min(max(variables // 3, 18), 40)
+    return min(max(variables // 3, 18), 25)
 
 
 class _Chain:
