@@ -34,7 +34,7 @@ class Notice(BaseModel):
 
 
 def warning(code: str, text: str, *variables: str) -> Notice:
-    """The result is likely wrong until the user acts."""
+    """The result cannot show what the user may take it to. What makes it wrong stops the run."""
     return Notice(code=code, severity="warning", text=text, variables=variables)
 
 

@@ -6,6 +6,7 @@ Names leave the site, so a row that may be data is refused rather than taken for
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from fedcd.data.reading.assembly import check_names, check_width
 from fedcd.data.reading.cells import is_numeral, strip
@@ -82,10 +83,9 @@ def find_header(records: Iterable[Record], options: FileOptions, origin: str, un
     if not head:
         raise InputError(f"{origin} is empty.")
     check_width(max(len(fields) for _, fields in head), origin)
-    stated_line = options.header_row
-    if extra := _qualtrics_lines(head):
-        head = [record for record in head if record[0] not in extra]
-        stated_line = head[0][0]
+    qualtrics = _qualtrics_lines(head, options.header_row)
+    stated_line, extra = qualtrics[0] if qualtrics else options.header_row, qualtrics[1:]
+    head = [record for record in head if record[0] not in extra]
     lines = [line for line, _ in head]
     rows = [[name_key(strip(cell)) for cell in fields] for _, fields in head]
     if stated_line is not None and stated_line not in lines:
@@ -141,13 +141,17 @@ def _head(records: Iterable[Record], first: int) -> tuple[list[Record], list[int
     return head, blank
 
 
-def _qualtrics_lines(head: Sequence[Record]) -> list[int]:
-    """Below its names, Qualtrics writes the questions, and in text files a row of import codes."""
-    for place, (_, fields) in enumerate(head[:_MOST_TITLES]):
-        if place and all(cell[2:].startswith("ImportId") for cell in fields if cell):
-            return [line for line, _ in head[1 : place + 1]]
-    pairs = zip(*(fields for _, fields in head[:2]), strict=False)
-    return [head[1][0]] if ("ResponseId", "Response ID") in pairs else []
+def _qualtrics_lines(head: Sequence[Record], stated: int | None) -> list[int]:
+    """The lines of Qualtrics's names, of its questions, and of any import codes."""
+    first_records, lines = head[:_MOST_TITLES], [line for line, _ in head]
+    for place, (line, fields) in enumerate(first_records):
+        if place > 1 and 2 * sum(cell[2:].startswith("ImportId") for cell in fields) > len(fields):
+            # Lines above a stated header are not parsed, so a question may take several records.
+            return lines[0 if line == stated else place - 2 : place + 1]
+    for (line, names), (following, questions) in pairwise(first_records):
+        if ("ResponseId", "Response ID") in zip(names, questions, strict=False):
+            return [line, following]
+    return []
 
 
 def _usual_width(rows: Sequence[Row]) -> int:

@@ -97,6 +97,8 @@ def test_qualtrics(options, tmp_path):
     assert read == expected.to_dict("list")
     without_codes = pd.read_csv(file, skiprows=[2], header=None).to_numpy().tolist()
     assert cells(workbook(tmp_path, without_codes)) == read
+    (tmp_path / "titled.csv").write_text(f"Leaflet survey,,,,,,,\n{file.read_text()}")
+    assert cells(tmp_path / "titled.csv") == read
 
 
 def test_redcap_boxes_of_a_form_that_nobody_opened_are_missing():
