@@ -1,7 +1,8 @@
 """Count the patients who are alone in a cell of a pooled table that an exact run releases.
 
 `python -m simulations.privacy.alone FILE... --study STUDY`. The run has masks and the default
-policy. A cell counts only if its patient really has those values, and was not given them by EM.
+policy. A cell counts only if its patient really has those values, and was not given them by EM,
+and if it stands clear of the noise, so that the coordinator can tell it from an empty one.
 """
 
 import argparse
@@ -30,7 +31,10 @@ from fedcd.study.study_file import Study, load_study
 from fedcd.sums.request import Request
 from fedcd.sums.tables.completed import CompletedTables
 from fedcd.sums.tables.counts import CountTables
+from fedcd.sums.wire import from_fixed
 
+_CLEAR_OF_NOISE = 5
+"""In standard deviations. A run has so many empty cells that some come near this."""
 RUNS: dict[str, dict[str, str]] = {
     "fed-hc-aipw": {"strategy": "fed-hc-aipw"},
     "fed-hc-aipw, mixture GW": {"mixture": "GW"},
@@ -49,28 +53,32 @@ def lone_patients(
     return np.asarray(rows[(np.bincount(cells)[cells] == 1) & (shown.ravel()[cells] > 0)])
 
 
-def _in_answer(request: Request, sums: Ints, codes: Bytes2, levels: Ints) -> Iterator[Ints]:
+def _in_answer(
+    request: Request, sums: Ints, codes: Bytes2, levels: Ints, least: float
+) -> Iterator[Ints]:
     """For each table in the answer, its lone patients."""
     size = len(levels)
     if isinstance(request, CountTables) and request.whole_families:
         for family, counts in Counts.of(request, sums).tables.items():
-            yield lone_patients(codes, levels, family, counts)
+            yield lone_patients(codes, levels, family, counts > least)
     elif isinstance(request, CountTables | CompletedTables):
         completed, batch = isinstance(request, CompletedTables), request.batch
         tables = iter(np.split(sums[0 if completed else len(batch) :], np.cumsum(batch.cells)))
         for group in batch:
             for candidate in group.candidates:
-                table: Ints = next(tables)
+                table = from_fixed(next(tables))
                 columns = (candidate, *group.parents[::-1], group.child)
                 axes = [column % size for column in columns if column < 2 * size]
-                shown = table == 1 if completed else table
+                shown = (table > least) & ((table.round() == 1) | (not completed))
                 yield lone_patients(codes, levels, axes, shown, group.also)
 
 
-def measure(sources: Mapping[str, Source], study: Study, **chosen: Any) -> tuple[int, int, int]:
+def measure(
+    sources: Mapping[str, Source], study: Study, policy: Policy, **chosen: Any
+) -> tuple[int, int, int]:
     """The tables that were released, the patients alone in a cell of one, and all patients."""
     cost, found, pooled = Cost(), list[Ints](), dict[Schema, Bytes2]()
-    data = [SiteData(name, source, Policy(), study, {}) for name, source in sources.items()]
+    data = [SiteData(name, source, policy, study, {}) for name, source in sources.items()]
 
     def watch(request: Request) -> Plan[Answers]:
         answers = yield request
@@ -79,11 +87,12 @@ def measure(sources: Mapping[str, Source], study: Study, **chosen: Any) -> tuple
             if isinstance(part, CountTables | CompletedTables):
                 if (schema := part.variables) not in pooled:
                     pooled[schema] = np.hstack([own.codes(schema) for own in data])
-                found.extend(_in_answer(part, sums, pooled[schema], cardinalities(schema)))
+                levels, least = cardinalities(schema), _CLEAR_OF_NOISE * answers.noise
+                found.extend(_in_answer(part, sums, pooled[schema], levels, least))
         return answers
 
     plan = relay(pipeline(study, resolve(Settings(**chosen), study), cost), watch)
-    sites = [Site(name, source, policy=Policy()) for name, source in sources.items()]
+    sites = [Site(name, source, policy=policy) for name, source in sources.items()]
     run_plan(Resilience(study, True, None, cost, _quiet).wrap(plan), sites, cost, _quiet)
     alone = {patient for table in found for patient in table.tolist()}
     return len(found), len(alone), sum(own.table.rows for own in data)
@@ -99,10 +108,13 @@ def main() -> None:
     parser.add_argument("--study", type=Path)
     asked = parser.parse_args()
     sources = {file.stem: FileSource(file) for file in asked.files}
-    print("| Run | Tables | Patients alone in a cell |")
+    study, policies = load_study(asked.study), (Policy(), Policy(release=("tables",)))
+    print("| Run | Alone in a cell, by default | With exact tables | Patients |")
     for name, settings in RUNS.items():
-        tables, alone, patients = measure(sources, load_study(asked.study), **settings)
-        print(f"| {name} | {tables:,} | {alone:,} of {patients:,} |", flush=True)
+        (_, alone, patients), (_, exact, _) = (
+            measure(sources, study, p, **settings) for p in policies
+        )
+        print(f"| {name} | {alone:,} | {exact:,} | {patients:,} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -28,7 +28,7 @@ def test_under_masks_the_default_policy_allows_all_but_the_sites_own_counts(tmp_
     frames, heard = clinics(300), []
     result = run(frames, Policy(), masked=True, heard=heard, bootstrap=3, **TWO_CELLS)
     free = run(frames, bootstrap=3, **TWO_CELLS)
-    assert pairs(result) == pairs(free) and result.bootstrap.replicates == 3
+    assert pairs(result.edges) == pairs(free.edges) and result.bootstrap.replicates == 3
     for name, table in result.tables.items():
         noise = np.subtract(table.counts, free.tables[name].counts)
         assert 0 < np.abs(noise).max() < 4
