@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fedcd.data.cells import Cells
-from fedcd.data.faults import missing_numbers, missing_words
+from fedcd.study.missing_codes import missing_numbers, missing_words
 from fedcd.study.notices import Notice, likely_missing, note
 from fedcd.study.text import as_number, label_key, listing, number_text, quoted
 

@@ -6,11 +6,12 @@ import numpy as np
 import tomli_w
 
 from fedcd.data.cells import Cells
-from fedcd.data.faults import blank_as_no, is_flag
+from fedcd.data.faults import is_flag
 from fedcd.data.remarks import likely_sentinels
 from fedcd.site.data import SiteData
 from fedcd.site.review import found_levels, is_measurement
 from fedcd.study.limits import MAX_LEVELS
+from fedcd.study.missing_codes import blank_as_no
 from fedcd.study.study_file import STUDY_FORMAT
 from fedcd.study.text import as_number, listing, number_text, toml_key, toml_string
 from fedcd.study.time_order import tier_lines

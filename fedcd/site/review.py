@@ -5,13 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from fedcd.data.cells import Cells
-from fedcd.data.faults import blank_as_no, is_flag, missing_numbers, untimed_level, wild_values
+from fedcd.data.faults import is_flag, untimed_level, wild_values
 from fedcd.data.identifiers import patient_column
 from fedcd.data.reading.messages import places
 from fedcd.data.remarks import never_together, sentinel_notice, study_notices
 from fedcd.site.data import SiteData
 from fedcd.study.levels import marks_censoring, names_event, names_time
 from fedcd.study.limits import MAX_LEVELS
+from fedcd.study.missing_codes import blank_as_no, missing_numbers
 from fedcd.study.notices import Notice, merged_likely_missing, note, routine, warning
 from fedcd.study.text import (
     counted,

@@ -13,7 +13,8 @@ from typer.testing import CliRunner
 
 import fedcd
 from fedcd.cli.main import app
-from fedcd.data.faults import missing_numbers, wild_values
+from fedcd.data.faults import wild_values
+from fedcd.study.missing_codes import missing_numbers
 from simulations.agreement import FAULTS, hospital, is_stopped
 
 CASES = Path(__file__).with_name("cases")

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fedcd.data.faults import blank_as_no, missing_numbers, missing_words
 from fedcd.federation.plan import Answers, Plan
 from fedcd.study.arrays import Ints2
 from fedcd.study.errors import InputError
 from fedcd.study.levels import means_yes
+from fedcd.study.missing_codes import blank_as_no, missing_numbers, missing_words
 from fedcd.study.notices import Notice, note
 from fedcd.study.schema import Variable
 from fedcd.study.study_file import Study
