@@ -9,6 +9,7 @@ import numpy as np
 
 from fedcd.discovery.results import installed_versions
 from fedcd.estimation.cohort import Cohort, declared_names, describe_columns
+from fedcd.estimation.question import compare_columns
 from fedcd.estimation.subgroups import conditions, grouping
 from fedcd.federation.agreement.quantiles import QuartileSearch, search_quantiles
 from fedcd.federation.cost import Cost
@@ -41,6 +42,7 @@ def describe_plan(study: Study, settings: DescribeSettings, cost: Cost) -> Plan[
     columns = yield from describe_columns(study, [*by, *named], every=not named)
     names = list(dict.fromkeys([*by, *(named or columns.usable_names())]))
     variables, notices = yield from columns.agree_on(names, all_notices=not named)
+    notices += yield from compare_columns(columns, variables)
     cohort = Cohort(study, Sample(), tuple(variables))
     groups = grouping(cohort, 0) if by else None
     table = yield from table_one(cohort, range(len(by), len(variables)), groups)

@@ -10,7 +10,13 @@ from fedcd.estimation.cohort import Cohort, declared_names, describe_columns
 from fedcd.estimation.design import LEAST_A_SLOPE, ordinal_baselines
 from fedcd.estimation.imputation import auxiliary_names, impute
 from fedcd.estimation.life_tables import whole_follow_up
-from fedcd.estimation.question import Outcome, about_unknown_follow_up, outcome_names, read_outcome
+from fedcd.estimation.question import (
+    Outcome,
+    about_unknown_follow_up,
+    compare_columns,
+    outcome_names,
+    read_outcome,
+)
 from fedcd.estimation.regression import Fits, Pooled, Start, fit, pool
 from fedcd.federation.cost import Cost
 from fedcd.federation.plan import Plan
@@ -57,6 +63,7 @@ def regress_plan(study: Study, settings: RegressSettings, cost: Cost) -> Plan[Re
     roles, names = outcome_names(study, settings), term_names(study, settings)
     columns = yield from describe_columns(study, [*roles, *names])
     variables, notices = yield from columns.agree_on([*roles, *names], roles[1:2])
+    notices += yield from compare_columns(columns, variables, *roles[:2])
     outcome = read_outcome(columns, variables, _OUTCOME, settings, notices)
     cohort = yield from Cohort(study, Sample(), tuple(variables)).with_summaries()
     cohort = yield from cohort.with_auxiliaries(
