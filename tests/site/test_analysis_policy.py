@@ -29,8 +29,13 @@ def test_under_masks_the_default_policy_allows_all_but_the_sites_own_counts(tmp_
     result = run(frames, Policy(), masked=True, heard=heard, bootstrap=3, **TWO_CELLS)
     free = run(frames, bootstrap=3, **TWO_CELLS)
     assert pairs(result.edges) == pairs(free.edges) and result.bootstrap.replicates == 3
-    for name, table in result.tables.items():
-        noise = np.subtract(table.counts, free.tables[name].counts)
+    # Noise can turn an edge whose direction is a near tie.
+    alike = [
+        name for name in free.tables if free.tables[name].parents == result.tables[name].parents
+    ]
+    assert alike
+    for name in alike:
+        noise = np.subtract(result.tables[name].counts, free.tables[name].counts)
         assert 0 < np.abs(noise).max() < 4
     assert result.validation.grid[0].auc_out == pytest.approx(
         free.validation.grid[0].auc_out, abs=0.02
