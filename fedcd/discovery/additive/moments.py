@@ -144,7 +144,8 @@ def _denoised(
     signal = np.maximum(by_chance, covariance**2 - _CLEARLY_NOT_NOISE**2 * noise) + 1e-300
     least = deviation * np.sqrt(noisy.sum(axis=1)) / np.broadcast_to(rows, noisy.shape).diagonal()
     units = np.sqrt(np.outer(least, least))
-    return floor_eigenvalues(covariance * np.sqrt(signal / (signal + noise)) / units, 1) * units
+    shrunk = covariance * np.sqrt(signal / (signal + noise))
+    return np.asarray(floor_eigenvalues(shrunk / units, 1) * units)
 
 
 def _deviations(covariance: Floats2) -> Floats:
