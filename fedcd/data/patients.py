@@ -131,7 +131,8 @@ def _times(table: Table, options: FileOptions) -> Floats:
         return np.arange(table.rows, dtype=float)
     cells = as_read(column, table)
     if options.cell_by_cell:
-        return np.array([_time_alone(label or "") for label in cells.labels()], float)[column.index]
+        alone = [_time_alone(label or "") for label in cells.labels()]
+        return np.array(alone, float).take(column.index)
     times, words = cells.as_numbers.copy(), sorted(word for word, _ in cells.words())
     if words and not (np.isnan(times).all() and all(map(_ISO_DATE.fullmatch, words))):
         raise InputError(
