@@ -99,8 +99,8 @@ class AdditiveModel:
     @cached_property
     def squared_correlations(self) -> Floats2:
         """Of the variables' first columns, within sites."""
-        first = np.minimum(self.starts[:-1], len(self.within) - 1)  # A constant has no column.
-        covariance = self.within[np.ix_(first, first)]
+        first = np.where(self.widths, self.starts[:-1], -1)  # A constant gets a column of zeros.
+        covariance = np.pad(self.within, (0, 1))[np.ix_(first, first)]
         variances = np.maximum(covariance.diagonal(), 1e-6)
         return np.asarray(covariance**2 / np.outer(variances, variances))
 

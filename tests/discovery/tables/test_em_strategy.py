@@ -120,7 +120,7 @@ def test_it_says_when_its_own_cap_on_parents_is_reached(monkeypatch):
 
 def test_it_names_the_pairs_whose_table_is_too_large_to_try():
     codes = [f"level {n % 30}" for n in range(300)]
-    result = learn({"only": pd.DataFrame({"a": codes, "b": codes})})
+    result = learn({"only": pd.DataFrame({"a": codes, "b": codes})}, site_effects="off")
     assert not result.edges and any("between 'a' and 'b'" in text for text in result.notices)
 
 
