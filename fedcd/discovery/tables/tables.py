@@ -248,7 +248,7 @@ class _Chain:
                 **batch.arrays(),
             )
             self._noise, most = answers.noise, self._rows + 10 * answers.noise
-            if not 0 <= answers["tables"].min() <= answers["tables"].max() <= most:
+            if answers.sums.min() < -10 * answers.noise or answers["tables"].max() > most:
                 raise ProtocolError("The sites' tables hold counts that their rows cannot give.")
             sums.append(answers["tables"])
         completed, observed = np.split(np.concatenate(sums), [self.space.cells(families).sum()])

@@ -154,7 +154,7 @@ def test_variables_that_no_site_holds_together_get_no_edge():
     [
         {"a": ["x", "y", None] * 5},
         {"a": ["x"], "b": ["y"]},
-        {"a": ["x", "y"] * 9, "same": ["x", None] * 9, "empty": [None] * 18},
+        {"a": ["x", "y"] * 9, "same": ["x"] * 18, "empty": [None] * 18},
     ],
 )
 def test_tables_with_nothing_to_learn_give_an_empty_graph(columns):
