@@ -132,7 +132,7 @@ def _times(table: Table, options: FileOptions) -> Floats:
     cells = as_read(column, table)
     if options.cell_by_cell:
         alone = [_time_alone(label or "") for label in cells.labels()]
-        return np.array(alone, float).take(column.index)
+        return np.asarray(np.array(alone, float)[column.index])
     times, words = cells.as_numbers.copy(), sorted(word for word, _ in cells.words())
     if words and not (np.isnan(times).all() and all(map(_ISO_DATE.fullmatch, words))):
         raise InputError(

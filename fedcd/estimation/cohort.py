@@ -189,9 +189,10 @@ class Columns:
 
     def _lacking(self, names: Sequence[str]) -> list[Notice]:
         lacking: dict[tuple[str, ...], list[str]] = {}
+        with_rows = [site for site, profile in self.profiles.items() if profile.rows]
         for name in names:
             held = {site for site, column in self.by_site(name).items() if column.observed}
-            if without := tuple(site for site in self.profiles if site not in held):
+            if without := tuple(site for site in with_rows if site not in held):
                 lacking.setdefault(without, []).append(name)
         if not lacking:
             return []

@@ -34,6 +34,10 @@ from fedcd.sums.sample import Group, Sample
 TREATMENT, OUTCOME, TIME = range(3)
 """Places among the cohort's variables. The covariates come after these and any competing event."""
 _MOST_WITNESSES = 10
+_HIDDEN_LEVEL = (
+    "A policy hides a level that is rare at every site. If there is one, list the variable's "
+    "`levels` in the study file."
+)
 _DEATH_COLUMN = re.compile(r"death|died|dead|deceased|mortal|dth")
 
 
@@ -175,7 +179,7 @@ def _arms(
     if len(levels) < 2:
         raise InputError(
             f"There is one arm only: {name!r} is always {quoted(levels) or 'missing'}. An effect "
-            "needs treated patients and controls."
+            f"needs treated patients and controls. {_HIDDEN_LEVEL}"
         )
     control, treated = (
         _level(treatment, label, study) if label else None
@@ -216,7 +220,7 @@ def read_outcome(
             )
         return Outcome("continuous", place)
     if len(levels) < 2:
-        raise InputError(f"The outcome {name!r} is the same for every patient. Choose another.")
+        raise InputError(f"The outcome {name!r} is the same for every patient. {_HIDDEN_LEVEL}")
     spec = columns.study.spec(name)
     if len(levels) > 2 and not (settings.event or settings.time):
         if settings.ordered and not (spec.levels or has_numeric_levels(variables[place])):

@@ -13,7 +13,7 @@ from fedcd.data.eligibility import check_spellings, eligible_rows
 from fedcd.data.events import with_derived_events
 from fedcd.data.reading.table import Column, Table
 from fedcd.data.screening import profile
-from fedcd.site.policy import OPEN, Policy, refusal
+from fedcd.site.policy import OPEN, Policy
 from fedcd.site.rare_values import raw_profile, steady_profile, without_rare_values
 from fedcd.site.sources import Source
 from fedcd.study.arrays import Bytes2, Ints
@@ -54,13 +54,8 @@ class SiteData:
     @cached_property
     def _file(self) -> Table:
         table = self._source.read(self.study.file_options(self.name))
-        if table.rows < self.policy.min_rows:
-            raise refusal(
-                f"min_rows = {self.policy.min_rows}",
-                "any answer from a table this small",
-                ["leave the site out of the federation", "ask it to lower the limit"],
-            )
-        return table
+        # A site that is too small for its policy abstains, so that the others can go on.
+        return table if table.rows >= self.policy.min_rows else table.take(np.zeros(0, np.int64))
 
     @cached_property
     def _raw_profiles(self) -> dict[str, ColumnProfile]:
@@ -90,7 +85,7 @@ class SiteData:
         barred = [column.name for column in table.columns if not policy.allows(column.name)]
         private = {*barred, *self.withheld}
         notices = [notice for notice in table.notices if private.isdisjoint(notice.variables)]
-        notices += _policy_notices(policy, len(barred))
+        notices += _policy_notices(policy, len(barred), table.rows)
         allowed = replace(table, columns=tuple(c for c in table.columns if c.name not in barred))
         columns = [
             Column(column.name, ("",), first) if column.name in self.withheld else column
@@ -233,7 +228,10 @@ class SiteData:
         return codes
 
 
-def _policy_notices(policy: Policy, barred: int) -> Iterator[Notice]:
+def _policy_notices(policy: Policy, barred: int, rows: int) -> Iterator[Notice]:
+    if not rows and policy.min_rows > 1:
+        text = f"it has under {policy.min_rows} rows, so its policy (min_rows) has it take no part."
+        yield note("site-too-small", text)
     if barred:
         text = f"its policy (variables) holds back {counted(barred, 'column')}."
         yield note("policy-variables", text)

@@ -114,13 +114,19 @@ def test_an_exceptions_text_stays_at_the_site(monkeypatch, caplog):
         ({}, {"masked": True, "study": {"site_variable": "site"}}, "tables in clear"),
         ({"release": ["tables"], "min_count": 30}, {}, "min_count = 30.*mixture GS"),
         ({"max_family": 2}, {"mixture": "GS"}, "max_family = 2.*max-parents to 1"),
-        ({"min_rows": 401}, {"masked": True}, "min_rows = 401"),
         ({}, {"mixture": "GS", "study": {"variables": {"stage": {"bins": 2}}}}, "declared bins"),
     ],
 )
 def test_a_refusal_names_the_rule_and_the_options(policy, run, message):
     with pytest.raises(InputError, match=f"Sites site0, site1, site2: .*{message}"):
         run_at(sites_with(Policy(**policy)), **run)
+
+
+def test_a_site_under_min_rows_takes_no_part_and_is_named():
+    frames = {**clinics(), "tiny": clinics()["site0"][:2]}
+    result = run_at(sites_with(Policy(), frames), masked=True)
+    assert pairs(result) == CLINIC_EDGES and result.rows == 1200
+    assert any("tiny" in notice and "take no part" in notice for notice in result.notices)
 
 
 def test_masks_between_two_sites_do_not_count():
