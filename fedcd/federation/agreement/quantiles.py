@@ -86,10 +86,8 @@ class QuantileSearch:
         inner = {cut: count for cut, count in self._counts.items() if 0 < count < self._observed}
         chosen: dict[int, float] = {}
         for target in self._targets if inner else ():
-            best = min(abs(count - target) for count in inner.values())
-            near = [
-                c for c, count in inner.items() if abs(count - target) <= max(best, self._slack)
-            ]
+            reach = max(min(abs(count - target) for count in inner.values()), self._slack)
+            near = [c for c, count in inner.items() if abs(count - target) <= reach]
             cut = min(near, key=lambda c: (_digits(c), abs(inner[c] - target), abs(c)))
             chosen.setdefault(inner[cut], cut)
         return tuple(sorted(chosen.values()))
