@@ -13,6 +13,7 @@ from fedcd.federation.agreement.variables import agree
 from fedcd.federation.plan import Answers, Plan, relay
 from fedcd.federation.sharing import on_sample, together
 from fedcd.model.sections import SiteSize
+from fedcd.study.arrays import Floats
 from fedcd.study.errors import InputError
 from fedcd.study.knowledge import Knowledge
 from fedcd.study.limits import MAX_NUMERIC_LEVELS
@@ -32,6 +33,8 @@ from fedcd.sums.terms import LARGEST_NORMAL_SCORE, Term
 
 MOST_CODES = 30
 """A column with more different numbers than this is never taken for a code."""
+LEAST_A_LEVEL = 3
+"""The sums for the dummy of a rarer level would be its patients' own values."""
 _ROWS_A_CODE = 10
 _MOST_CANDIDATES, _MOST_AUXILIARY_LEVELS = 50, 12
 _WINSORISED_RANGE = 4.0
@@ -91,6 +94,17 @@ class Columns:
     @property
     def sites(self) -> list[SiteSize]:
         return [SiteSize(name=name, rows=profile.rows) for name, profile in self.profiles.items()]
+
+    def refuse_rare_level(self, variable: Variable, counts: Floats) -> None:
+        """Under a policy, a level that needs its own parameter must have enough patients."""
+        codes = {notice.code for profile in self.profiles.values() for notice in profile.notices}
+        rare = [variable.levels[k] for k in np.flatnonzero((counts > 0) & (counts < LEAST_A_LEVEL))]
+        if rare and "policy-min-count" in codes:
+            raise InputError(
+                f"Under {LEAST_A_LEVEL} patients have {variable.name} = {listing(rare)}, so a "
+                "regression's sums would show their other values, which the sites' policy forbids. "
+                "Merge that level with another, with `recode` in the study file."
+            )
 
     def usable_names(self) -> list[str]:
         """Those of all columns but identifiers, dates and the like, the declared ones first."""
@@ -280,8 +294,11 @@ class Cohort:
         ]
         return replace(self, variables=(*self.variables, *added))
 
-    def with_scales(self) -> Plan["Cohort"]:
-        """The same with `scales`, and with a summary of any variable that had none."""
+    def with_scales(self, roles: int) -> Plan["Cohort"]:
+        """The same with `scales`, and with a summary of any variable that had none.
+
+        The first `roles` variables, such as the outcome, keep even their rarest levels.
+        """
         plans: list[Plan[Any]] = [
             on_sample(agree_terms(self.variables, self.study, bends=False), self.sample)
         ]
@@ -296,7 +313,9 @@ class Cohort:
             if summary.declined or not (summary.variation is None or summary.variation.deviation):
                 scales[place] = Term()
             elif not variable.continuous:
-                occurring = np.flatnonzero(summary.level_counts).tolist()
+                occurring = np.flatnonzero(
+                    summary.level_counts >= (1 if place < roles else LEAST_A_LEVEL)
+                ).tolist()
                 scales[place] = Term(
                     levels=tuple(k for k in occurring if k != cohort.reference(place))
                 )

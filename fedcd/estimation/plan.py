@@ -87,7 +87,11 @@ def effect_plan(study: Study, settings: EffectSettings, cost: Cost) -> Plan[Effe
         described = yield from arms.question.cohort.with_auxiliaries(question.columns, names)
         characteristics = list(range(analysed, len(described.variables)))
     by_arm = table_one(described, characteristics, cohort.variables[TREATMENT], question.arm_levels)
-    first: list[Plan[Any]] = [cohort.with_scales(), by_arm, _eligible(cohort)]
+    first: list[Plan[Any]] = [
+        cohort.with_scales(min(covariates, default=analysed)),
+        by_arm,
+        _eligible(cohort),
+    ]
     cohort, table, eligible = yield from together(first)
     arms = replace(arms, question=replace(arms.question, cohort=cohort))
     main_set = list(map(cohort.place, chosen.reasons))
@@ -171,7 +175,7 @@ def effect_plan(study: Study, settings: EffectSettings, cost: Cost) -> Plan[Effe
         adjust=[
             Covariate(
                 name=variables[place].name,
-                reason=reason if cohort.scales[place].width else f"{reason}, but constant",
+                reason=reason if cohort.scales[place].width else f"{reason}, but hardly varies",
                 missing=arms.patients - cohort.summaries[place].observed,
                 bends=place in bent,
             )

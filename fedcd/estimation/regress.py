@@ -66,10 +66,13 @@ def regress_plan(study: Study, settings: RegressSettings, cost: Cost) -> Plan[Re
     notices += yield from compare_columns(columns, variables, *roles[:2])
     outcome = read_outcome(columns, variables, _OUTCOME, settings, notices)
     cohort = yield from Cohort(study, Sample(), tuple(variables)).with_summaries()
+    for place in range(len(roles) if outcome.follow_up else 0, len(variables)):
+        if place != _OUTCOME or outcome.kind == "ordered":
+            columns.refuse_rare_level(variables[place], cohort.summaries[place].level_counts)
     cohort = yield from cohort.with_auxiliaries(
         columns, auxiliary_names(cohort, columns, settings, outcome)
     )
-    cohort = yield from cohort.with_scales()
+    cohort = yield from cohort.with_scales(len(roles))
 
     places = range(len(roles), len(variables))
     terms = {place: term for place in places if (term := _term(cohort, place)).width}

@@ -130,6 +130,19 @@ def test_a_wrong_term_is_named(asked, message):
         regress(patients(), outcome="relapse", **asked)
 
 
+def test_a_level_of_two_patients_gets_no_dummy_under_a_policy(policy):
+    frame = patients()
+    frame.loc[:1, "stage"] = "IV"
+    asked = {"outcome": "pressure", "policy": policy}
+    study = {"variables": {"stage": {"levels": ["I", "II", "III", "IV"]}}}
+    with pytest.raises(InputError, match=r"Under 3 patients have stage = IV.*recode"):
+        regress(frame, study=study, **asked)
+    asked |= {"site_column": "site", "treatment": "smoker", "adjust": "stage", "progress": False}
+    merged = frame.replace({"IV": frame.stage.mode()[0]})
+    rare, pooled = fedcd.effect(frame, study=study, **asked), fedcd.effect(merged, **asked)
+    assert rare.effects[0].estimate == pytest.approx(pooled.effects[0].estimate)
+
+
 @pytest.mark.parametrize("masked", [False, True])
 def test_table_one_equals_pandas(masked, policy):
     frame = patients()
