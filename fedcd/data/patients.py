@@ -18,7 +18,7 @@ from fedcd.study.arrays import Floats, Ints
 from fedcd.study.errors import InputError
 from fedcd.study.file_options import FileOptions
 from fedcd.study.notices import Notice, warning
-from fedcd.study.text import as_number, counted, label_key, listing, name_key, suggestion
+from fedcd.study.text import as_number, counted, label_key, name_key, quoted, suggestion
 
 _EVENT_NAMES = (*redcap.EVENT, "event", "visit", "avisit", "timepoint", "wave")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T][\d:.]+)?")
@@ -114,7 +114,7 @@ def _rows_of_events(table: Table, options: FileOptions) -> Ints:
         if not held.any() and not options.cell_by_cell:
             raise InputError(
                 f"{table.origin}: no row is of the event {event!r}. Correct `event` under [file].",
-                private=f"The events are {listing(map(repr, events.values), 30)}.",
+                private=f"The events are {quoted(events.values, 30)}.",
             )
         chosen |= held[events.index]
     return np.flatnonzero(chosen)

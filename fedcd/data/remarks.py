@@ -29,8 +29,8 @@ def _ranges(variables: Sequence[Cells], least: int) -> list[Notice]:
     """A site that hides small counts says the same whether or not any value lay outside."""
     names = [c.name for c in variables if c.spec.range and (c.rows_out_of_range or least > 1)]
     counts = [f"{c.rows_out_of_range:,} of {c.name!r}" for c in variables if c.rows_out_of_range]
-    which = listing(counts) if least == 1 else f"any of {quoted(names)}"
-    text = f"Values outside the study's `range` were read as missing: {which}."
+    which = listing(counts) if least == 1 else f"any that there may be of {quoted(names)}"
+    text = f"Values outside the study's `range` are read as missing: {which}."
     return [note("out-of-range", text, *names)] if names else []
 
 
@@ -96,7 +96,7 @@ def never_together(variables: Sequence[Cells], least: int) -> list[Notice]:
             apart[name] = others
     if not apart:
         return []
-    pairs = (f"{name!r} with {listing(map(repr, own), _MOST_NAMED)}" for name, own in apart.items())
+    pairs = (f"{name!r} with {quoted(own, _MOST_NAMED)}" for name, own in apart.items())
     shown = list(pairs)
     more = f"; and {len(shown) - _MOST_NAMED} more" * (len(shown) > _MOST_NAMED)
     how = "never share a row" if least == 1 else f"share fewer than {least} rows"

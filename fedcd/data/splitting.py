@@ -9,7 +9,7 @@ from fedcd.data.cells import as_read
 from fedcd.data.reading.assembly import check_names
 from fedcd.data.reading.table import Table
 from fedcd.study.errors import InputError
-from fedcd.study.text import as_number, label_key, listing, name_key, suggestion
+from fedcd.study.text import as_number, label_key, listing, name_key, quoted, suggestion
 
 MAX_SITES = 1_000
 
@@ -61,7 +61,7 @@ def split(table: Table, site_column: str, blank_site: str | None) -> dict[str, T
         if len(own) > 1:
             site = site.with_notice(
                 "site-spellings-merged",
-                f"the site spellings {listing(map(repr, sorted(own)))} were merged.",
+                f"the site spellings {quoted(sorted(own))} were merged.",
             )
         sites[min(own) if as_number(key) is None else key] = site
     return sites

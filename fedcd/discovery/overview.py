@@ -25,7 +25,7 @@ from fedcd.study.notices import Notice, note, routine
 from fedcd.study.schema import cardinalities
 from fedcd.study.settings import Settings
 from fedcd.study.study_file import Study
-from fedcd.study.text import at_sites, listing, name_key
+from fedcd.study.text import at_sites, name_key, quoted
 from fedcd.sums.summary import VariableSummary
 from fedcd.sums.tables.batch import Family
 from fedcd.sums.tables.overview import Overview, SiteFacts
@@ -72,7 +72,7 @@ def _tables(
         tables = stored_tables(agreement.names, families, counts)
         if empty := [name for name, table in tables.items() if not table.rows]:
             text = (
-                f"No site has enough rows that hold {listing(map(repr, empty))} with all parents, "
+                f"No site has enough rows that hold {quoted(empty)} with all parents, "
                 "so the table gives every level the same probability."
             )
             notices.append(note("empty-table", text, *empty))
@@ -184,7 +184,7 @@ def _shifts(
     if shifts:
         notices.append(shift_notice(shifts, study.site_variable, graph.site_effects))
     if declined:
-        names = listing(map(repr, declined)) if compared else "any variable"
+        names = quoted(declined) if compared else "any variable"
         text = (
             f"The sites were not compared on {names}: a site's policy "
             f"({name_rules(answers['rules'] - {'max_family'})}) does not allow it."

@@ -10,7 +10,7 @@ from fedcd.model.sections import Outlier, Shift
 from fedcd.study.arrays import Floats
 from fedcd.study.notices import Notice, note
 from fedcd.study.schema import Variable
-from fedcd.study.text import listing
+from fedcd.study.text import quoted
 from fedcd.sums.summary import VariableSummary
 
 SHARP_EFFECT = 0.2
@@ -117,11 +117,11 @@ def shift_notice(
     if site_variable:
         advice = f"The variable {site_variable!r} is there to account for that."
     elif site_effects:
-        advice = f"The search gave {listing(map(repr, site_effects))} a level for each site."
+        advice = f"The search gave {quoted(site_effects)} a level for each site."
     else:
         advice = (
             "Adding up the sites can turn such differences in case mix into false edges, and this "
             "graph is not adjusted for them. Use --site-effects on, or --strategy fed-em."
         )
-    text = f"The distribution of {listing(map(repr, names))} differs sharply between sites."
+    text = f"The distribution of {quoted(names)} differs sharply between sites."
     return note("case-mix", f"{text} {advice}", *names)

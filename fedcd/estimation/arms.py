@@ -7,7 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from fedcd.estimation.cohort import MOST_CODES, answer, as_measurement, has_numeric_levels
+from fedcd.estimation.cohort import (
+    ALWAYS_DUMMIES,
+    MOST_CODES,
+    answer,
+    as_measurement,
+    has_numeric_levels,
+)
 from fedcd.estimation.life_tables import Survival, life_tables
 from fedcd.estimation.question import OUTCOME, TREATMENT, Question
 from fedcd.estimation.regression import Pooled
@@ -23,7 +29,6 @@ from fedcd.sums.summary import VariableSummary
 
 PATIENTS_A_SLOPE = 10
 """The customary rule. A model grows only while the smaller arm and the rarer outcome have this."""
-_ALWAYS_DUMMIES = 5
 _NO_TREND = 0.01
 """Below this p-value, the share of the treated follows no smooth trend along a column's codes."""
 _FEW = 20
@@ -189,7 +194,7 @@ def _serves_as_number(arms: Arms, place: int, covariates: Sequence[int]) -> bool
     cohort = arms.question.cohort
     variable, spec = cohort.variables[place], cohort.study.spec(cohort.variables[place].name)
     size = len(variable.levels)
-    if spec.type or spec.levels or size <= _ALWAYS_DUMMIES or not has_numeric_levels(variable):
+    if spec.type or spec.levels or size <= ALWAYS_DUMMIES or not has_numeric_levels(variable):
         return False
     numbers = np.array(list(map(as_number, variable.levels)), float)
     if size > MOST_CODES or (numbers % 1).any():

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from fedcd.study.profile import ColumnProfile
 from fedcd.study.schema import Variable
 from fedcd.study.settings import names_in
 from fedcd.study.study_file import Study, VariableSpec
-from fedcd.study.text import as_number, at_sites, listing, name_key, quoted, suggestion
+from fedcd.study.text import are_numbers, as_number, at_sites, listing, name_key, quoted, suggestion
 from fedcd.sums.description import Describe, Profile
 from fedcd.sums.estimation.group_summary import GroupSummary
 from fedcd.sums.estimation.predictors import Condition
@@ -33,6 +33,8 @@ from fedcd.sums.terms import LARGEST_NORMAL_SCORE, Term
 
 MOST_CODES = 30
 """A column with more different numbers than this is never taken for a code."""
+ALWAYS_DUMMIES = 5
+"""A column with no more different numbers than this is never taken for a measurement."""
 LEAST_A_LEVEL = 3
 """The sums for the dummy of a rarer level would be its patients' own values."""
 _ROWS_A_CODE = 10
@@ -40,8 +42,6 @@ _MOST_CANDIDATES, _MOST_AUXILIARY_LEVELS = 50, 12
 _WINSORISED_RANGE = 4.0
 """In winsorised deviations, how far a measurement reaches where its quantiles are not known."""
 _ABOUT_GRAPHS = ("constant", "site-lacks-variable")
-
-T = TypeVar("T")
 
 
 def declared_name(study: Study, name: str) -> str:
@@ -61,7 +61,7 @@ def declared_names(study: Study, setting: str) -> list[str]:
 
 
 def has_numeric_levels(variable: Variable) -> bool:
-    return bool(variable.levels) and all(as_number(level) is not None for level in variable.levels)
+    return bool(variable.levels) and are_numbers(variable.levels)
 
 
 def as_measurement(variable: Variable) -> Variable:
@@ -160,7 +160,9 @@ class Columns:
             notices += [
                 notice for notice in everything.notices if notice.code == "columns-withheld"
             ]
-        return [agreed[name_key(name)] for name in names], notices + self._lacking(names)
+        variables = [agreed[name_key(name)] for name in names]
+        variables = [as_measurement(v) if self._has_fractions(v) else v for v in variables]
+        return variables, notices + self._lacking(names)
 
     def _narrowed(self, specs: Mapping[str, VariableSpec]) -> Study:
         keys = set(map(name_key, specs))
@@ -175,11 +177,18 @@ class Columns:
         kept = {"variables": specs, "sites": sites, "exclude": (), "knowledge": Knowledge()}
         return self.study.model_copy(update=kept)
 
+    def _has_fractions(self, variable: Variable) -> bool:
+        """Undeclared numbers such as 1, 1.5 and 2 are a score, however few they are."""
+        spec, numbers = self.study.spec(variable.name), map(as_number, variable.levels)
+        undeclared = not (spec.type or spec.levels) and len(variable.levels) > 2
+        return undeclared and has_numeric_levels(variable) and any((x or 0) % 1 for x in numbers)
+
     def _coded(self, name: str) -> bool:
         spec, profiles = self.study.spec(name), self.by_site(name).values()
         largest = max(profiles, key=lambda profile: profile.observed)
         return (
             not (spec.type or spec.levels or spec.bins or any(each.words for each in profiles))
+            and all(self.study.site_coding(site, name).factor == 1 for site in self.profiles)
             and MAX_NUMERIC_LEVELS < max(each.numbers for each in profiles) <= MOST_CODES
             and largest.observed >= _ROWS_A_CODE * largest.numbers
         )
@@ -288,7 +297,7 @@ class Cohort:
         with suppress(InputError):  # A column that the sites cannot agree on is not worth a stop.
             added, _ = (yield from columns.agree_on(names)) if names else ([], [])
         added = [
-            as_measurement(v) if has_numeric_levels(v) and len(v.levels) > 5 else v
+            as_measurement(v) if has_numeric_levels(v) and len(v.levels) > ALWAYS_DUMMIES else v
             for v in added
             if len(v.levels) <= _MOST_AUXILIARY_LEVELS or has_numeric_levels(v)
         ]

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import get_args
 
 import numpy as np
 
@@ -108,7 +109,7 @@ class Survival:
         return float(np.interp(0.5, lost, [0, *self.follow_up.grid])) if lost[-1] >= 0.5 else None
 
 
-ENDINGS: tuple[Ending, ...] = ("event", "competing", "censoring")
+ENDINGS: tuple[Ending, ...] = get_args(Ending)
 
 
 def _odds(chances: Floats2) -> Floats2:

@@ -59,7 +59,6 @@ _LEAST_INCOMPLETE = 5
 """With fewer, the complete cases tell nothing new, and the difference would single those few
 out."""
 _COMPLETE_CASES_A_COLUMN = 2
-_LEFT_OUT = "In neither arm, or with no known follow-up"
 
 
 def effect_plan(study: Study, settings: EffectSettings, cost: Cost) -> Plan[EffectResult]:
@@ -160,7 +159,7 @@ def effect_plan(study: Study, settings: EffectSettings, cost: Cost) -> Plan[Effe
         interaction_tests=interaction_tests,
         e_value=sections.e_value(effects, design.unit),
         patients=estimates.fits.rows,
-        flow=analysed_flow(eligible, estimates.fits.rows, _LEFT_OUT),
+        flow=analysed_flow(eligible, estimates.fits.rows, "In neither arm"),
         complete=0 if arms.complete is None else round(arms.complete.sum()),
         imputation=Imputation(
             count=data.count,

@@ -18,7 +18,7 @@ from fedcd.federation.sharing import together
 from fedcd.study.arrays import Floats, Floats2
 from fedcd.study.errors import InputError
 from fedcd.study.notices import Notice, note
-from fedcd.study.text import listing, number_text, toml_key, toml_string
+from fedcd.study.text import listing, number_text, toml_array, toml_key
 from fedcd.sums.estimation.arm_tables import MOST_PAIRED_CONDITIONS, ConditionCounts, PairCounts
 from fedcd.sums.estimation.predictors import Condition
 
@@ -184,7 +184,7 @@ def _restriction(cohort: Cohort, gap: Gap) -> str:
     knots = cohort.scales[condition.variable].knots
     if condition.levels:
         kept = (label for k, label in enumerate(variable.levels) if k not in condition.levels)
-        rule = f"[{', '.join(map(toml_string, kept))}]"
+        rule = toml_array(kept)
     elif condition.up_to is None and condition.above is not None:
         rule = f"{{ max = {number_text(condition.above)} }}"
     elif condition.above is None and not any(cut % 1 for cut in knots[1:-1]):
@@ -221,6 +221,6 @@ def check_positivity(question: Question, positivity: Positivity, estimand: str) 
             "far-values",
             f"Some patients have {in_words(cohort, [condition])}, far from all others. Such a "
             "value counts only by its rank. If it is in another unit or stands for missing, "
-            "correct it, or give the variable a `range` in the study file.",
+            "correct it, or keep it out with the variable's `range` in the study file.",
             cohort.variables[condition.variable].name,
         )

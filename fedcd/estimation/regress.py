@@ -124,7 +124,7 @@ def regress_plan(study: Study, settings: RegressSettings, cost: Cost) -> Plan[Re
         competing=list(outcome.competing),
         coefficients=coefficients,
         patients=fits.rows,
-        flow=analysed_flow(cohort.patients, fits.rows, "The follow-up is unknown"),
+        flow=analysed_flow(fits.rows, fits.rows),
         events=None if outcome.event is None else round(status.level_counts[outcome.event]),
         imputations=len(data.draws),
         auxiliary=list(data.auxiliaries),

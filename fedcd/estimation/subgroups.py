@@ -36,7 +36,7 @@ def grouping(cohort: Cohort, place: int) -> Variable:
 def conditions(cohort: Cohort, place: int) -> dict[str, Condition]:
     """The condition of each group of `grouping`, by its label."""
     groups = grouping(cohort, place)
-    if groups.cuts is None:
+    if groups.cuts is None or not cohort.variables[place].continuous:
         return {
             label: Condition(variable=place, levels=(k,)) for k, label in enumerate(groups.levels)
         }

@@ -24,7 +24,7 @@ from fedcd.study.errors import InputError
 from fedcd.study.network import BayesNet, Codes, Probabilities
 from fedcd.study.notices import Notice, warning
 from fedcd.study.schema import MISSING, Variable
-from fedcd.study.text import counted, listing, name_key
+from fedcd.study.text import counted, listing, name_key, quoted
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -179,7 +179,7 @@ class FittedModel:
             yield (
                 warning(
                     "no-path",
-                    f"The graph has no path from {listing(map(repr, idle))} to {names[target]!r}, "
+                    f"The graph has no path from {quoted(idle)} to {names[target]!r}, "
                     "so the answer shows no effect. That is no evidence that there is none, as a "
                     "search misses modest effects. `fedcd effect` estimates one with its interval.",
                     *idle,

@@ -14,7 +14,7 @@ from pydantic import BaseModel
 
 from fedcd.model.description import Cell, Characteristic, TableOne
 from fedcd.model.effects import Arm, Baseline, EffectResult
-from fedcd.model.regression import Coefficient
+from fedcd.model.regression import Coefficient, RegressionResult
 from fedcd.model.result import Result
 from fedcd.model.sections import ConditionalTable, Missingness, RiskGroup
 from fedcd.model.stored import AnalysisResult, StoredResult
@@ -217,6 +217,7 @@ _RULES: dict[type[BaseModel], Callable[[Any], Changes]] = {
     RiskGroup: _risk_group,
     AnalysisResult: _analysis,
     EffectResult: _effect,
+    RegressionResult: lambda fit: {"events": fit.events and _part(fit.events, fit.patients)},
     Arm: _arm,
     TableOne: _table_one,
     Coefficient: lambda line: {"missing": None} if _is_small(line.missing) else {},

@@ -1,4 +1,4 @@
-"""Fill in what the files of fedcd 0.1.0 lack. No other module knows of an earlier release."""
+"""Fill in what the files of fedcd 0.1.0 lack."""
 
 from typing import Any
 

@@ -12,7 +12,16 @@ from fedcd.study.arrays import Floats
 from fedcd.study.errors import InputError
 from fedcd.study.notices import Notice, warning
 from fedcd.study.schema import Variable
-from fedcd.study.text import as_number, label_key, listing, name_key, number_text, suggestion, tidy
+from fedcd.study.text import (
+    as_number,
+    label_key,
+    listing,
+    name_key,
+    number_text,
+    quoted,
+    suggestion,
+    tidy,
+)
 
 Evidence: TypeAlias = Mapping[str, str | float]
 
@@ -70,7 +79,7 @@ class Vocabulary:
                 raise InputError(
                     f"{text!r} is not a level of {variable.name!r}."
                     f"{suggestion(text, variable.levels)} Choose from: "
-                    f"{listing(map(repr, variable.levels), 20) or 'none, as no site observed it'}"
+                    f"{quoted(variable.levels, 20) or 'none, as no site observed it'}"
                     f"{', or give a number' * (variable.cuts is not None)}. "
                     "Leave out what is not known."
                 )

@@ -128,7 +128,7 @@ def risk_curves(result: EffectResult) -> Canvas:
     """The risk in each arm over time with its band, above the numbers at risk."""
     arms, times = (result.treated, result.control), [0, *result.times]
     across, up = Axis(times, 7), Axis([0, *(100 * arm.curve[-1].high for arm in arms)], 7)
-    title = f"The risk of {_short(result.outcome)} = {result.event}"
+    title = f"The adjusted risk of {_short(result.outcome)} = {result.event}"
     canvas, left = _by_arm(result, title, result.time or "", 3 * bool(arms[0].at_risk))
     bottom = 2 * _ROW + _PLOT_HEIGHT
 

@@ -13,7 +13,7 @@ from fedcd.study.errors import InputError
 from fedcd.study.paths import user_path
 from fedcd.study.settings import Settings
 from fedcd.study.study_file import Study, StudySource, load_study
-from fedcd.study.text import listing, name_key
+from fedcd.study.text import name_key, quoted
 
 _OF_THE_SEARCH = {"randomised", "label"}
 """The keys of a variable that had no say in what the sites counted."""
@@ -74,8 +74,8 @@ def _with_knowledge(earlier: Study, source: StudySource) -> Study:
     ]
     if strangers:
         raise InputError(
-            f"The release has no variable {listing(map(repr, dict.fromkeys(strangers)))}. It has "
-            f"{listing(map(repr, variables), 30)}."
+            f"The release has no variable {quoted(dict.fromkeys(strangers))}. It has "
+            f"{quoted(variables, 30)}."
         )
     for name, spec in study.variables.items():
         before = variables[declared := spelling[name_key(name)]]

@@ -1,6 +1,6 @@
 """Draft a study file from one site's table."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import tomli_w
@@ -13,7 +13,7 @@ from fedcd.site.review import found_levels, is_measurement
 from fedcd.study.limits import MAX_LEVELS
 from fedcd.study.missing_codes import blank_as_no
 from fedcd.study.study_file import STUDY_FORMAT
-from fedcd.study.text import as_number, listing, number_text, toml_key, toml_string
+from fedcd.study.text import as_number, listing, number_text, toml_array, toml_key, toml_string
 from fedcd.study.time_order import tier_lines
 
 _FOR_ANY_VARIABLE = """# Any variable below may also have these keys:
@@ -28,10 +28,6 @@ _EDGES = """# Edges are written ["from", "to"].
 # forbidden = [["age", "sex"]]
 # required = [["stage", "survival"]]
 """
-
-
-def _array(texts: Iterable[str]) -> str:
-    return f"[{', '.join(map(toml_string, texts))}]"
 
 
 def draft(data: SiteData, measurement: Callable[[Cells], Iterator[str]] | None = None) -> str:
@@ -78,7 +74,7 @@ def _measurement(cells: Cells) -> Iterator[str]:
     yield f"bins = 3  # shared quantiles, or cut points such as [{example}]"
     words = sorted(label for label in cells.frequencies if as_number(label) is None)
     if suspects := list(dict.fromkeys([*likely_sentinels(cells), *words[:20]])):
-        yield f"# missing = {_array(suspects)}  # if these mean missing"
+        yield f"# missing = {toml_array(suspects)}  # if these mean missing"
 
 
 def _category(cells: Cells) -> Iterator[str]:
@@ -88,8 +84,9 @@ def _category(cells: Cells) -> Iterator[str]:
         return
     if is_flag(cells):
         yield f"# {blank_as_no(order[0])}  # if a blank means no"
-        yield f"# levels = {_array(order)}  # if a blank means missing"
+        yield f"# levels = {toml_array(order)}  # if a blank means missing"
         return
-    yield f"levels = {_array(order)}  # add those of the other sites"
+    yield f"levels = {toml_array(order)}  # add those of the other sites"
     if suspects := likely_sentinels(cells):
-        yield f"# missing = {_array(suspects)}  # if these mean missing, move them out of levels"
+        advice = "if these mean missing, move them out of levels"
+        yield f"# missing = {toml_array(suspects)}  # {advice}"

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 
 from fedcd.study.errors import InputError
+from fedcd.study.limits import DEFAULT_BINS
 from fedcd.study.schema import Variable
 from fedcd.study.study_file import Study
 from fedcd.study.text import label_key, name_key
@@ -15,7 +16,6 @@ MOST_ROUNDS = 2_000
 """On one sample of the rows, in one run. The longest plans need a few hundred."""
 _GRID_DIGITS = 9
 """The search for quantiles begins with one significant digit, and gains two in each of 4 rounds."""
-_MOST_UNDECLARED_BINS = 3
 
 
 class Limits:
@@ -49,7 +49,7 @@ def _check_variable(variable: Variable, declared_name: str, study: Study) -> Non
         if (variable.cuts, variable.closed) != (spec.bins, spec.closed):
             raise _unneeded(f"other cut points for {variable.name!r}")
     elif variable.cuts and not isinstance(spec.bins, tuple):
-        if len(variable.levels) > (spec.bins or _MOST_UNDECLARED_BINS):
+        if len(variable.levels) > (spec.bins or DEFAULT_BINS):
             raise _unneeded(f"so many bins of {variable.name!r}")
         _check_grid(variable.name, variable.cuts)
 

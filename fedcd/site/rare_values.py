@@ -8,16 +8,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from fedcd.data.cells import Cells
+from fedcd.data.cells import Cells, as_read
 from fedcd.data.reading.table import Column, Table
 from fedcd.data.screening import profile
 from fedcd.study.profile import ColumnProfile
-from fedcd.study.study_file import Study
 
 
 def raw_profile(column: Column, table: Table) -> ColumnProfile:
     """A column as it stands in the file, whatever a study says of it."""
-    return profile(Cells(column.name, column, table, Study()))
+    return profile(as_read(column, table))
 
 
 def without_rare_values(column: Column, least_rows: int) -> Column:

@@ -15,7 +15,7 @@ from fedcd.site.masking import Masks
 from fedcd.site.noise import Noise
 from fedcd.site.peers import Company
 from fedcd.site.policy import LEAST_MASKED_SITES, OPEN, ROWS_A_PARAMETER, Policy, refusal
-from fedcd.study.arrays import Ints
+from fedcd.study.arrays import Flags, Ints
 from fedcd.study.errors import FedcdError
 from fedcd.study.profile import ColumnProfile
 from fedcd.sums import blocks
@@ -26,8 +26,6 @@ from fedcd.sums.wire import Packet, encode, from_fixed
 
 Form = Literal["description", "noisy sums", "masked sums", "scores", "tables"]
 """What the audit log calls an answer, from the least that one can show to the most."""
-
-Flags = NDArray[np.bool_]
 
 
 class Part(NamedTuple):

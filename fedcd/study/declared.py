@@ -3,7 +3,7 @@
 from fedcd.study.errors import InputError
 from fedcd.study.schema import Schema, Variable
 from fedcd.study.study_file import Study
-from fedcd.study.text import listing, name_key
+from fedcd.study.text import listing, name_key, quoted
 
 MOST_PRIVATE_VARIABLES = 200
 """The noise grows with the number of variables. Beyond this it would take millions of rows."""
@@ -33,7 +33,7 @@ def declared_schema(study: Study) -> Schema:
     if undeclared:
         raise InputError(
             f"{_WHY} Give `levels`, or cut points such as `bins = [50, 65]`, for "
-            f"{listing(map(repr, dict.fromkeys(undeclared)))}. {DRAFT}"
+            f"{quoted(dict.fromkeys(undeclared))}. {DRAFT}"
         )
     if len(specs) > MOST_PRIVATE_VARIABLES:
         raise InputError(

@@ -8,6 +8,8 @@ MAX_TABLE_CELLS = 1_000_000
 MAX_BATCH_QUERIES = 1_000_000
 MAX_BATCH_CELLS = 16_000_000
 
+DEFAULT_BINS = 3
+
 MAX_NUMERIC_LEVELS = 15
 """An undeclared column with more different numbers than this is a measurement, not a code."""
 

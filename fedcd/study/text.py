@@ -67,6 +67,14 @@ def listing(items: Iterable[object], most: int = 8) -> str:
     return ", ".join(texts[:most]) + tail
 
 
+def are_numbers(labels: Iterable[str]) -> bool:
+    return None not in map(as_number, labels)
+
+
+def toml_array(texts: Iterable[str]) -> str:
+    return f"[{', '.join(map(toml_string, texts))}]"
+
+
 def quoted(names: Iterable[str], most: int = 8) -> str:
     """A `listing` of names, each in quotes."""
     return listing(map(repr, names), most)

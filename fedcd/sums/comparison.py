@@ -17,7 +17,7 @@ from fedcd.data.faults import is_flag, untimed_level, would_sway_a_mean
 from fedcd.study.arrays import Floats, Floats2, Ints, Ints2
 from fedcd.study.notices import Notice
 from fedcd.study.schema import Schema
-from fedcd.study.text import as_number
+from fedcd.study.text import are_numbers
 from fedcd.sums.blocks import Basis, Block, DeclinedItems, Members, Notices, Statistics
 from fedcd.sums.fields import Fields, integers
 from fedcd.sums.request import Answer, Request
@@ -82,7 +82,7 @@ class _Comparison(Request):
     @property
     def partners(self) -> list[int]:
         """The variables whose values have an order, so that a correlation has a meaning."""
-        numbered = [v for v in self.coded if None not in map(as_number, self.variables[v].levels)]
+        numbered = [v for v in self.coded if are_numbers(self.variables[v].levels)]
         return sorted({*self.measured, *self.binary, *numbered})[:_MOST_PARTNERS]
 
     @property
@@ -171,6 +171,8 @@ class PoolFigures(_Comparison):
             "declined links": integers(*pairs),
             "declined sizes": integers(len(self.measured)),
             "declined levels": integers(len(self.coded)),
+            # The values that fit no level, as a policy lets a site name only its common ones.
+            "unlisted": integers(len(self.coded)),
             # For the outcome and the time: the sites that hold wild values.
             "wild": integers(len(self.numeric_outcomes)),
         }
@@ -194,6 +196,12 @@ class PoolFigures(_Comparison):
         rows, correlations = figures.links
         links = np.stack([rows, rows * correlations], axis=-1)
         outcomes = (values_of(view, self.variables, v) for v in self.numeric_outcomes)
+        # In clear, the count would be one site's own, and a small one.
+        held = (view.data.cells(self.variables[v].name) for v in self.coded)
+        unlisted = [
+            cells.observed - figures.observed[v] if cells and self.masking else 0
+            for v, cells in zip(self.coded, held, strict=True)
+        ]
         wild = list(map(would_sway_a_mean, outcomes))
 
         def of_each(places: list[int], values: Ints, lengths: Ints | int) -> Statistics:
@@ -211,6 +219,7 @@ class PoolFigures(_Comparison):
         return {
             **summed,
             **{f"declined {name}": DeclinedItems(block) for name, block in summed.items()},
+            "unlisted": of_each(self.coded, np.array(unlisted, np.int64), 1),
             "wild": of_each(self.numeric_outcomes, np.array(wild, np.int64), 1),
             "findings": Notices(lambda least: list(self._own_findings(view, least))),
         }

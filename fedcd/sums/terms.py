@@ -144,22 +144,29 @@ def is_measurement(variable: Variable) -> bool:
 
 
 def values(view: View, variables: Schema) -> Floats2:
-    """`values_of` for all the variables, one in each row. The site keeps them between rounds."""
+    """A row for each variable, with its numbers or its codes. A site keeps them between rounds."""
 
     def read() -> list[Floats2]:
-        return [np.array([_read(view.data, variables, v) for v in range(len(variables))])]
+        return [
+            np.array(
+                [
+                    _read(view.data, variables, v, not each.continuous)
+                    for v, each in enumerate(variables)
+                ]
+            )
+        ]
 
     return view.take(view.data.recall("values", variables, read)[0])
 
 
 def values_of(view: View, variables: Schema, place: int) -> Floats:
     """A measurement's numbers, or a categorical variable's level codes. NaN stands for missing."""
-    return view.take(_read(view.data, variables, place))
+    return view.take(_read(view.data, variables, place, not is_measurement(variables[place])))
 
 
-def _read(data: SiteRows, variables: Schema, place: int) -> Floats:
+def _read(data: SiteRows, variables: Schema, place: int, as_codes: bool) -> Floats:
     variable = variables[place]
-    if not is_measurement(variable):
+    if as_codes:
         codes = data.codes(variables)[place]
         return np.where(codes == MISSING, np.nan, codes)
     if not (cells := data.cells(variable.name)):

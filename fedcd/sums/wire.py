@@ -58,7 +58,7 @@ Vector = Annotated[
 class Record(BaseModel):
     """A frozen part of a message that validates itself."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
 
 class Message(Record):

@@ -250,3 +250,35 @@ def test_ray_gives_the_same():
     frame.loc[::5, "age"] = None
     local, ray = (regress(frame, outcome="relapse", engine=engine) for engine in ("local", "ray"))
     assert local.coefficients == ray.coefficients
+
+
+def test_a_level_that_is_rare_at_every_site_is_not_lost_under_a_policy(policy):
+    frame = patients()
+    frame.loc[frame.groupby("site").head(2).index, "stage"] = "IV"
+    with pytest.raises(InputError, match=r"'stage' has values that are too rare.*`levels`"):
+        describe(frame, terms="stage", policy=policy)
+    study = {"variables": {"stage": {"levels": ["I", "II", "III", "IV"]}}}
+    result = regress(frame, outcome="pressure", policy=policy, study=study)
+    assert result.coefficients == regress(frame, outcome="pressure").coefficients
+
+
+def test_a_score_in_halves_gets_one_slope():
+    frame = patients().assign(score=lambda rows: rows.grade / 2)
+    (line,) = regress(frame, outcome="pressure", terms="score").coefficients
+    expected = pooled_fit(frame, "pressure", "score").loc["score"].iloc[0]
+    assert line.adjusted.estimate == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize("masked", [False, True])
+def test_a_treatment_with_a_cut_point_equals_its_indicator(masked, policy):
+    frame = patients()
+    frame.loc[::9, "age"] = None
+    asked = {"site_column": "site", "outcome": "relapse", "adjust": "stage", "auxiliary": "none"}
+    asked |= {"progress": False, "policy": policy if masked else None}
+    study = {"variables": {"age": {"bins": [64.95]}}}
+    levels = fedcd.describe(
+        frame, site_column="site", by="age", terms="stage", study=study
+    ).table.groups
+    cut = fedcd.effect(frame, treatment="age", treated=levels[2].label, study=study, **asked)
+    frame["age"] = (frame.age > 64.95).astype(float).where(frame.age.notna())
+    assert cut.effects == fedcd.effect(frame, treatment="age", **asked).effects

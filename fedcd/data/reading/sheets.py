@@ -19,7 +19,7 @@ from fedcd.data.reading.numbers import DecimalMarks, plain_numbers
 from fedcd.data.reading.table import Column, Table
 from fedcd.study.errors import InputError
 from fedcd.study.file_options import FileOptions
-from fedcd.study.text import listing, name_key
+from fedcd.study.text import name_key, quoted
 
 
 def read_workbook(path: Path, options: FileOptions, origin: str) -> Table:
@@ -47,7 +47,7 @@ def read_workbook(path: Path, options: FileOptions, origin: str) -> Table:
 
 def _choose(workbook: Any, wanted: str | None, origin: str) -> Any:
     names = [s.name for s in workbook.sheets_metadata if str(s.typ).endswith(".WorkSheet")]
-    private = f"Its sheets are {listing(map(repr, names), 30)}."
+    private = f"Its sheets are {quoted(names, 30)}."
     if wanted is not None:
         for name in names:
             if name_key(name) == name_key(wanted):

@@ -28,7 +28,7 @@ MISFIT, MOST_MISFIT = 0.01, 0.3
 taken to be more than the second share of what is left."""
 _NEARLY_AS_WELL = 0.01
 """A variable's determinants leave at most this much more of it than all variables do."""
-_MOST_COLUMNS = 60
+_MOST_DETERMINANT_COLUMNS = 60
 
 
 @dataclass(frozen=True)
@@ -188,7 +188,7 @@ def _determinants(model: AdditiveModel, variable: int, share: float) -> set[int]
     first, owners = model.starts[variable], np.repeat(np.arange(len(model.widths)), model.widths)
     enough = min(share + _NEARLY_AS_WELL, 2 * share + COPY)
     factor, chosen = np.zeros((0, len(owners))), set()  # Cholesky's, of the chosen columns.
-    for _ in range(_MOST_COLUMNS):
+    for _ in range(_MOST_DETERMINANT_COLUMNS):
         variances = np.maximum(model.within.diagonal() - (factor**2).sum(axis=0), 1e-6)
         if variances[first] <= enough * model.within[first, first]:
             break

@@ -26,7 +26,7 @@ from fedcd.study.knowledge import Rules
 from fedcd.study.notices import Notice, note
 from fedcd.study.schema import Schema, Variable
 from fedcd.study.study_file import Study
-from fedcd.study.text import as_number
+from fedcd.study.text import are_numbers
 from fedcd.sums.terms import is_measurement
 
 MAX_COLUMNS = 2_000
@@ -194,7 +194,7 @@ def _rated(edge: Edge, link: float | None, confidence: float | None, by_knowledg
 
 
 def _ordered(variable: Variable) -> bool:
-    numbers = all(as_number(level) is not None for level in variable.levels)
+    numbers = are_numbers(variable.levels)
     return is_measurement(variable) or numbers or len(variable.levels) == 2
 
 

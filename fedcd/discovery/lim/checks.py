@@ -12,7 +12,7 @@ from fedcd.study.arrays import Floats, Floats2
 from fedcd.study.graph import members
 from fedcd.study.limits import MAX_BATCH_CELLS, MAX_BATCH_QUERIES
 from fedcd.study.notices import Notice, note
-from fedcd.study.text import listing
+from fedcd.study.text import listing, quoted
 from fedcd.sums.batching import batches
 from fedcd.sums.fields import square
 from fedcd.sums.lim.residuals import BEND_PIECES, check_columns, check_size, measured
@@ -120,7 +120,7 @@ def laplace_notices(design: Design, fits: Fits, dag: list[int]) -> Plan[list[Not
         if fit.shape.gain - fit.shape.laplace > _CLEAR_CONTRADICTION
     ]
     text = (
-        f"The residuals of {listing(map(repr, contradicting))} contradict the Laplace noise that "
+        f"The residuals of {quoted(contradicting)} contradict the Laplace noise that "
         "lim assumes. Edges there may be false or reversed, even if they are settled. The strategy "
         "fed-lim fits the shape of each noise."
     )

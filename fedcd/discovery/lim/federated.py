@@ -32,7 +32,7 @@ from fedcd.study.graph import Arc, Dag, arcs, as_set, from_arcs, leads_to, membe
 from fedcd.study.notices import Notice, note, ranked, routine
 from fedcd.study.settings import Settings
 from fedcd.study.study_file import Study
-from fedcd.study.text import listing
+from fedcd.study.text import quoted
 from fedcd.sums.criteria import CRITERIA
 from fedcd.sums.lim.derivatives import Derivatives
 from fedcd.sums.lim.residuals import Residuals
@@ -210,7 +210,7 @@ def _cap_notices(design: Design, dag: Dag) -> list[Notice]:
     names = design.agreement.names
     full = [names[v] for v, parents in enumerate(dag) if parents.bit_count() >= MAX_PARENTS]
     text = (
-        f"{listing(map(repr, full))} reached the default cap of {MAX_PARENTS} parents. Set "
+        f"{quoted(full)} reached the default cap of {MAX_PARENTS} parents. Set "
         "max-parents to allow more."
     )
     capped = full and design.settings.max_parents is None

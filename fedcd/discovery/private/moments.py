@@ -10,7 +10,7 @@ from fedcd.discovery.private.scores import has_trend, normal_scores
 from fedcd.model.privacy import Release
 from fedcd.study.arrays import Floats, Floats2, Ints
 from fedcd.study.schema import Schema
-from fedcd.sums.terms import Term
+from fedcd.sums.terms import Term, column_owners
 
 MOST_ROWS = 8_000
 """Bins, and holes that are not corrected for, leave errors that no number of rows removes. So rows
@@ -136,7 +136,7 @@ class NoisyCovariances:
         judged = self._rows(self._errors + (NOISE_IN_FAMILIES - 1) * self._covariances[2] ** 2)
 
         terms, means, blocks = zip(*map(self._columns, range(len(self.schema))), strict=True)
-        columns = np.repeat(np.arange(len(terms)), [term.width for term in terms])
+        columns = column_owners(terms)
         slopes = np.zeros((len(columns), len(self.owners)))
         for v, block in enumerate(blocks):
             slopes[np.ix_(columns == v, self.owners == v)] = block

@@ -12,7 +12,7 @@ import numpy as np
 
 from fedcd.study.arrays import Floats, Floats2
 from fedcd.study.schema import Schema, Variable
-from fedcd.study.text import as_number
+from fedcd.study.text import are_numbers, as_number
 from fedcd.sums.private.requests import MOST_SCORES
 
 BEND_WEIGHT = 0.6
@@ -38,7 +38,7 @@ def choose_scores(schema: Schema, shares: Sequence[Floats]) -> list[Floats2]:
 def has_trend(variable: Variable) -> bool:
     """Bins, and levels that are numbers. If those are mere codes, a trend and a bend still span
     three of them, and most of four."""
-    numbers = variable.cuts is not None or None not in map(as_number, variable.levels)
+    numbers = variable.cuts is not None or are_numbers(variable.levels)
     return numbers and len(variable.levels) > 2
 
 

@@ -142,7 +142,7 @@ def _across_sites(usable: list[SharedColumn], sites: list[str]) -> Iterator[Noti
     merged, lacking = [], defaultdict(list)
     for column in usable:
         if len(spellings := sorted({each.name for each in column.by_site.values()})) > 1:
-            merged.append(f"{listing(map(repr, spellings))} were merged as {column.name!r}")
+            merged.append(f"{quoted(spellings)} were merged as {column.name!r}")
         holders = {site for site, own in column.by_site.items() if own.observed}
         if without := tuple(site for site in sites if site not in holders):
             lacking[without].append(repr(column.name))

@@ -17,12 +17,14 @@ from fedcd.study.notices import Notice, note
 from fedcd.study.schema import Variable
 from fedcd.study.study_file import Study
 from fedcd.study.text import (
+    are_numbers,
     as_number,
     at_sites,
     counted,
     label_key,
     name_key,
     quoted,
+    toml_array,
     toml_key,
     toml_string,
 )
@@ -39,6 +41,8 @@ _MOST_UNLIKE_SPREADS = 2.0
 """Another unit leaves the spread of the logarithms as it was."""
 _MOST_SCATTER, _MEASUREMENTS_TO_TELL = 0.3, 5
 """Hospitals that share a unit do not differ by a third in the medians of most measurements."""
+_LEAST_UNLISTED = 3
+"""Fewer values that fit no level, over all sites, are taken for slips of the keyboard."""
 _MOST_CODED_LEVELS = 6
 """Sites may well use different ones of many named levels, such as wards."""
 
@@ -116,9 +120,12 @@ def compare_sites(
     reports = _reports(rounds)
     faults: list[str] = []
     wild = dict(zip(first.numeric_outcomes, pooled["wild"].tolist(), strict=True))
+    unlisted = dict(zip(first.coded, pooled["unlisted"].tolist(), strict=True))
     for place, variable in enumerate(variables):
         found = reports[variable.name]
         spec = study.spec(variable.name)
+        if not spec.levels and unlisted.get(place, 0) >= _LEAST_UNLISTED:
+            faults.append(_hidden_levels(variable))
         if not (spec.sites_differ and len(variable.levels) > 1):
             faults += _flag(variable, found, named=outcome is not None)
         faults += _unusable(variable.name, found, outcome, 0 if spec.range else wild.get(place, 0))
@@ -129,6 +136,15 @@ def compare_sites(
     if faults:
         raise InputError("\n\n".join(faults))
     return notices
+
+
+def _hidden_levels(variable: Variable) -> str:
+    measured = ', or `type = "continuous"` if it is a score' * are_numbers(variable.levels)
+    return (
+        f"{variable.name!r} has values that are too rare at each site for its policy to name them, "
+        f"so they would count as missing. The sites named {quoted(variable.levels, 20)}. Under "
+        f"[variables.{toml_key(variable.name)}] in the study file, list all its `levels`{measured}."
+    )
 
 
 def _not_compared(request: PoolFigures, pooled: Answers, witnesses: Sequence[str]) -> list[Notice]:
@@ -207,7 +223,7 @@ def _other_codes(variable: Variable, found: Reports) -> Iterator[str]:
     for site, absent in found["lacks"].items():
         if len(held := frozenset(levels) - set(absent)) > 1:
             sites_by_levels.setdefault(held, []).append(site)
-    comparable = len(levels) <= _MOST_CODED_LEVELS or None not in map(as_number, levels)
+    comparable = len(levels) <= _MOST_CODED_LEVELS or are_numbers(levels)
     apart = [(a, b) for a, b in combinations(sites_by_levels, 2) if comparable and a - b and b - a]
     if apart:
         pair = sorted(apart[0], key=lambda held: -len(sites_by_levels[held]))
@@ -288,7 +304,7 @@ def _check_outcome_levels(outcome: Variable, study: Study) -> None:
     codes = missing_words(set(map(label_key, outcome.levels)))
     codes += [label_key(str(code)) for code in missing_numbers(np.array(numbers))]
     if codes and len(outcome.levels) > 2:
-        missing = f"missing = [{', '.join(map(toml_string, codes))}]"
+        missing = f"missing = {toml_array(codes)}"
         raise InputError(
             f"The outcome {outcome.name!r} holds {quoted(codes)}, often a code for missing, which "
             f"would count as a known outcome. Say so in the study file:"

@@ -13,7 +13,6 @@ from fedcd.study.study_file import Study
 from fedcd.study.text import number_text
 from fedcd.sums.quantiles import Quantiles
 
-DEFAULT_BINS = 3
 NORMAL_SCORE_BINS = 20
 """A normal score is a broken line with about this many pieces."""
 

@@ -7,7 +7,6 @@ from itertools import chain
 
 from fedcd.federation.agreement.columns import SharedColumn, match_columns
 from fedcd.federation.agreement.quantiles import (
-    DEFAULT_BINS,
     NORMAL_SCORE_BINS,
     Distribution,
     QuantileSearch,
@@ -15,11 +14,18 @@ from fedcd.federation.agreement.quantiles import (
 )
 from fedcd.federation.plan import Plan
 from fedcd.study.errors import InputError
-from fedcd.study.limits import MAX_LEVELS, MAX_NUMERIC_LEVELS
+from fedcd.study.limits import DEFAULT_BINS, MAX_LEVELS, MAX_NUMERIC_LEVELS
 from fedcd.study.notices import Notice, note, routine
 from fedcd.study.schema import Variable
 from fedcd.study.study_file import Study
-from fedcd.study.text import as_number, listing, merge_labels, name_key, nearly_equal
+from fedcd.study.text import (
+    are_numbers,
+    listing,
+    merge_labels,
+    name_key,
+    nearly_equal,
+    quoted,
+)
 from fedcd.sums.description import Describe, Survey
 from fedcd.sums.quantiles import RequiredQuantiles
 
@@ -154,7 +160,7 @@ def _agree_levels(
         name = column.name
         by_site = {site: answer.levels.get(name, ()) for site, answer in answers.by_site.items()}
         levels = merge_labels(Counter(chain(*by_site.values())))
-        numeric = all(as_number(level) is not None for level in levels)
+        numeric = are_numbers(levels)
         if numeric and len(levels) > MAX_NUMERIC_LEVELS and not study.spec(name).type:
             continue
         if len(levels) > MAX_LEVELS:
@@ -164,7 +170,7 @@ def _agree_levels(
             )
         agreed[name] = Variable(name=name, levels=tuple(levels))
         if merged := [
-            f"in {name!r}, {listing(map(repr, spellings))} as {level!r}"
+            f"in {name!r}, {quoted(spellings)} as {level!r}"
             for level, spellings in levels.items()
             if len(spellings) > 1
         ]:

@@ -9,7 +9,7 @@ from fedcd.data.cells import Cells
 from fedcd.data.remarks import likely_sentinels
 from fedcd.site.data import SiteData
 from fedcd.site.draft import draft
-from fedcd.study.text import as_number, number_text, toml_string
+from fedcd.study.text import as_number, number_text, toml_array
 
 _HEAD = """\
 # For fed-dp. Every variable needs all its levels or cut points here, as the sites cannot be
@@ -39,4 +39,4 @@ def _cut_points(cells: Cells) -> Iterator[str]:
     cuts = np.unique(quartiles.round(-math.floor(math.log10(spread / _STEPS_IN_SPREAD))))
     yield f"bins = [{', '.join(map(number_text, cuts))}]  # round numbers near the quartiles here"
     if suspects:
-        yield f"# missing = [{', '.join(map(toml_string, suspects))}]  # if these mean missing"
+        yield f"# missing = {toml_array(suspects)}  # if these mean missing"

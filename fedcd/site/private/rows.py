@@ -18,7 +18,7 @@ from fedcd.study.errors import InputError
 from fedcd.study.file_options import FileOptions
 from fedcd.study.schema import MISSING
 from fedcd.study.study_file import Study
-from fedcd.study.text import listing, name_key, tidy
+from fedcd.study.text import name_key, quoted, tidy
 
 _LOG = logging.getLogger("fedcd.site")
 _UNUSABLE = (
@@ -59,7 +59,7 @@ def _codes(site: str, source: Source, policy: Policy, study: Study) -> Bytes2:
     declared = {name_key(variable.name) for variable in schema}
     if others := [c.name for k, c in found.items() if k not in declared and not c.column.holds]:
         raise InputError(
-            f"{table.origin}: the study does not declare {listing(map(repr, others))}. Give their "
+            f"{table.origin}: the study does not declare {quoted(others)}. Give their "
             f"levels or cut points, list them under `exclude`, or set `only_declared`. {DRAFT}"
         )
     codes = np.full((len(schema), table.rows), MISSING, np.uint8)

@@ -4,6 +4,7 @@ Each figure is the mean over the imputed data sets.
 """
 
 from collections.abc import Mapping
+from typing import ClassVar
 
 import numpy as np
 from pydantic import Field, PositiveFloat
@@ -41,10 +42,8 @@ class Diagnostics(AboutEffect):
     """Under masks the sites first say only whether they have an estimate. If just one has, the
     sums for the test of heterogeneity would be that estimate, so they are not asked for."""
 
-    @property
-    def optional(self) -> bool:  # type: ignore[override]
-        """Only the overlap shows more than the fits did, so only that can be declined."""
-        return True
+    optional: ClassVar[bool] = True
+    """Only the overlap shows more than the fits did, so only that can be declined."""
 
     def fields(self) -> Fields:
         """A first axis of two runs over the arms."""

@@ -5,8 +5,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat
 
-from fedcd.study.arrays import Floats, Floats2
-from fedcd.sums.estimation.predictors import Condition, Flags
+from fedcd.study.arrays import Flags, Floats, Floats2
+from fedcd.sums.estimation.predictors import Condition
 from fedcd.sums.wire import Record
 
 MOST_PERIODS = 20

@@ -7,14 +7,11 @@ numbers or level codes, and NaN for missing. A variable is named by its place am
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import NonNegativeInt
 
-from fedcd.study.arrays import Floats2
+from fedcd.study.arrays import Flags, Floats2
 from fedcd.sums.terms import Term
 from fedcd.sums.wire import Record
-
-Flags = NDArray[np.bool_]
 
 
 class Condition(Record):
