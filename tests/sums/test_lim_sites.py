@@ -49,7 +49,11 @@ def test_masks_the_default_policy_and_lost_caches_change_nothing(tmp_path):
     expected = learn({file.stem: file for file in files}, strategy="fed-lim")
     found = run_at(list(map(Restarted, files)), masked=True, strategy="fed-lim")
     assert expected.edges
-    assert (found.edges, found.equations) == (expected.edges, expected.equations)
+    assert found.edges == expected.edges
+    # The policy's noise moves only where Newton's method starts.
+    for name, equation in expected.equations.items():
+        numbers = pd.json_normalize([equation.model_dump(), found.equations[name].model_dump()])
+        assert numbers.iloc[1].to_dict() == pytest.approx(numbers.iloc[0].to_dict(), abs=1e-6)
     assert found.rounds <= 30
 
 
