@@ -17,7 +17,7 @@ from fedcd.site.history import History
 from fedcd.site.limits import Limits
 from fedcd.site.masking import Masks, new_key
 from fedcd.site.noise import POOLED_VARIANCE, Noise
-from fedcd.site.peers import Company, Peers
+from fedcd.site.peers import OtherSites, Peers
 from fedcd.site.policy import LEAST_MASKED_SITES, OPEN, Policy, refusal, releasable, study_digest
 from fedcd.site.private.ledger import Ledger
 from fedcd.site.private.release import PrivateRelease, trusted_peers
@@ -128,15 +128,17 @@ class Site:
             )
         if self._file_may_change:
             self._check_unchanged()
-        masks = company = None
+        masks = other_sites = None
         if masking := request.masking:
-            company = self._peers.company(self.name, masking, study_digest(request.study))
+            other_sites = self._peers.other_sites(self.name, masking, study_digest(request.study))
             masks = Masks(self.name, masking, packet_digest(packet), self._memory)
             # A table by site is that site's table in clear.
             if len(masking.keys) < LEAST_MASKED_SITES or request.study.site_variable:
-                company = None
+                other_sites = None
         if isinstance(request, PrivateRequest):
-            return self._private.answer(request, self._private_codes(request.study), company, masks)
+            return self._private.answer(
+                request, self._private_codes(request.study), other_sites, masks
+            )
         if planned:
             greeting = Part(request, self._private_greeting(request.study), None)
             self._private.reserve(planned)
@@ -144,20 +146,20 @@ class Site:
         if self._policy is not OPEN:
             self._limits.check(request)
             self._check_masked(request)
-        data, parts = self._open(request, company), []
+        data, parts = self._open(request, other_sites), []
         for part in request.parts() if isinstance(request, Together) else [request]:
             # So is a sum to which only one site is asked to add, or all but one.
-            own = company if part.sample.site is None and part.sample.without is None else None
+            own = other_sites if part.sample.site is None and part.sample.without is None else None
             view = View(data, part.sample, masked=own is not None)
             asked = part.sample.site in (None, self.name) and part.sample.without != self.name
             parts.append(Part(part, self._compute(data, view, part) if asked else None, own))
-        return release(self.name, self._policy, parts, masks, self._noise(company))
+        return release(self.name, self._policy, parts, masks, self._noise(other_sites))
 
-    def _noise(self, company: Company | None) -> Noise | None:
+    def _noise(self, other_sites: OtherSites | None) -> Noise | None:
         """The sites that have not opted in to exact tables share the noise equally."""
-        if company is None or "tables" in self._policy.release:
+        if other_sites is None or "tables" in self._policy.release:
             return None
-        sharers = 1 + sum(bool(other and other.adds_noise) for other in company.others)
+        sharers = 1 + sum(bool(other and other.adds_noise) for other in other_sites.others)
         key = hmac.digest(self._secret, f"noise at {self.name}".encode(), "sha256")
         return Noise(key, POOLED_VARIANCE / sharers)
 
@@ -180,11 +182,11 @@ class Site:
                 ['leave out masking = "off"'],
             )
 
-    def _open(self, request: Request, company: Company | None) -> SiteData:
+    def _open(self, request: Request, other_sites: OtherSites | None) -> SiteData:
         """The site's rows, less the variables of which a masked sum would be its table alone."""
         unshared: frozenset[str] = frozenset()
         own = request.masking.vouchers.get(self.name) if request.masking else None
-        shared = company.shared_variables() if company else None
+        shared = other_sites.shared_variables() if other_sites else None
         if own and shared is not None and "tables" not in self._policy.release:
             unshared = frozenset(own.holdings.values) - shared
         data = self._data

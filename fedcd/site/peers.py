@@ -107,14 +107,14 @@ class Peers:
             signature=self.own_key.sign(_signed_text(site, run_key, holdings), _SCHEME).hex(),
         )
 
-    def company(self, site: str, masking: Masking, study_digest: str) -> "Company":
+    def other_sites(self, site: str, masking: Masking, study_digest: str) -> "OtherSites":
         """The other sites in a sum. Refuse unless they are the pinned ones, with their own keys."""
         if self.pinned is not None:
             self._check_pins(masking, self.pinned)
         if any(each.holdings.study != study_digest for each in masking.vouchers.values()):
             raise InputError("The keys of this run were made for another study.")
         holdings = {name: each.holdings for name, each in masking.vouchers.items()}
-        return Company([holdings.get(name) for name in masking.keys if name != site])
+        return OtherSites([holdings.get(name) for name in masking.keys if name != site])
 
     @staticmethod
     def _check_pins(masking: Masking, pinned: Mapping[str, str]) -> None:
@@ -144,7 +144,7 @@ class Peers:
 
 
 @dataclass(frozen=True)
-class Company:
+class OtherSites:
     """What the other sites in a masked sum say that they hold. None stands for no word."""
 
     others: Sequence[Holdings | None]

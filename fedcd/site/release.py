@@ -13,13 +13,13 @@ from numpy.typing import NDArray
 
 from fedcd.site.masking import Masks
 from fedcd.site.noise import Noise
-from fedcd.site.peers import Company
+from fedcd.site.peers import OtherSites
 from fedcd.site.policy import LEAST_MASKED_SITES, OPEN, ROWS_A_PARAMETER, Policy, refusal
 from fedcd.study.arrays import Flags, Ints
 from fedcd.study.errors import FedcdError
 from fedcd.study.profile import ColumnProfile
 from fedcd.sums import blocks
-from fedcd.sums.blocks import Basis, Block, Members, Score, Statistics
+from fedcd.sums.blocks import Block, Members, RowsBehind, Score, Statistics
 from fedcd.sums.request import RULES, Answer, Request, Rule
 from fedcd.sums.sample import Sample
 from fedcd.sums.wire import Packet, encode, from_fixed
@@ -34,7 +34,7 @@ class Part(NamedTuple):
     request: Request
     blocks: Mapping[str, Block] | None
     """None where the request is for another site alone. This one then adds zeros."""
-    company: Company | None
+    other_sites: OtherSites | None
     """The other sites in the sum, if masks hide this site's share among enough of them."""
 
 
@@ -73,11 +73,11 @@ def release(
     """
     disclosure, sums = Disclosure(), []
     fields: dict[str, Any] = {"noise_variance": noise.variance} if noise else {}
-    for request, computed, company in parts:
+    for request, computed, other_sites in parts:
         if computed is None:
             sums.append(np.zeros(request.sums_size(), np.int64))
             continue
-        rules = _Rules(policy, request, company, disclosure)
+        rules = _Rules(policy, request, other_sites, disclosure)
         summed = {}
         for name, block in computed.items():
             if isinstance(block, blocks.InClear):
@@ -90,7 +90,7 @@ def release(
         if sizes != {name: len(numbers) for name, numbers in summed.items()}:
             raise FedcdError("Its answer was not of the size that the request allows.")
         if request.sums_size():
-            disclosure.forms.add("masked sums" if company else "scores")
+            disclosure.forms.add("masked sums" if other_sites else "scores")
         sums += [summed[name] for name in sizes]
     joined = np.concatenate([np.zeros(0, np.int64), *sums])
     answer_type = parts[0].request.answer_type
@@ -117,11 +117,15 @@ class _Rules:
     """A policy, applied to the answer to one request."""
 
     def __init__(
-        self, policy: Policy, request: Request, company: Company | None, disclosure: Disclosure
+        self,
+        policy: Policy,
+        request: Request,
+        other_sites: OtherSites | None,
+        disclosure: Disclosure,
     ) -> None:
-        self._policy, self._request, self._company = policy, request, company
+        self._policy, self._request, self._other_sites = policy, request, other_sites
         self._disclosure = disclosure
-        self._verdicts: dict[tuple[Basis, str], _Verdict] = {}
+        self._verdicts: dict[tuple[RowsBehind, str], _Verdict] = {}
 
     # The rules. Each gives the items that it applies to.
 
@@ -136,9 +140,9 @@ class _Rules:
         """No statistic may depend on more than this many variables."""
         return np.asarray(variables) > self._policy.max_family
 
-    def _too_many_parameters(self, basis: Basis) -> Flags:
+    def _too_many_parameters(self, basis: RowsBehind) -> Flags:
         """A regression needs some patients for each parameter, over all the sites in the sum."""
-        others = filter(None, self._company.others) if self._company else ()
+        others = filter(None, self._other_sites.others) if self._other_sites else ()
         rows = basis.rows + sum(other.rows for other in others)
         too_few = (basis.rows > 0) & (rows < ROWS_A_PARAMETER * basis.parameters)
         return np.asarray(too_few & (self._policy is not OPEN))
@@ -151,24 +155,24 @@ class _Rules:
         """No count below this may be shown in clear, and no label named that fewer rows hold."""
         return (np.asarray(counts) > 0) & (np.asarray(counts) < self._policy.min_count)
 
-    def _lone_sums(self, basis: Basis) -> tuple[Flags, Flags]:
+    def _lone_sums(self, basis: RowsBehind) -> tuple[Flags, Flags]:
         """A masked sum to which no other site adds counts as in clear.
 
         Gives the items that are treated so, and those in which this site may be alone.
         """
-        company, taking_part = self._company, basis.rows > 0
-        if company is None or self._policy is OPEN:
+        other_sites, taking_part = self._other_sites, basis.rows > 0
+        if other_sites is None or self._policy is OPEN:
             return np.zeros_like(taking_part), np.zeros_like(taking_part)
         nothing, items, sample = np.zeros(0, np.int64), len(basis.rows), self._request.sample
         unknown = Members(self._request.names(), nothing, nothing, any_hole_deletes=True)
         members = basis.members() if basis.members else unknown
-        perhaps = taking_part & company.may_be_alone(members, items, sample)
+        perhaps = taking_part & other_sites.may_be_alone(members, items, sample)
         if self._policy.lone_sums == "log" or basis.inseparable or not perhaps.any():
-            return taking_part & company.is_alone(members, items), perhaps
+            return taking_part & other_sites.is_alone(members, items), perhaps
         # If every hole in any variable counted, all sites would abstain from most real studies.
         members = replace(members, any_hole_deletes=False)
         sample = sample if sample.kind != "bootstrap" else Sample()
-        return perhaps & company.may_be_alone(members, items, sample), perhaps
+        return perhaps & other_sites.may_be_alone(members, items, sample), perhaps
 
     def _rounded(self, counts: Any) -> Any:
         """Counts that go in clear without their table are rounded down to a multiple of min_count.
@@ -177,7 +181,7 @@ class _Rules:
         """
         return counts - counts % self._policy.min_count
 
-    def _small_cells(self, basis: Basis) -> Flags:
+    def _small_cells(self, basis: RowsBehind) -> Flags:
         if self._policy.min_count == 1:  # This spares a recount.
             return np.zeros(len(basis.rows), bool)
         return self._min_count(basis.rows) | self._min_count(basis.smallest())
@@ -188,10 +192,10 @@ class _Rules:
             self._verdicts[key] = self._judge(*key)
         return self._verdicts[key]
 
-    def _judge(self, basis: Basis, kind: str) -> _Verdict:
-        company, optional = self._company, self._request.optional
+    def _judge(self, basis: RowsBehind, kind: str) -> _Verdict:
+        other_sites, optional = self._other_sites, self._request.optional
         alone, perhaps_alone = self._lone_sums(basis)
-        in_clear = alone | (company is None)
+        in_clear = alone | (other_sites is None)
 
         unlisted = self._release(kind, in_clear)
         involved = basis.variables + basis.filters
@@ -307,7 +311,7 @@ class _Rules:
         words = min(column.words, observed - numbers)
         return column.model_copy(update={"observed": observed, "numbers": numbers, "words": words})
 
-    def _refusal(self, rule: Rule, kind: str, basis: Basis) -> FedcdError:
+    def _refusal(self, rule: Rule, kind: str, basis: RowsBehind) -> FedcdError:
         policy = self._policy
         if rule == "max_family" and basis.parameters:
             return refusal(
@@ -337,9 +341,9 @@ class _Rules:
         }
         return refusal(
             f"release = {list(policy.release)}",
-            "masked sums" if self._company else f"{kind} in clear",
+            "masked sums" if self._other_sites else f"{kind} in clear",
             [
                 *(way for needs, way in ways.items() if needs in policy.release),
-                f'ask the site to add "{"masked" if self._company else kind}" to `release`',
+                f'ask the site to add "{"masked" if self._other_sites else kind}" to `release`',
             ],
         )

@@ -50,7 +50,7 @@ class Members:
 
 
 @dataclass(frozen=True, eq=False)
-class Basis:
+class RowsBehind:
     """The rows and variables behind each item. A single number holds for every item."""
 
     rows: Ints
@@ -90,7 +90,7 @@ def smallest_counts(cells: NDArray[Any], lengths: Lengths | None = None) -> Ints
 class Statistics:
     """Numbers from which counts of rows can be worked out. The policy calls them all "tables"."""
 
-    basis: Basis
+    basis: RowsBehind
     values: Ints
     lengths: Lengths = 1
     if_declined: Ints | int = 0
@@ -119,7 +119,7 @@ class CompletedTable(CountTable):
 class Score:
     """Scores or test statistics."""
 
-    basis: Basis
+    basis: RowsBehind
     values: Callable[[Ints], NDArray[np.int64]]
     """The scores, given the numbers of rows that may be shown. The last axis runs over the items.
 
@@ -190,7 +190,7 @@ class Notices:
 class OwnFigures:
     """Figures of this site alone, one an item. They leave only where its own tables may."""
 
-    basis: Basis
+    basis: RowsBehind
     values: Sequence[object]
     if_withheld: object = None
 

@@ -18,7 +18,7 @@ from fedcd.study.arrays import Floats, Floats2, Ints, Ints2
 from fedcd.study.notices import Notice
 from fedcd.study.schema import Schema
 from fedcd.study.text import are_numbers
-from fedcd.sums.blocks import Basis, Block, DeclinedItems, Members, Notices, Statistics
+from fedcd.sums.blocks import Block, DeclinedItems, Members, Notices, RowsBehind, Statistics
 from fedcd.sums.fields import Fields, integers
 from fedcd.sums.request import Answer, Request
 from fedcd.sums.terms import is_measurement, values_of
@@ -206,11 +206,11 @@ class PoolFigures(_Comparison):
 
         def of_each(places: list[int], values: Ints, lengths: Ints | int) -> Statistics:
             members = partial(Members.of, self.variables, [[v] for v in places])
-            basis = Basis(figures.observed[places], 1, members=members)
+            basis = RowsBehind(figures.observed[places], 1, members=members)
             return Statistics(basis, values.ravel(), lengths)
 
         pairs = list(product(self.binary, self.partners))
-        basis = Basis(rows.ravel(), 2, members=partial(Members.of, self.variables, pairs))
+        basis = RowsBehind(rows.ravel(), 2, members=partial(Members.of, self.variables, pairs))
         summed = {
             "sizes": of_each(self.measured, sizes, 2 * SIZES),
             "levels": of_each(self.coded, levels, 3 * np.diff(self.level_starts)),

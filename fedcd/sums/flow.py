@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from fedcd.sums.blocks import Basis, Block, CountTable, DeclinedItems, smallest_counts
+from fedcd.sums.blocks import Block, CountTable, DeclinedItems, RowsBehind, smallest_counts
 from fedcd.sums.fields import Fields, integers
 from fedcd.sums.request import Request
 from fedcd.sums.view import View
@@ -21,7 +21,7 @@ class FlowCounts(Request):
 
     def compute(self, view: View) -> Mapping[str, Block]:
         counts = np.array([*view.data.exclusions, view.data.table.rows], np.int64)
-        basis = Basis(counts.sum(keepdims=True), 1, smallest=partial(smallest_counts, counts))
+        basis = RowsBehind(counts.sum(keepdims=True), 1, smallest=partial(smallest_counts, counts))
         table = CountTable(basis, counts, len(counts))
         return {"counts": table, "declined": DeclinedItems(table)}
 

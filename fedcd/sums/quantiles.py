@@ -10,7 +10,7 @@ from pydantic import Field, NonNegativeInt, model_validator
 
 from fedcd.study.limits import MAX_LEVELS
 from fedcd.study.schema import Schema
-from fedcd.sums.blocks import Basis, Block, CountTable, DeclinedItems, Members, smallest_counts
+from fedcd.sums.blocks import Block, CountTable, DeclinedItems, Members, RowsBehind, smallest_counts
 from fedcd.sums.fields import Fields, SumField, integers
 from fedcd.sums.request import Request
 from fedcd.sums.terms import values_of
@@ -55,7 +55,7 @@ class Quantiles(Request):
             # The cells that these counts disclose are the gaps between cuts, and both tails.
             smallest = partial(smallest_counts, np.diff(counts, prepend=0, append=observed))
             members = partial(Members.of, self.variables, [[place]])
-            basis = Basis(np.array([observed]), 1, smallest=smallest, members=members)
+            basis = RowsBehind(np.array([observed]), 1, smallest=smallest, members=members)
             table = CountTable(basis, counts, len(cuts))
             blocks |= {f"counts {place}": table, f"declined {place}": DeclinedItems(table)}
         return blocks

@@ -10,12 +10,12 @@ import numpy as np
 from fedcd.study.arrays import Floats, Ints
 from fedcd.study.schema import MISSING, Schema
 from fedcd.sums.blocks import (
-    Basis,
     Block,
     CountTable,
     DeclinedItems,
     Members,
     RegressionSums,
+    RowsBehind,
     smallest_counts,
 )
 from fedcd.sums.exact_moments import (
@@ -90,10 +90,10 @@ class Summary(Request):
             return np.concatenate(list(map(smallest_counts, counts)))
 
         observed = np.array(list(map(len, values)))
-        return self.blocks(values, counts, Basis(observed, 1, 0, smallest, self.members))
+        return self.blocks(values, counts, RowsBehind(observed, 1, 0, smallest, self.members))
 
     def blocks(
-        self, values: Sequence[Floats], level_counts: Sequence[Any], basis: Basis
+        self, values: Sequence[Floats], level_counts: Sequence[Any], basis: RowsBehind
     ) -> dict[str, Block]:
         """The blocks of the fields above. `basis` has an item for each variable."""
         measured = np.array([variable.continuous for variable in self.variables])

@@ -10,7 +10,7 @@ import numpy as np
 
 from fedcd.site.data import Memory
 from fedcd.site.masking import Masks
-from fedcd.site.peers import Company
+from fedcd.site.peers import OtherSites
 from fedcd.site.policy import LEAST_MASKED_SITES, OPEN, Policy, refusal
 from fedcd.site.private.draws import Draw, draw
 from fedcd.site.private.ledger import Balance, Ledger
@@ -51,11 +51,11 @@ class PrivateRelease:
         self,
         request: PrivateRequest,
         codes: Bytes2,
-        company: Company | None,
+        other_sites: OtherSites | None,
         masks: Masks | None,
     ) -> Released:
-        self._check_allowed(request, company)
-        sharers = self._sharers(company)
+        self._check_allowed(request, other_sites)
+        sharers = self._sharers(other_sites)
         # The keys change with every attempt. The sites in the sum and their shares must not.
         roster = sorted(request.masking.keys) if request.masking else []
         asked = packet_digest(encode(request.model_copy(update={"masking": None}))).hex()
@@ -78,14 +78,14 @@ class PrivateRelease:
         (_, count), sums = self._memory[slot]
         return Draw(sums, None if count < 0 else int(count))
 
-    def _sharers(self, company: Company | None) -> int:
+    def _sharers(self, other_sites: OtherSites | None) -> int:
         """Every site adds the share that the least trusting one needs, as their vouchers tell."""
-        if company is None:
+        if other_sites is None:
             return 1
-        others = [each.trusted_peers if each else 0 for each in company.others]
+        others = [each.trusted_peers if each else 0 for each in other_sites.others]
         return 1 + min(trusted_peers(self._policy), len(others), *others)
 
-    def _check_allowed(self, request: PrivateRequest, company: Company | None) -> None:
+    def _check_allowed(self, request: PrivateRequest, other_sites: OtherSites | None) -> None:
         policy, opt_in = self._policy, 'ask the site to set `release = ["private"]`'
         if (size := request.largest_family()) > policy.max_family:
             raise refusal(
@@ -96,7 +96,7 @@ class PrivateRelease:
         if {"private", "tables"}.intersection(policy.release):
             return
         rule = f"release = {list(policy.release)}"
-        if company is None or "masked" not in policy.release:
+        if other_sites is None or "masked" not in policy.release:
             masked = f"use secure aggregation over {LEAST_MASKED_SITES} or more sites"
             ways = [masked] * ("masked" in policy.release)
             raise refusal(rule, "noisy tables in this run", [*ways, opt_in])

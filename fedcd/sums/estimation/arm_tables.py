@@ -9,7 +9,7 @@ from pydantic import Field
 from fedcd.study.arrays import Floats2
 from fedcd.study.errors import InputError
 from fedcd.study.schema import Schema
-from fedcd.sums.blocks import Basis, Block, CountTable, DeclinedItems, Members, smallest_counts
+from fedcd.sums.blocks import Block, CountTable, DeclinedItems, Members, RowsBehind, smallest_counts
 from fedcd.sums.estimation.completed import symmetric_each
 from fedcd.sums.estimation.follow_up import FollowUp
 from fedcd.sums.estimation.predictors import Condition
@@ -39,7 +39,7 @@ class _ByGroup(Request):
         """`width` counts a table's variables, and `cells` are the counts that the tables show."""
         members = partial(Members.of, self.variables, [[self.groups[0].variable]])
         smallest = partial(smallest_counts, np.ravel(cells))
-        basis = Basis(np.array([rows]), width, 0, smallest, members)
+        basis = RowsBehind(np.array([rows]), width, 0, smallest, members)
         fixed = {name: to_fixed(np.ravel(table)) for name, table in tables.items()}
         blocks = {name: CountTable(basis, table, len(table)) for name, table in fixed.items()}
         return {"declined": DeclinedItems(next(iter(blocks.values()))), **blocks}

@@ -9,7 +9,7 @@ from pydantic import NonNegativeInt, model_validator
 
 from fedcd.study.arrays import Floats, Floats2, Ints
 from fedcd.study.schema import MISSING, Schema
-from fedcd.sums.blocks import Basis, Block, Members, RegressionSums, smallest_counts
+from fedcd.sums.blocks import Block, Members, RegressionSums, RowsBehind, smallest_counts
 from fedcd.sums.estimation.imputer import Completed, GaussianDraw, ImputationModel, Imputer
 from fedcd.sums.fields import Fields, SumField, integers, lower_half, reals, square, triangle
 from fedcd.sums.request import Request
@@ -106,7 +106,9 @@ class OnImputedRows(Request):
             completed[holes] = drawn
             yield completed
 
-    def basis(self, view: View, parameters: int, shown: Sequence[float] | Floats = ()) -> Basis:
+    def basis(
+        self, view: View, parameters: int, shown: Sequence[float] | Floats = ()
+    ) -> RowsBehind:
         """What a regression's sums rest on. They let `shown` counts of patients be worked out."""
         observed = self.observed(view)
         kept = ~np.isnan(observed[list(self.complete_in)]).any(axis=0)
@@ -123,10 +125,10 @@ class OnImputedRows(Request):
 
         members = partial(Members.of, self.variables, [self.complete_in])
         rows = np.array([np.count_nonzero(kept)])
-        return Basis(rows, len(self.variables), 0, smallest, members, parameters)
+        return RowsBehind(rows, len(self.variables), 0, smallest, members, parameters)
 
 
-def regression_sums(basis: Basis, numbers: Floats | Sequence[Floats]) -> RegressionSums:
+def regression_sums(basis: RowsBehind, numbers: Floats | Sequence[Floats]) -> RegressionSums:
     """A block that is a single item, which a site sends whole or not at all."""
     fixed = to_fixed(np.ravel(numbers))
     return RegressionSums(basis, fixed, len(fixed))

@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from fedcd.study.arrays import Floats, Floats2
 from fedcd.study.errors import InputError
 from fedcd.study.text import counted
-from fedcd.sums.blocks import Basis, Block, DeclinedItems
+from fedcd.sums.blocks import Block, DeclinedItems, RowsBehind
 from fedcd.sums.estimation.completed import OnImputedRows, regression_sums, symmetric_each
 from fedcd.sums.estimation.models import RegressionModel, likelihood
 from fedcd.sums.estimation.predictors import design
@@ -58,7 +58,7 @@ class WithModels(OnImputedRows):
                     _check_steepness(model, values, by_model[name][model.baselines :])
             yield values, by_model
 
-    def model_basis(self, view: View, shown: Floats | tuple[()] = ()) -> Basis:
+    def model_basis(self, view: View, shown: Floats | tuple[()] = ()) -> RowsBehind:
         """A model of hazards also shows the endings in each of its periods."""
         counts, observed = [np.ravel(shown)], self.observed(view)
         if not view.masked:

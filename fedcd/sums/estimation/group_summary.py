@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from fedcd.study.arrays import Floats
-from fedcd.sums.blocks import Basis, Block, CountTable, DeclinedItems, Members, Statistics
+from fedcd.sums.blocks import Block, CountTable, DeclinedItems, Members, RowsBehind, Statistics
 from fedcd.sums.estimation.predictors import Condition
 from fedcd.sums.fields import Fields, integers
 from fedcd.sums.summary import Summary
@@ -51,14 +51,14 @@ class GroupSummary(Summary):
     def compute(self, view: View) -> Mapping[str, Block]:
         known = ~np.isnan(values(view, self.variables))
         at_site, rows = known.sum(axis=1), np.array([known.shape[1]])
-        blocks, rebased = dict(super().compute(view)), dict[Basis, Basis]()
+        blocks, rebased = dict(super().compute(view)), dict[RowsBehind, RowsBehind]()
         for name, block in blocks.items():
             if isinstance(block, Statistics):
                 basis = rebased.setdefault(block.basis, replace(block.basis, rows=at_site))
                 blocks[name] = replace(block, basis=basis)
         observed = blocks["observed"]
         assert isinstance(observed, CountTable)
-        patients = Basis(rows, 1, members=partial(Members.of, self.variables, [[]]))
+        patients = RowsBehind(rows, 1, members=partial(Members.of, self.variables, [[]]))
         return blocks | {
             "declined": DeclinedItems(observed),
             "patients": CountTable(patients, rows),

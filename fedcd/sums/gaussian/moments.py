@@ -13,13 +13,13 @@ from fedcd.study.arrays import Bytes2, Floats2, Ints, Ints2
 from fedcd.study.schema import MISSING, Schema
 from fedcd.sums.blocks import (
     NO_COUNT,
-    Basis,
     Block,
     CompletedTable,
     CountTable,
     DeclinedItems,
     Members,
     RegressionSums,
+    RowsBehind,
     smallest_counts,
 )
 from fedcd.sums.fields import Fields, integers, lower_half, reals, square, symmetric, triangle
@@ -100,12 +100,12 @@ class Moments(Request):
             categorical = [place for place, term in enumerate(self.terms) if term.levels]
             return _smallest_cell(view.codes(self.variables)[categorical][:, columns.kept])
 
-        def basis(rows: Ints, *needed: Ints) -> Basis:
-            return Basis(
+        def basis(rows: Ints, *needed: Ints) -> RowsBehind:
+            return RowsBehind(
                 rows, 2, 0, smallest, lambda: self._members(len(rows), needed), inseparable=True
             )
 
-        def by_pair(rows: Ints2, variables: Ints) -> Basis:
+        def by_pair(rows: Ints2, variables: Ints) -> RowsBehind:
             return basis(lower_half(rows), *variables[np.array(np.tril_indices(len(variables)))])
 
         def observed_part() -> CountTable:

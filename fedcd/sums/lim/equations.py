@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from fedcd.study.arrays import Floats, Floats2, Ints
 from fedcd.study.limits import MAX_BATCH_CELLS
 from fedcd.study.schema import MISSING, Schema, cardinalities
-from fedcd.sums.blocks import Basis, Members, smallest_counts
+from fedcd.sums.blocks import Members, RowsBehind, smallest_counts
 from fedcd.sums.fields import square, triangle
 from fedcd.sums.gaussian.imputation import impute
 from fedcd.sums.gaussian.moments import MAX_COLUMNS
@@ -45,7 +45,7 @@ class SiteFits(NamedTuple):
     derivatives: Ints
     parameters: Floats
     """The request's, with this site's own intercepts in them."""
-    basis: Basis
+    basis: RowsBehind
     """With an item for each equation."""
 
 
@@ -108,7 +108,7 @@ class EquationsRequest(Request):
         precisions = np.where(shifted, _OFFSET_PRECISION, 0.0) if shifted.any() else None
         sums, parameters = family_sums(rows, batch, from_fixed(self.parameters), precisions)
         parents, filters = batch.shapes.T
-        basis = Basis(
+        basis = RowsBehind(
             rows=sums[np.cumsum(batch.lengths) - batch.lengths + ROWS],
             variables=parents + 1,
             filters=filters,

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fedcd.study.arrays import Floats
-from fedcd.sums.blocks import Basis, Block, CountTable, Members
+from fedcd.sums.blocks import Block, CountTable, Members, RowsBehind
 from fedcd.sums.fields import Fields, integers
 from fedcd.sums.summary import Summary
 from fedcd.sums.terms import values
@@ -39,7 +39,7 @@ class HeapingSummary(Summary):
         return Members.of(self.variables, [range(len(self.variables))] * len(self.variables))
 
     def blocks(
-        self, values: Sequence[Floats], level_counts: Sequence[Any], basis: Basis
+        self, values: Sequence[Floats], level_counts: Sequence[Any], basis: RowsBehind
     ) -> dict[str, Block]:
         heaped = [v.continuous and _heaps(x) for v, x in zip(self.variables, values, strict=True)]
         blocks = super().blocks(values, level_counts, basis)

@@ -11,7 +11,14 @@ from pydantic import Field, model_validator
 from fedcd.study.arrays import Ints
 from fedcd.study.limits import MAX_BATCH_CELLS, MAX_TABLE_CELLS
 from fedcd.study.schema import Schema, cardinalities
-from fedcd.sums.blocks import Basis, Block, CompletedTable, CountTable, Members, smallest_counts
+from fedcd.sums.blocks import (
+    Block,
+    CompletedTable,
+    CountTable,
+    Members,
+    RowsBehind,
+    smallest_counts,
+)
 from fedcd.sums.fields import Fields
 from fedcd.sums.noise import NO_AXIS, Names, cell_names, level_names, noisy_counts
 from fedcd.sums.request import Request
@@ -116,10 +123,10 @@ class CompletedTables(Request):
             observed = (column >= size) & (column < 2 * size)
             return Members(self.names(), query[observed], column[observed] - size)
 
-        def count(queries: Batch) -> tuple[Basis, Ints, Ints]:
+        def count(queries: Batch) -> tuple[RowsBehind, Ints, Ints]:
             tables, rows = counter.count(queries)
             smallest = partial(smallest_counts, tables, batch.cells)
-            basis = Basis(rows, variables, 0, smallest, members)
+            basis = RowsBehind(rows, variables, 0, smallest, members)
             return basis, to_fixed(tables), batch.cells
 
         def observed_part() -> CountTable:

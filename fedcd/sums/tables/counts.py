@@ -13,11 +13,11 @@ from fedcd.study.arrays import Floats, Ints
 from fedcd.study.limits import MAX_BATCH_CELLS
 from fedcd.study.schema import Schema, cardinalities
 from fedcd.sums.blocks import (
-    Basis,
     Block,
     CountTable,
     DeclinedItems,
     Members,
+    RowsBehind,
     RulesApplied,
     smallest_counts,
 )
@@ -107,7 +107,7 @@ class FamilyRequest(Request):
         shapes = ([levels[variable] for variable in family] for family in self.families)
         return [piece.reshape(shape) for piece, shape in zip(pieces, shapes, strict=True)]
 
-    def count(self, view: View) -> tuple[Floats, Basis]:
+    def count(self, view: View) -> tuple[Floats, RowsBehind]:
         """At a site, the weighted tables end to end, and what each rests on."""
         counter = weighted_counter(view, self.variables, self.correction)
         if self.whole_families:
@@ -124,9 +124,9 @@ class FamilyRequest(Request):
             return Members(self.names(), queries, variables, any_hole_deletes=weighting == "ipw")
 
         sizes = np.repeat(parents, candidates) + 2  # The child and the candidate.
-        return tables, Basis(rows, sizes, np.repeat(filters, candidates), smallest, members)
+        return tables, RowsBehind(rows, sizes, np.repeat(filters, candidates), smallest, members)
 
-    def _count_families(self, counter: Counter, min_rows: int) -> tuple[Floats, Basis]:
+    def _count_families(self, counter: Counter, min_rows: int) -> tuple[Floats, RowsBehind]:
         families, weighting = self.families, self.correction.weighting
         enough = np.maximum(_ROWS_A_CELL * self.cells, min_rows)
 
@@ -148,7 +148,7 @@ class FamilyRequest(Request):
         tables, rows = count(weigh=True)
         sizes = np.array(list(map(len, families)))
         members = partial(Members.of, self.variables, families)
-        return tables, Basis(rows, sizes, smallest=smallest, members=members)
+        return tables, RowsBehind(rows, sizes, smallest=smallest, members=members)
 
 
 def _family_tables(

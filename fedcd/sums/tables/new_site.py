@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from pydantic import model_validator
 
-from fedcd.sums.blocks import Basis, Block, Score
+from fedcd.sums.blocks import Block, RowsBehind, Score
 from fedcd.sums.fields import Fields, integers, reals
 from fedcd.sums.tables.prediction import auc, calibration_slope, observed_to_expected
 from fedcd.sums.tables.risk_counts import Prediction
@@ -62,7 +62,7 @@ class NewSiteScores(Prediction):
         # The scores rest on the patients with the outcome, or on those without it if fewer.
         patients = 0 if risks is None else risks[0, 0].sum()
         fewest = min((counts.sum(axis=1).min() for counts in scorable), default=patients)
-        basis = Basis(np.array([fewest]), self.largest_family)
+        basis = RowsBehind(np.array([fewest]), self.largest_family)
         return {
             "defined": Score(basis, lambda _rows: defined, len(SCORES)),
             "scores": Score(basis, lambda _rows: values, len(SCORES)),

@@ -10,13 +10,13 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt, model_valida
 
 from fedcd.study.arrays import Floats, Ints
 from fedcd.sums.blocks import (
-    Basis,
     Block,
     Causes,
     CountTable,
     Fact,
     OwnFigures,
     PolicyRule,
+    RowsBehind,
     smallest_counts,
 )
 from fedcd.sums.fields import Fields, integers
@@ -92,7 +92,7 @@ class Overview(CountTables):
         def smallest() -> Ints:
             return smallest_counts(missing, 1).clip(max=of_margins.smallest())
 
-        basis = Basis(observed, 1, smallest=smallest, members=summary.members)
+        basis = RowsBehind(observed, 1, smallest=smallest, members=summary.members)
         of_missing = replace(basis, smallest=lambda: smallest_counts(missing, 1))
         # Beside a masked sum, one site's counts would help to tell those of the others.
         shown = [n.round(6).tolist() if n.any() and not view.masked else () for n in level_counts]

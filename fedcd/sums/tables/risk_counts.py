@@ -12,7 +12,7 @@ from fedcd.study.arrays import Bytes2, Floats, Ints
 from fedcd.study.errors import InputError
 from fedcd.study.network import BayesNet
 from fedcd.study.schema import MISSING
-from fedcd.sums.blocks import Basis, Block, CountTable, RulesApplied, smallest_counts
+from fedcd.sums.blocks import Block, CountTable, RowsBehind, RulesApplied, smallest_counts
 from fedcd.sums.fields import Fields, integers
 from fedcd.sums.tables.corrected import other_folds
 from fedcd.sums.tables.counts import APPLIED_RULES, FamilyRequest
@@ -111,9 +111,11 @@ class RiskCounts(Prediction):
         if counts is None:
             counts = np.zeros(self._shape, np.int64)
         rows = counts[:, 0].sum(axis=(1, 2))
-        basis = Basis(rows, self.largest_family, smallest=partial(smallest_counts, counts))
+        basis = RowsBehind(rows, self.largest_family, smallest=partial(smallest_counts, counts))
         return {
             "rules": RulesApplied(),
-            "too_dense": CountTable(Basis(rows.sum(keepdims=True), self.largest_family), too_dense),
+            "too_dense": CountTable(
+                RowsBehind(rows.sum(keepdims=True), self.largest_family), too_dense
+            ),
             "risks": CountTable(basis, counts.ravel(), counts[0].size),
         }
