@@ -126,6 +126,7 @@ def submit(
     """Run a study at every site of a federation, from the SuperLink's machine."""
     from fedcd.deployment import coordinator
     from fedcd.deployment.kit import Kit
+    from fedcd.federation.checkpoint import discard
 
     config = _config(run_config, study=study, **settings)
     began, saved_in = time.time(), f"The run is finished, and its result is in {out}."
@@ -136,14 +137,18 @@ def submit(
         coordinator.submit(Kit.open(folder), config | {"overwrite": overwrite}, out, resume, show)
     except FedcdError as error:
         if coordinator.is_finished(out, began):
+            discard(out / coordinator.CHECKPOINT)
             print(f"{error}\n{saved_in}")
             return
         if isinstance(error, InputError) or not coordinator.has_checkpoint(out):
             raise
         raise FedcdError(f"{error}\n{_HOW_TO_RESUME}") from None
     except (KeyboardInterrupt, SystemExit):
-        saved = coordinator.has_checkpoint(out)
-        say(f"Stopped. {_HOW_TO_RESUME if saved else 'No round was finished: run it again.'}")
+        if coordinator.is_finished(out, began):
+            say(saved_in)
+        else:
+            saved = coordinator.has_checkpoint(out)
+            say(f"Stopped. {_HOW_TO_RESUME if saved else 'No round was finished: run it again.'}")
         raise
 
 
@@ -156,6 +161,9 @@ def rehearse(
         Path | None, Option(help="A site.toml whose [policy] and [file] all use.")
     ] = None,
     site_column: Annotated[str | None, Option(help="Split one file by this column.")] = None,
+    blank_site: Annotated[
+        str | None, Option(help="The site of the rows whose --site-column is empty.")
+    ] = None,
     node: Annotated[str, Option(help="fedcd, or flower for Flower's own SuperNode.")] = "fedcd",
     run_config: Overrides = None,
     overwrite: Overwrite = False,
@@ -182,7 +190,8 @@ def rehearse(
             if len(files) > 1:
                 raise InputError("--site-column splits one file. Give one, or leave it out.")
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-            sites, study = split_file(files[0], site_column, study, scratch)
+            own = shared.get("file", {})
+            sites, study = split_file(files[0], site_column, blank_site, study, own, scratch)
             config["study"] = str(study)
         node = choose("node", node, NODES)
         stage = stack.enter_context(rehearsal(sites, shared, say, study, node))

@@ -54,7 +54,10 @@ def _roster(kit: Kit) -> Iterator[tuple[ControlApi, dict[str, int]]]:
     """
     if not is_listening(kit.link_port):
         start = kit.coordinator / "start-superlink.sh"
-        raise FedcdError(f"No SuperLink is running on this machine. Start it with {start}.")
+        raise FedcdError(
+            f"No SuperLink is running on this machine. Start it with {start}, and give it a few "
+            "seconds."
+        )
     link = ControlApi(kit.connection["address"], kit.coordinator / "ca.crt", START_SECONDS)
     with FileLock(kit.roster.with_suffix(".lock")):
         nodes, known = _registered(kit), link.node_ids()

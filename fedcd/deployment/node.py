@@ -116,8 +116,8 @@ class Node:
                 problem = str(error)
                 if error.status == httpx.codes.PRECONDITION_FAILED:
                     problem = (
-                        "The SuperLink turns this node away. Either the coordinator has not "
-                        "registered its key, or another node with that key is online."
+                        "The SuperLink turns this node away. The coordinator has not registered "
+                        "its key or has revoked it, or another node with that key is online."
                     )
                 # The same fault is logged once, however long it lasts.
                 if problem != last_problem:

@@ -31,6 +31,8 @@ from fedcd.study.toml_files import read_toml, validated
 
 SUPERLINK, PROXY = "(superlink)", "(proxy)"
 NODES = ("fedcd", "flower")
+_LAYOUT = ("columns", "header_row", "delimiter", "decimal", "encoding", "sheet")
+"""The reading options that are true of a file, and not of the CSV files split from it."""
 
 
 def has_nginx() -> bool:
@@ -47,11 +49,20 @@ def shared_tables(site_file: Path) -> dict[str, Any]:
 
 
 def split_file(
-    file: Path, site_column: str, study_file: Path | None, folder: Path
+    file: Path,
+    site_column: str,
+    blank_site: str | None,
+    study_file: Path | None,
+    own_options: dict[str, Any],
+    folder: Path,
 ) -> tuple[dict[str, Path], Path]:
-    """Write a CSV file for each site, and the study as it applies to those files."""
+    """Write a CSV file for each site, and the study as it applies to those files.
+
+    `own_options` is a site file's `[file]`. It loses the keys that the splitting has used up.
+    """
     study, files = load_study(study_file), {}
-    tables = split(read_table(file, study.file_options(file.stem)), site_column, None)
+    reading = study.file_options(file.stem).model_copy(update=own_options)
+    tables = split(read_table(file, reading), site_column, blank_site)
     for number, (site, table) in enumerate(tables.items()):
         files[site] = folder / f"{number}.csv"
         columns = ([c.name, *np.array(list(c.values), object)[c.index]] for c in table.columns)
@@ -59,8 +70,8 @@ def split_file(
             csv.writer(written).writerows(zip(*columns, strict=True))
 
     said, key = study.model_dump(exclude_defaults=True), name_key(site_column)
-    for options in (said.get("file", {}), *said.get("sites", {}).values()):
-        for layout in ("columns", "header_row", "delimiter", "decimal", "encoding", "sheet"):
+    for options in (own_options, said.get("file", {}), *said.get("sites", {}).values()):
+        for layout in _LAYOUT:
             options.pop(layout, None)
     if key != name_key(study.site_variable or ""):
         declared = said.get("variables", {}).items()

@@ -10,12 +10,13 @@ from fedcd.data.identifiers import patient_column
 from fedcd.data.reading.messages import places
 from fedcd.data.remarks import never_together, sentinel_notice, study_notices
 from fedcd.site.data import SiteData
-from fedcd.study.levels import marks_censoring, names_event, names_time
+from fedcd.study.levels import marks_censoring, means_yes, names_event, names_time
 from fedcd.study.limits import MAX_LEVELS
 from fedcd.study.missing_codes import blank_as_no, missing_numbers
 from fedcd.study.notices import Notice, merged_likely_missing, note, routine, warning
 from fedcd.study.text import (
     counted,
+    label_key,
     listing,
     merge_labels,
     name_key,
@@ -139,14 +140,23 @@ def _about_numbers(data: SiteData, cells: Cells) -> Iterator[tuple[str, str]]:
         )
 
 
+def _about_flag(cells: Cells) -> Iterator[tuple[str, str]]:
+    """Among declared levels, a run doubts only a word for yes."""
+    value, declared = found_levels(cells)[0], cells.spec.levels or ()
+    if declared and (cells.spec.sites_differ or not means_yes(value)):
+        return
+    no = next((level for level in declared if label_key(level) != label_key(value)), None)
+    yield (
+        "flag",
+        f"is {value!r} or blank, and a blank is read as missing. If it means no, give it "
+        f"`{blank_as_no(value, no)}` in the study file, and otherwise "
+        f"{'`sites_differ = true`' if declared else 'its `levels`'}.",
+    )
+
+
 def _about_levels(cells: Cells) -> Iterator[tuple[str, str]]:
     if is_flag(cells):
-        yield (
-            "flag",
-            f"is {found_levels(cells)[0]!r} or blank, and a blank is read as missing. If it means "
-            f"no, give it `{blank_as_no(found_levels(cells)[0])}` in the study file, and otherwise "
-            "its `levels`.",
-        )
+        yield from _about_flag(cells)
     if cells.distinct == 2 and marks_censoring(cells.name) and not cells.spec.levels:
         yield (
             "censoring-mark",

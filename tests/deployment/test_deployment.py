@@ -12,21 +12,26 @@ import subprocess
 import sys
 import threading
 import time
+import tomllib
 from datetime import UTC, datetime, timedelta
 
 import httpx
+import pandas as pd
 import psutil
 import pytest
 from support import ROOT, cli, clinics, learn, marked_processes, write_csvs
+from typer.testing import CliRunner
 
 from fedcd import FedcdError, InputError, Result
+from fedcd.cli.main import app
+from fedcd.deployment import coordinator
 from fedcd.deployment.credentials import make_node_key
 from fedcd.deployment.engines.environment import private_home
 from fedcd.deployment.engines.flower import Control, free_port, write_app
-from fedcd.deployment.engines.flower_internals import LinkError
-from fedcd.deployment.kit import write_kit
+from fedcd.deployment.engines.flower_internals import ControlApi, LinkError
+from fedcd.deployment.kit import Kit, write_kit
 from fedcd.deployment.node import open_node
-from fedcd.deployment.rehearsal import PROXY, SUPERLINK, rehearsal
+from fedcd.deployment.rehearsal import PROXY, SUPERLINK, rehearsal, shared_tables, split_file
 from fedcd.site.config import SiteConfig
 from fedcd.site.policy import Policy
 
@@ -68,6 +73,47 @@ def test_a_rehearsal_leaves_a_real_runs_checkpoint_alone(tmp_path):
     done = cli("rehearse", *write_csvs(tmp_path, clinics()), "--out", tmp_path / "out")
     assert (done.returncode, "unfinished run" in done.stderr) == (2, True)
     assert (stored / "checkpoint.json").exists()
+
+
+def test_a_file_is_split_as_the_site_file_reads_it(tmp_path):
+    (tmp_path / "all.csv").write_text("a;1,250\nb;2,500\n;3,750\n")
+    (tmp_path / "site.toml").write_text(
+        "[file]\ncolumns = ['centre', 'dose']\ndelimiter = ';'\ndecimal = ','\none_row = 'all'"
+    )
+    own = shared_tables(tmp_path / "site.toml")["file"]
+    sites, _ = split_file(tmp_path / "all.csv", "centre", "b", None, own, tmp_path)
+    doses = {site: pd.read_csv(file)["dose"].tolist() for site, file in sites.items()}
+    assert (doses, own) == ({"a": [1.25], "b": [2.5, 3.75]}, {"one_row": "all"})
+
+
+def here(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)))
+
+
+@pytest.mark.parametrize("fault", [FedcdError("The SuperLink is gone."), KeyboardInterrupt()])
+@pytest.mark.parametrize("finished", [True, False])
+def test_submit_tells_a_finished_run_from_one_to_resume(tmp_path, monkeypatch, fault, finished):
+    kit, _ = write_kit(tmp_path / "kit", "localhost", ["a"], 1, 2)
+    out, runs = tmp_path / "out", []
+    out.mkdir()
+    (out / "result.json").write_text("{}")  # An earlier run's.
+    os.utime(out / "result.json", (0, 0))
+
+    def fail_late(*arguments):
+        runs.append(arguments)
+        shutil.copytree(ROOT / "tests/formats/1/checkpoint", out / "checkpoint", dirs_exist_ok=True)
+        if finished:
+            os.utime(out / "result.json", (time.time() + 1,) * 2)
+        raise fault
+
+    monkeypatch.setattr(coordinator, "submit", fail_late)
+    done = here("submit", kit.folder, "--out", out, "--overwrite")
+    said = f"{done.output}{done.exception}"
+    assert (f"its result is in {out}" in said, "--resume" in said) == (finished, not finished)
+    if isinstance(fault, FedcdError):
+        assert (done.exit_code == 0, coordinator.has_checkpoint(out)) == (finished, not finished)
+    again = here("submit", kit.folder, "--out", out, "--resume")
+    assert ("is finished" in again.output, len(runs)) == (finished, 1 if finished else 2)
 
 
 @deployment
@@ -160,6 +206,24 @@ def test_the_proxy_refuses_everything_but_the_nodes_routes(stage):
             Control(home, through_proxy).run(write_app(home / "app"), {}, print)
 
 
+@deployment
+def test_a_site_joins_and_leaves_with_no_new_kit(stage):
+    kit, peers = stage.kit, stage.kit.coordinator / "peers.toml"
+    link = ControlApi(kit.connection["address"], kit.coordinator / "ca.crt", 60)
+    nodes, pinned = link.node_ids(), peers.read_text()
+    assert here("register", kit.folder, "east", "--add").exit_code == 0
+    try:
+        assert here("register", kit.folder, "east", make_node_key(kit.site("east"))).exit_code == 0
+        assert set(tomllib.loads(peers.read_text())["sites"]) == {*kit.sites, "east"}
+        assert len(link.node_ids() - nodes) == 1
+    finally:
+        done = here("register", kit.folder, "east", "--remove")
+    assert (done.exit_code, f"Now send {peers}" in done.output) == (0, True)
+    assert (Kit.open(kit.folder), link.node_ids(), peers.read_text()) == (kit, nodes, pinned)
+    assert coordinator.restore(kit) == list(kit.sites) and not kit.public_key("east").exists()
+    assert isinstance(here("register", kit.folder, "east", "--remove").exception, InputError)
+
+
 @contextlib.contextmanager
 def running_here(node):
     thread = threading.Thread(target=node.run)
@@ -199,6 +263,8 @@ def test_a_node_opens_no_port_and_runs_only_once(stage):
 def test_a_marker_in_a_bad_cell_reaches_no_message_or_server_log(stage, files, tmp_path):
     original, marker = files["site1"].read_text(), "QZ-MARKER-71"
     (tmp_path / "s.toml").write_text("variables.sex.levels = ['female', 'male']")
+    for site in files:
+        SiteConfig.load(stage.kit.site(site) / "site.toml").approve(tmp_path / "s.toml")
     files["site1"].write_text(original.replace("female", marker, 5))
     try:
         log, status = finish(submit(stage, tmp_path / "out", "--study", tmp_path / "s.toml"))
@@ -215,7 +281,7 @@ def test_a_marker_in_a_bad_cell_reaches_no_message_or_server_log(stage, files, t
 
 @deployment
 def test_one_run_outlasts_ctrl_c_a_killed_superlink_and_a_failing_node(
-    stage, tmp_path, em_edges, monkeypatch
+    stage, tmp_path, em_edges, monkeypatch, caplog
 ):
     flags = ("--strategy", "fed-em")
     marked = {**os.environ, "FEDCD_TEST_MARK": str(tmp_path)}
@@ -242,40 +308,52 @@ def test_one_run_outlasts_ctrl_c_a_killed_superlink_and_a_failing_node(
     assert not (tmp_path / "result.json").exists()
     stage.start_superlink()
 
-    run = submit(stage, tmp_path, *flags, "--resume")
+    run = submit(stage, tmp_path, *flags, "--resume", "--run-config", "patience=90")
     assert any("tables of completed rows" in line for line in run.stderr)
     stage.kill("site2")
-    # Its successor has a web proxy that is down, and gets HTTP 500 for every fifth call.
+    # Its successor has a web proxy that is down. It loses the reply that holds its third message,
+    # and gets HTTP 500 for every fifth call of the other kinds.
     for name in ("http_proxy", "https_proxy"):
         monkeypatch.setenv(name, f"http://127.0.0.1:{free_port()}")
     send, calls, paths = httpx.HTTPTransport.handle_request, itertools.count(), set()
+    messages = itertools.count(1)
 
     def flaky(transport, request):
         paths.add(request.url.path)
+        if request.url.path == "/v1/fleet/pull-messages":
+            response = send(transport, request)
+            if response.is_success and response.read() and next(messages) == 3:
+                raise httpx.ReadError("The connection was reset.")
+            return response
         return httpx.Response(500) if next(calls) % 5 == 4 else send(transport, request)
 
     monkeypatch.setattr(httpx.HTTPTransport, "handle_request", flaky)
     with running_here(open_node(stage.kit.site("site2") / "site.toml", None)):
         log, status = finish(run)
     stage.start_node("site2")
-    assert (status, "Trying again, with new keys" in log) == (0, True), log
+    assert (status, log.count("Trying again, with new keys")) == (0, 2), log
+    assert "A reply of the SuperLink was lost" in caplog.text and "no answer in" not in log
     assert Result.load(tmp_path).edges == em_edges
     assert "/v1/fleet/pull-object" in paths and "/v1/fleet/get-fab" not in paths
 
 
 @deployment
-def test_flowers_own_node_gives_the_same_graph(files, tmp_path):
+def test_flowers_own_node_gives_the_same_graph_from_a_split_file(files, tmp_path):
+    pd.read_csv(files["site0"]).assign(centre="north").to_csv(tmp_path / "all.csv", index=False)
+    (tmp_path / "site.toml").write_text("[policy]\nvariables = ['stage', 'outcome']")
     study = tmp_path / "study.toml"
     study.write_text(
-        "only_declared = true\nvariables.stage.levels = [1, 2, 3]\n"
-        "variables.outcome.levels = ['alive', 'dead']"
+        "variables.stage.levels = [1, 2, 3]\nvariables.outcome.levels = ['alive', 'dead']\n"
+        "variables.centre.levels = ['north']"
     )
     flags = ("--study", study, "--mixture", "GS", "--out", tmp_path / "out")
     proxied = {**os.environ, "http_proxy": f"http://127.0.0.1:{free_port()}"}
-    done = cli("rehearse", files["site0"], "--node", "flower", *flags, env=proxied)
+    flags += ("--site-column", "centre", "--site-file", tmp_path / "site.toml")
+    done = cli("rehearse", tmp_path / "all.csv", "--node", "flower", *flags, env=proxied)
     assert done.returncode == 0, done.stderr
-    local = learn({"site0": files["site0"]}, study=study, mixture="GS")
-    assert local.edges and Result.load(tmp_path / "out").edges == local.edges
+    allowed = pd.read_csv(files["site0"])[["stage", "outcome"]]
+    local, deployed = learn({"north": allowed}, mixture="GS"), Result.load(tmp_path / "out")
+    assert local.edges and (deployed.edges, list(deployed.sites)) == (local.edges, ["north"])
 
 
 @deployment

@@ -8,12 +8,15 @@ import threading
 import xml.etree.ElementTree as ET
 
 import numpy as np
+import pandas as pd
 import pytest
 from flwr.app import RecordDict
 from flwr.client import NumPyClient
 from support import ROOT, clinic
+from typer.testing import CliRunner
 
 from fedcd import InputError
+from fedcd.cli.main import app
 from fedcd.deployment.client_app import COMPACT, answer_records, compact_records, read_packet
 from fedcd.deployment.credentials import make_node_key
 from fedcd.deployment.engines.flower_internals import LinkError
@@ -43,6 +46,23 @@ def test_a_kit_carries_the_study_and_service_files(tmp_path, heart_study):
     assert own.policy_in_force().studies == (study_digest(study),)
     assert "fedcd node" in (site / "fedcd-node.service").read_text()
     assert ET.parse(site / "fedcd-node.xml").findtext(".//{*}Arguments").startswith("node ")
+
+
+@pytest.mark.parametrize(
+    ("value", "study", "advice"),
+    [
+        (0, "", "otherwise its `levels`"),
+        (0, "levels = [0, 1, 2]", None),
+        ("yes", "levels = ['no', 'yes']", "otherwise `sites_differ = true`"),
+        ("yes", "levels = ['no', 'yes']\nsites_differ = true", None),
+    ],
+)
+def test_check_asks_for_no_levels_that_the_study_declares(tmp_path, value, study, advice):
+    file, study_file = tmp_path / "a.csv", tmp_path / "study.toml"
+    clinic(0).assign(scan=pd.Series([value] * 40, dtype=object)).to_csv(file, index=False)
+    study_file.write_text(f"[variables.scan]\n{study}")
+    said = CliRunner().invoke(app, ["check", str(file), "--study", str(study_file)]).output
+    assert (advice or "No problem found") in said
 
 
 def test_the_first_peers_file_opens():
