@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from fedcd.study.arrays import Floats, Floats2, Ints, Ints2
+from fedcd.study.text import counted
 from fedcd.sums.blocks import Block, RegressionSums
 from fedcd.sums.fields import Fields, reals
 from fedcd.sums.lim.equations import EquationsRequest
@@ -62,7 +63,7 @@ class Derivatives(EquationsRequest):
         }
 
     def summary(self) -> str:
-        return f"a step in the fit of {len(self.batch.shapes):,} equations"
+        return f"a step in the fit of {counted(len(self.batch.shapes), 'equation')}"
 
 
 def _shape_sums(rows: WeightedRows, families: Families, parameters: Floats) -> Ints2:

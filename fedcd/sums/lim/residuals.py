@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from fedcd.study.arrays import Floats, Ints
+from fedcd.study.text import counted
 from fedcd.sums.blocks import Block, RegressionSums
 from fedcd.sums.fields import Fields, lower_half, triangle
 from fedcd.sums.lim.equations import EquationsRequest
@@ -44,7 +45,7 @@ class Residuals(EquationsRequest):
         return {"products": RegressionSums(basis, sums, self.lengths)}
 
     def summary(self) -> str:
-        return f"sites check the residuals of {len(self.lengths):,} equations"
+        return f"sites check the residuals of {counted(len(self.lengths), 'equation')}"
 
 
 def measured(layout: Layout, variables: list[int]) -> list[int]:

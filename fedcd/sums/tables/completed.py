@@ -11,6 +11,7 @@ from pydantic import Field, model_validator
 from fedcd.study.arrays import Ints
 from fedcd.study.limits import MAX_BATCH_CELLS, MAX_TABLE_CELLS
 from fedcd.study.schema import Schema, cardinalities
+from fedcd.study.text import counted
 from fedcd.sums.blocks import (
     Block,
     CompletedTable,
@@ -107,7 +108,7 @@ class CompletedTables(Request):
         return {"tables": noisy_counts(int(self.batch.cells.sum()), whole=True)}
 
     def summary(self) -> str:
-        return f"{len(self.batch):,} tables of completed rows"
+        return f"{counted(len(self.batch), 'table')} of completed rows"
 
     def compute(self, view: View) -> Mapping[str, Block]:
         """Tables in which each row counts once, whether it was observed or filled."""

@@ -12,6 +12,7 @@ from pydantic import model_validator
 from fedcd.study.arrays import Floats, Ints
 from fedcd.study.limits import MAX_BATCH_CELLS
 from fedcd.study.schema import Schema, cardinalities
+from fedcd.study.text import counted
 from fedcd.sums.blocks import (
     Block,
     CountTable,
@@ -98,7 +99,7 @@ class FamilyRequest(Request):
 
     def summary(self) -> str:
         if self.whole_families:
-            return f"{len(self.batch):,} tables, as far as the policy allows"
+            return f"{counted(len(self.batch), 'table')}, as far as the policy allows"
         return f"{len(self.batch):,} queries"
 
     def tables(self, cells: Floats) -> list[Floats]:
