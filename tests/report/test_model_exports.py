@@ -193,6 +193,7 @@ for (node in model) cat(node$node, node$parents, ":", sprintf("%%.17g", node$pro
 
 
 @pytest.mark.parametrize("kind", ["bif", "net"])
+@pytest.mark.slow  # It needs R, which takes long to install.
 def test_bnlearn_reads_the_same_probabilities(kind, result, folder, meaning):
     if not (rscript := os.environ.get("FEDCD_RSCRIPT")):
         pytest.skip("FEDCD_RSCRIPT does not name an Rscript with bnlearn")
