@@ -34,7 +34,7 @@ from fedcd.sums.terms import LARGEST_NORMAL_SCORE, Term
 MOST_CODES = 30
 """A column with more different numbers than this is never taken for a code."""
 ALWAYS_DUMMIES = 5
-"""A column with no more different numbers than this is never taken for a measurement."""
+"""A column with no more different whole numbers than this is never taken for a measurement."""
 LEAST_A_LEVEL = 3
 """The sums for the dummy of a rarer level would be its patients' own values."""
 _ROWS_A_CODE = 10
