@@ -7,13 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from fedcd.estimation.cohort import (
-    ALWAYS_DUMMIES,
-    MOST_CODES,
-    answer,
-    as_measurement,
-    has_numeric_levels,
-)
+from fedcd.estimation.cohort import ALWAYS_DUMMIES, answer
+from fedcd.estimation.columns import MOST_CODES, as_measurement, has_numeric_levels
 from fedcd.estimation.life_tables import Survival, life_tables
 from fedcd.estimation.question import OUTCOME, TREATMENT, Question
 from fedcd.estimation.regression import Pooled

@@ -1,29 +1,26 @@
-"""Agree with the sites on the variables of an analysis, and on the scale of each."""
+"""The patients and variables of an analysis, with a summary and a scale for each variable."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from fedcd.federation.agreement.columns import match_columns
+from fedcd.estimation.columns import (
+    LEAST_A_LEVEL,
+    MOST_AUXILIARY_LEVELS,
+    Columns,
+    as_measurement,
+    has_numeric_levels,
+)
 from fedcd.federation.agreement.terms import agree_terms
-from fedcd.federation.agreement.variables import agree
-from fedcd.federation.plan import Answers, Plan, relay
+from fedcd.federation.plan import Answers, Plan
 from fedcd.federation.sharing import on_sample, together
-from fedcd.model.sections import SiteSize
-from fedcd.study.arrays import Floats
 from fedcd.study.errors import InputError
-from fedcd.study.knowledge import Knowledge
-from fedcd.study.limits import MAX_NUMERIC_LEVELS
-from fedcd.study.notices import Notice, note
-from fedcd.study.profile import ColumnProfile
 from fedcd.study.schema import Variable
-from fedcd.study.settings import names_in
-from fedcd.study.study_file import Study, VariableSpec
-from fedcd.study.text import are_numbers, as_number, at_sites, listing, name_key, quoted, suggestion
-from fedcd.sums.description import Describe, Profile
+from fedcd.study.study_file import Study
+from fedcd.study.text import name_key
 from fedcd.sums.estimation.group_summary import GroupSummary
 from fedcd.sums.estimation.predictors import Condition
 from fedcd.sums.request import Request
@@ -31,227 +28,10 @@ from fedcd.sums.sample import Sample
 from fedcd.sums.summary import VariableSummary
 from fedcd.sums.terms import LARGEST_NORMAL_SCORE, Term
 
-MOST_CODES = 30
-"""A column with more different numbers than this is never taken for a code."""
 ALWAYS_DUMMIES = 5
 """A column with no more different whole numbers than this is never taken for a measurement."""
-LEAST_A_LEVEL = 3
-"""The sums for the dummy of a rarer level would be its patients' own values."""
-_ROWS_A_CODE = 10
-_MOST_CANDIDATES, _MOST_AUXILIARY_LEVELS = 50, 12
 _WINSORISED_RANGE = 4.0
 """In winsorised deviations, how far a measurement reaches where its quantiles are not known."""
-_ABOUT_GRAPHS = ("constant", "site-lacks-variable")
-
-
-def declared_name(study: Study, name: str) -> str:
-    for declared, spec in study.variables.items():
-        if name_key(name) in map(name_key, (declared, *spec.aliases)):
-            return declared
-    return name
-
-
-def declared_names(study: Study, setting: str) -> list[str]:
-    """The variables that a setting lists, each once. The site needs no naming, and is left out."""
-    names = {
-        name_key(name): name
-        for name in (declared_name(study, n) for n in study.expand(names_in(setting)))
-    }
-    return [name for key, name in names.items() if key != name_key(study.site_variable or "")]
-
-
-def has_numeric_levels(variable: Variable) -> bool:
-    return bool(variable.levels) and are_numbers(variable.levels)
-
-
-def as_measurement(variable: Variable) -> Variable:
-    return Variable(name=variable.name, levels=(), continuous=True)
-
-
-@dataclass(frozen=True)
-class Columns:
-    """The sites' descriptions of their columns. A fault in one that is not needed stops nothing."""
-
-    study: Study
-    described: Answers
-
-    @property
-    def profiles(self) -> Mapping[str, Profile]:
-        return self.described.by_site
-
-    def by_site(self, name: str) -> dict[str, ColumnProfile]:
-        return {
-            site: column
-            for site, profile in self.profiles.items()
-            for column in profile.columns
-            if name_key(column.name) == name_key(name)
-        }
-
-    @property
-    def names(self) -> list[str]:
-        return sorted({c.name for profile in self.profiles.values() for c in profile.columns})
-
-    @property
-    def sites(self) -> list[SiteSize]:
-        return [SiteSize(name=name, rows=profile.rows) for name, profile in self.profiles.items()]
-
-    def refuse_rare_level(self, variable: Variable, counts: Floats) -> None:
-        """Under a policy, a level that needs its own parameter must have enough patients."""
-        codes = {notice.code for profile in self.profiles.values() for notice in profile.notices}
-        rare = [variable.levels[k] for k in np.flatnonzero((counts > 0) & (counts < LEAST_A_LEVEL))]
-        if rare and "policy-min-count" in codes:
-            raise InputError(
-                f"Under {LEAST_A_LEVEL} patients have {variable.name} = {listing(rare)}, so a "
-                "regression's sums would show their other values, which the sites' policy forbids. "
-                "Merge that level with another, with `recode` in the study file."
-            )
-
-    def usable_names(self) -> list[str]:
-        """Those of all columns but identifiers, dates and the like, the declared ones first."""
-        usable = match_columns(self.profiles, self._narrowed(self.study.variables)).usable
-        place = {name_key(name): k for k, name in enumerate(self.study.variables)}
-        names = [
-            c.name for c in usable if name_key(c.name) != name_key(self.study.site_variable or "")
-        ]
-        return sorted(names, key=lambda name: place.get(name_key(name), len(place)))
-
-    def require(self, names: Sequence[str]) -> None:
-        """It is an InputError if no site has one of these columns."""
-        unused = {name for profile in self.profiles.values() for name in profile.unused}
-        for name in names:
-            if self.by_site(name):
-                continue
-            if name_key(name) in map(name_key, unused):
-                raise InputError(f"The study leaves out {name!r}. Declare it there to use it.")
-            known = sorted({*unused, *self.names})
-            raise InputError(
-                f"No site has a column {name!r}.{suggestion(name, known)} They have "
-                f"{listing(known, 20)}."
-            )
-
-    def agree_on(
-        self,
-        names: Sequence[str],
-        numbers: Collection[str] = (),
-        codes: Collection[str] = (),
-        all_notices: bool = False,
-    ) -> Plan[tuple[list[Variable], list[Notice]]]:
-        """The variables in the order of `names`, with no measurement cut into bins.
-
-        Those in `numbers` are measurements whatever they hold. Those in `codes` get levels if they
-        have few different numbers, where otherwise only very few would do.
-        """
-        specs = {name: self.study.spec(name) for name in names}
-        specs |= {name: VariableSpec(type="continuous") for name in numbers}
-        specs |= {name: VariableSpec(type="categorical") for name in codes if self._coded(name)}
-        narrow = self._narrowed(specs)
-
-        def ask(request: Request) -> Plan[Answers]:
-            if isinstance(request, Describe):
-                return replace(self.described, by_site=self._profiles_of(names))
-            # The sites are sent the study as it is, since they may have approved just that one.
-            return (yield request.model_copy(update={"study": self.study}))
-
-        agreement = yield from relay(agree(narrow, discrete=False), ask)
-        agreed = {name_key(variable.name): variable for variable in agreement.schema}
-        notices = [notice for notice in agreement.notices if notice.code not in _ABOUT_GRAPHS]
-        if all_notices:  # Every column was wanted, so the user is told of those that are left out.
-            everything = match_columns(self.profiles, self._narrowed(self.study.variables))
-            notices += [
-                notice for notice in everything.notices if notice.code == "columns-withheld"
-            ]
-        variables = [agreed[name_key(name)] for name in names]
-        variables = [as_measurement(v) if self._has_fractions(v) else v for v in variables]
-        return variables, notices + self._lacking(names)
-
-    def _narrowed(self, specs: Mapping[str, VariableSpec]) -> Study:
-        keys = set(map(name_key, specs))
-        sites = {
-            site: options.model_copy(
-                update={
-                    "variables": {n: c for n, c in options.variables.items() if name_key(n) in keys}
-                }
-            )
-            for site, options in self.study.sites.items()
-        }
-        kept = {"variables": specs, "sites": sites, "exclude": (), "knowledge": Knowledge()}
-        return self.study.model_copy(update=kept)
-
-    def _has_fractions(self, variable: Variable) -> bool:
-        """Undeclared numbers such as 1, 1.5 and 2 are a score, however few they are."""
-        spec, numbers = self.study.spec(variable.name), map(as_number, variable.levels)
-        undeclared = not (spec.type or spec.levels) and len(variable.levels) > 2
-        return undeclared and has_numeric_levels(variable) and any((x or 0) % 1 for x in numbers)
-
-    def _coded(self, name: str) -> bool:
-        spec, profiles = self.study.spec(name), self.by_site(name).values()
-        largest = max(profiles, key=lambda profile: profile.observed)
-        return (
-            not (spec.type or spec.levels or spec.bins or any(each.words for each in profiles))
-            and all(self.study.site_coding(site, name).factor == 1 for site in self.profiles)
-            and MAX_NUMERIC_LEVELS < max(each.numbers for each in profiles) <= MOST_CODES
-            and largest.observed >= _ROWS_A_CODE * largest.numbers
-        )
-
-    def _profiles_of(self, names: Sequence[str]) -> dict[str, Profile]:
-        wanted = set(map(name_key, names))
-        return {
-            site: profile.model_copy(
-                update={
-                    "columns": tuple(c for c in profile.columns if name_key(c.name) in wanted),
-                    "unused": (),
-                    "notices": tuple(
-                        notice
-                        for notice in profile.notices
-                        if not notice.variables or wanted & set(map(name_key, notice.variables))
-                    ),
-                }
-            )
-            for site, profile in self.profiles.items()
-        }
-
-    def _lacking(self, names: Sequence[str]) -> list[Notice]:
-        lacking: dict[tuple[str, ...], list[str]] = {}
-        with_rows = [site for site, profile in self.profiles.items() if profile.rows]
-        for name in names:
-            held = {site for site, column in self.by_site(name).items() if column.observed}
-            if without := tuple(site for site in with_rows if site not in held):
-                lacking.setdefault(without, []).append(name)
-        if not lacking:
-            return []
-        gaps = (
-            f"{at_sites(sites)}: no value of {quoted(gone)}." for sites, gone in lacking.items()
-        )
-        text = (
-            f"{' '.join(gaps)} The patients there still count, on the assumption that the "
-            "variables go together as they do elsewhere. If such a column has another name there, "
-            "list that under `aliases` in the study file."
-        )
-        return [note("site-lacks-variable", text, *(n for gone in lacking.values() for n in gone))]
-
-    def auxiliary_candidates(self, used: Iterable[str]) -> list[str]:
-        """The other columns that could help to predict missing values, the fullest first."""
-        taken = {*map(name_key, used), name_key(self.study.site_variable or "")}
-        taken = taken.union(*(profile.faulty for profile in self.profiles.values()))
-        rows, usable = sum(profile.rows for profile in self.profiles.values()), []
-        with suppress(InputError):
-            usable = match_columns(self.profiles, self._narrowed({})).usable
-        return [
-            column.name
-            for column in sorted(usable, key=lambda column: -round(column.observed / rows, 1))
-            if name_key(column.name) not in taken
-            and column.observed
-            and max(profile.words for profile in column.by_site.values()) <= _MOST_AUXILIARY_LEVELS
-            # At small sites even an identifier has few words, but it has one for nearly each row.
-            and sum(profile.words for profile in column.by_site.values()) <= column.observed / 3
-        ][:_MOST_CANDIDATES]
-
-
-def describe_columns(study: Study, names: Sequence[str], every: bool = False) -> Plan[Columns]:
-    """With `every`, all columns are needed, and not only those that are named."""
-    columns = Columns(study, (yield Describe(study=study, needed=None if every else tuple(names))))
-    columns.require(names)
-    return columns
 
 
 @dataclass(frozen=True)
@@ -299,7 +79,7 @@ class Cohort:
         added = [
             as_measurement(v) if has_numeric_levels(v) and len(v.levels) > ALWAYS_DUMMIES else v
             for v in added
-            if len(v.levels) <= _MOST_AUXILIARY_LEVELS or has_numeric_levels(v)
+            if len(v.levels) <= MOST_AUXILIARY_LEVELS or has_numeric_levels(v)
         ]
         return replace(self, variables=(*self.variables, *added))
 

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from fedcd.discovery.results import installed_versions
-from fedcd.estimation.cohort import Cohort, declared_names, describe_columns
+from fedcd.estimation.cohort import Cohort
+from fedcd.estimation.columns import declared_names, describe_columns
 from fedcd.estimation.question import compare_columns
 from fedcd.estimation.subgroups import conditions, grouping
 from fedcd.federation.agreement.quantiles import QuartileSearch, search_quantiles

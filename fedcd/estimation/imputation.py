@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from fedcd.discovery.additive.moments import Unavailable, floor_eigenvalues, gather_moments
-from fedcd.estimation.cohort import Cohort, Columns, declared_names
+from fedcd.estimation.cohort import Cohort
+from fedcd.estimation.columns import Columns, declared_names
 from fedcd.estimation.question import Outcome
 from fedcd.federation.plan import Plan
 from fedcd.federation.sharing import on_sample

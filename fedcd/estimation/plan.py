@@ -9,7 +9,8 @@ import numpy as np
 from fedcd.discovery.results import installed_versions
 from fedcd.estimation import checks, sections
 from fedcd.estimation.arms import Arms, count_arms
-from fedcd.estimation.cohort import Cohort, declared_names
+from fedcd.estimation.cohort import Cohort
+from fedcd.estimation.columns import declared_names
 from fedcd.estimation.describe import table_one
 from fedcd.estimation.design import choose_design, outcome_scale
 from fedcd.estimation.estimates import Estimates, effect_fields, estimate

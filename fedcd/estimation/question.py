@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from fedcd.estimation.cohort import (
-    Cohort,
+from fedcd.estimation.cohort import Cohort
+from fedcd.estimation.columns import (
     Columns,
     as_measurement,
     declared_name,

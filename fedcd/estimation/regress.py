@@ -6,7 +6,8 @@ from typing import Any, Literal
 import numpy as np
 
 from fedcd.discovery.results import installed_versions
-from fedcd.estimation.cohort import Cohort, declared_names, describe_columns
+from fedcd.estimation.cohort import Cohort
+from fedcd.estimation.columns import declared_names, describe_columns
 from fedcd.estimation.design import LEAST_A_SLOPE, ordinal_baselines
 from fedcd.estimation.imputation import auxiliary_names, impute
 from fedcd.estimation.life_tables import whole_follow_up

@@ -18,6 +18,7 @@ from fedcd.sums.blocks import (
     Fact,
     Labels,
     Notices,
+    PolicyRule,
     Profiles,
 )
 from fedcd.sums.description import MAX_SPELLINGS, Describe, Survey
@@ -98,6 +99,7 @@ def describe(data: SiteData, request: Describe) -> dict[str, Block]:
         "unused": Fact(sorted(unused)),
         "faulty": Fact(sorted(key for key in faults if faults[key])),
         "notices": Notices(notices),
+        "min_count": PolicyRule(),
     }
 
 

@@ -22,6 +22,8 @@ class Profile(Answer):
     faulty: tuple[str, ...] = ()
     """The columns that are not described, as they are not needed and their values have a fault."""
     notices: tuple[Notice, ...] = ()
+    min_count: int = 1
+    """From the site's policy."""
 
 
 class Describe(Request):

@@ -1,8 +1,9 @@
 """Decide, from the sites' descriptions alone, which columns become variables and of what kind."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import chain
 
 from fedcd.study.errors import InputError
 from fedcd.study.limits import MAX_VARIABLES
@@ -80,13 +81,13 @@ class Columns:
 
 
 def match_columns(profiles: Mapping[str, Profile], study: Study) -> Columns:
-    found: dict[str, dict[str, ColumnProfile]] = {}
+    by_key: dict[str, dict[str, ColumnProfile]] = {}
     for site, profile in profiles.items():
         for described in profile.columns:
-            found.setdefault(name_key(described.name), {})[site] = described
+            by_key.setdefault(name_key(described.name), {})[site] = described
     columns = Columns()
-    for _, at in sorted(found.items()):
-        column = SharedColumn(commonest(Counter(each.name for each in at.values())), at)
+    for _, at in sorted(by_key.items()):
+        column = SharedColumn(commonest(Counter(p.name for p in at.values())), at)
         spec = study.spec(column.name)
         kind: str | None = min((p.withheld for p in at.values() if p.withheld), default=None)
         if not (kind or spec.type or spec.levels or spec.bins):
@@ -139,22 +140,30 @@ def _across_sites(usable: list[SharedColumn], sites: list[str]) -> Iterator[Noti
             f"The columns {listing(alike)} look alike, and were kept apart. If they are one "
             "variable, list one name under the other's `aliases` in the study file.",
         )
-    merged, lacking = [], defaultdict(list)
-    for column in usable:
-        if len(spellings := sorted({each.name for each in column.by_site.values()})) > 1:
-            merged.append(f"{quoted(spellings)} were merged as {column.name!r}")
-        holders = {site for site, own in column.by_site.items() if own.observed}
-        if without := tuple(site for site in sites if site not in holders):
-            lacking[without].append(repr(column.name))
-    if merged:
+    if merged := [
+        f"{quoted(spellings)} were merged as {column.name!r}"
+        for column in usable
+        if len(spellings := sorted({profile.name for profile in column.by_site.values()})) > 1
+    ]:
         yield routine("columns-merged", f"The columns {'; '.join(merged)}.")
-    if lacking:
-        gaps = (
-            f"{at_sites(without)}: no usable value of {listing(names, 20)}."
-            for without, names in lacking.items()
-        )
-        text = f"{' '.join(gaps)} A site gives no evidence on a variable that it lacks."
-        yield routine("site-lacks-variable", text)
+    consequence = "A site gives no evidence on a variable that it lacks."
+    yield from lacking_notice(usable, sites, routine, consequence)
+
+
+def lacking_notice(
+    columns: list[SharedColumn], sites: list[str], make: Callable[..., Notice], consequence: str
+) -> Iterator[Notice]:
+    """One notice on all the columns of which some site has no value, if there are any."""
+    lacking = defaultdict(list)
+    for column in columns:
+        holders = {site for site, profile in column.by_site.items() if profile.observed}
+        if without := tuple(site for site in sites if site not in holders):
+            lacking[without].append(column.name)
+    if gaps := [
+        f"{at_sites(without)}: no usable value of {quoted(names, 20)}."
+        for without, names in lacking.items()
+    ]:
+        yield make("site-lacks-variable", " ".join([*gaps, consequence]), *chain(*lacking.values()))
 
 
 def _sites_without_options(profiles: Mapping[str, Profile], study: Study) -> list[str]:
@@ -166,17 +175,17 @@ def _check(columns: Columns, profiles: Mapping[str, Profile], study: Study) -> N
     usable = [column.name for column in columns.usable]
     keys = set(map(name_key, usable))
     left_out = {name_key(name): kind for name, kind in columns.left_out.items()}
-    found = []
+    faults = []
     for name in dict.fromkeys([*study.variables, *study.knowledge.names()]):
         if left_out.get(name_key(name)) == "dates":
-            found.append(
+            faults.append(
                 f"{name!r} holds dates, which stay at the sites. For the days since another date, "
                 f"declare a variable in the study file, and use that:\n    [variables.days]\n"
                 f'    days_between = ["START", {toml_string(name)}]\nIf it holds no dates, declare '
                 "its levels or bins. A deployed site must then list it under `unscreened`."
             )
         elif name_key(name) in left_out:
-            found.append(
+            faults.append(
                 f"The study names {name!r}, which seems to hold {left_out[name_key(name)]}. "
                 "Declare its levels or bins, or remove it from the study. A deployed site must "
                 "also list it under `unscreened` in its policy."
@@ -184,13 +193,13 @@ def _check(columns: Columns, profiles: Mapping[str, Profile], study: Study) -> N
         elif name_key(name) not in keys:
             others = [*usable, *(n for profile in profiles.values() for n in profile.unused)]
             hint = suggestion(name, others) or " Correct the name, or remove it."
-            found.append(f"The study names the variable {name!r}, which no site has.{hint}")
+            faults.append(f"The study names the variable {name!r}, which no site has.{hint}")
     unused = {name_key(name) for profile in profiles.values() for name in profile.unused}
     # Dates and criteria are read with a site's codes too, though they need not be variables.
     derived = (spec.days_between or (spec.time, spec.event) for spec in study.variables.values())
     sources = {name_key(name or "") for names in (*derived, study.eligibility) for name in names}
     for site, options in study.sites.items():
-        found += [
+        faults += [
             f"The study recodes {name!r} at the site {site!r}, but no site has that variable."
             + (suggestion(name, usable) or " Correct the name, or remove it.")
             for name in options.variables
@@ -205,17 +214,17 @@ def _check(columns: Columns, profiles: Mapping[str, Profile], study: Study) -> N
             text = f"The study has options for the site {name!r}, which is not in this run."
             text += suggestion(name, profiles)
             if study.sites[name].variables and (others := _sites_without_options(profiles, study)):
-                found.append(
+                faults.append(
                     f"{text} Its codes and units may be meant for {quoted(others)}. Correct the "
                     "name, or give every site a [sites.NAME] table, if only an empty one."
                 )
             columns.notices.append(note("unknown-site", text))
     if not usable:
-        found += [*map(str, columns.notices), "No column is left to learn from. Check the files."]
+        faults += [*map(str, columns.notices), "No column is left to learn from. Check the files."]
     if len(usable) > MAX_VARIABLES:
-        found.append(
+        faults.append(
             f"There are {len(usable):,} variables, and the limit is {MAX_VARIABLES:,}: it is "
             f"passed at {usable[MAX_VARIABLES]!r}. Use `exclude` or `only_declared` in the study."
         )
-    if found:
-        raise InputError("\n".join(found))
+    if faults:
+        raise InputError("\n".join(faults))
