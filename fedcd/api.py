@@ -17,6 +17,7 @@ from fedcd.deployment.engines.local import run_local
 from fedcd.deployment.engines.policy_trial import load_policy, run_under_policy
 from fedcd.deployment.progress import never_silent
 from fedcd.discovery.registry import resolve
+from fedcd.discovery.site_variable import without_site_column
 from fedcd.discovery.validation.grid import first_of_grid, grid
 from fedcd.model.description import DescriptionResult
 from fedcd.model.edge import Edge
@@ -217,7 +218,7 @@ def _analyse(
     for key in {"adjust", "terms"} & keywords.keys():
         if site in map(name_key, named := names_in(getattr(settings, key))):
             # A bare comma names no variable, and still counts as an answer.
-            keywords[key] = [each for each in named if name_key(each) != site] or ","
+            keywords[key] = [term for term in named if name_key(term) != site] or ","
     return _run(
         kind, sites, loaded, job.check(job.settings.checked(**keywords), loaded), options, progress
     )
@@ -237,13 +238,7 @@ def _study(source: StudySource, site_variable: str | None, site_column: str | No
         if not tidy(site_variable):
             raise InputError("--site-variable needs a name for the new variable, such as Hospital.")
         study = study.model_copy(update={"site_variable": site_variable})
-    if site_column is None or name_key(site_column) == name_key(study.site_variable or ""):
-        return study
-    # No site has this column once the table is split, though a drafted study declares it.
-    key = name_key(site_column)
-    variables = {name: spec for name, spec in study.variables.items() if name_key(name) != key}
-    exclude = tuple(name for name in study.exclude if name_key(name) != key)
-    return study.model_copy(update={"variables": variables, "exclude": exclude})
+    return without_site_column(study, site_column)
 
 
 def _run(

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import httpx
 from filelock import FileLock, Timeout
-from flwr.app import Context, Message, RecordDict
+from flwr.app import Context, Message, RecordDict, UserConfig
 
 from fedcd.deployment.client_app import SiteClient, answer_records, listed_site
 from fedcd.deployment.engines.flower_internals import HEARTBEAT_SECONDS, Fleet, LinkError
@@ -186,8 +186,8 @@ class Node:
             self._forget_ended_runs()
             self._forget(*list(self._runs)[: 1 - _MOST_RUNS])
             _LOG.info("Run %d has begun.", run_id)
-            own = {"site": str(self._site_file)}
-            context = Context(run_id, self._fleet.node_id, dict(own), RecordDict(), run_config={})
+            node_config: UserConfig = {"site": str(self._site_file)}
+            context = Context(run_id, self._fleet.node_id, node_config, RecordDict(), run_config={})
             self._runs[run_id] = SiteClient(context, listed_site)
         return self._runs[run_id]
 

@@ -22,11 +22,11 @@ from fedcd.deployment.engines.flower import free_port, wait_for_port
 from fedcd.deployment.engines.kernels import prepare_site_kernels
 from fedcd.deployment.engines.supervisor import supervised
 from fedcd.deployment.kit import write_kit
+from fedcd.discovery.site_variable import without_site_column
 from fedcd.federation.session import Progress
 from fedcd.site.config import SECRET_FILE, SITE_FORMAT, SiteConfig
 from fedcd.site.gate import SIMULATED_SECRET
 from fedcd.study.study_file import load_study
-from fedcd.study.text import name_key
 from fedcd.study.toml_files import read_toml, validated
 
 SUPERLINK, PROXY = "(superlink)", "(proxy)"
@@ -53,15 +53,15 @@ def split_file(
     site_column: str,
     blank_site: str | None,
     study_file: Path | None,
-    own_options: dict[str, Any],
+    site_options: dict[str, Any],
     folder: Path,
 ) -> tuple[dict[str, Path], Path]:
     """Write a CSV file for each site, and the study as it applies to those files.
 
-    `own_options` is a site file's `[file]`. It loses the keys that the splitting has used up.
+    `site_options` is a site file's `[file]`. It loses the keys that the splitting has used up.
     """
     study, files = load_study(study_file), {}
-    reading = study.file_options(file.stem).model_copy(update=own_options)
+    reading = study.file_options(file.stem).model_copy(update=site_options)
     tables = split(read_table(file, reading), site_column, blank_site)
     for number, (site, table) in enumerate(tables.items()):
         files[site] = folder / f"{number}.csv"
@@ -69,15 +69,11 @@ def split_file(
         with files[site].open("w", newline="", encoding="utf-8") as written:
             csv.writer(written).writerows(zip(*columns, strict=True))
 
-    said, key = study.model_dump(exclude_defaults=True), name_key(site_column)
-    for options in (own_options, said.get("file", {}), *said.get("sites", {}).values()):
+    content = without_site_column(study, site_column).model_dump(exclude_defaults=True)
+    for options in (site_options, content.get("file", {}), *content.get("sites", {}).values()):
         for layout in _LAYOUT:
             options.pop(layout, None)
-    if key != name_key(study.site_variable or ""):
-        declared = said.get("variables", {}).items()
-        said["variables"] = {name: spec for name, spec in declared if name_key(name) != key}
-        said["exclude"] = [name for name in study.exclude if name_key(name) != key]
-    (folder / "study.toml").write_text(tomli_w.dumps(said), "utf-8")
+    (folder / "study.toml").write_text(tomli_w.dumps(content), "utf-8")
     return files, folder / "study.toml"
 
 

@@ -25,6 +25,15 @@ def declare_site_variable(study: Study) -> Study:
     return study.model_copy(update={"variables": {**study.variables, name: declared}})
 
 
+def without_site_column(study: Study, site_column: str | None) -> Study:
+    """No site has this column once a table is split by it, though a drafted study declares it."""
+    if site_column is None or (key := name_key(site_column)) == name_key(study.site_variable or ""):
+        return study
+    variables = {name: spec for name, spec in study.variables.items() if name_key(name) != key}
+    exclude = tuple(name for name in study.exclude if name_key(name) != key)
+    return study.model_copy(update={"variables": variables, "exclude": exclude})
+
+
 def site_variable_notices(study: Study, cells: Iterable[Settings]) -> list[Notice]:
     mixtures = dict.fromkeys(cell.mixture for cell in cells if method(cell.strategy).mixes)
     scored = [name for name in mixtures if not MIXTURES[name].needs_tables]

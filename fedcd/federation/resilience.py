@@ -92,7 +92,7 @@ class Resilience:
                 "Restore it and resume, or start again."
             )
         if self._checkpoint and not before:
-            self._checkpoint.begin({site: each.fingerprint for site, each in greetings.items()})
+            self._checkpoint.begin({site: reply.fingerprint for site, reply in greetings.items()})
             if self._spending:
                 self._checkpoint.keep_run(self._spending.run)
 

@@ -87,7 +87,7 @@ def _denoise(sums: Ints, request: Request, deviation: float) -> None:
 
 def _refused(refusals: list[Refusal]) -> FedcdError:
     sites: dict[str, list[str]] = {}
-    for refusal in sorted(refusals, key=lambda each: each.site):
+    for refusal in sorted(refusals, key=lambda refusal: refusal.site):
         sites.setdefault(refusal.reason, []).append(refusal.site)
     text = "\n".join(f"{at_sites(names)}: {reason}" for reason, names in sites.items())
     if all(refusal.retry for refusal in refusals):

@@ -28,7 +28,7 @@ def counterfactual_bounds(
     """
     changed = {v for v in range(len(network.names)) if network.ancestors([v]) & held.keys()}
     if target not in changed:
-        return np.repeat(_given(network, target, _rows(network, seen, 1)), 2, axis=0)
+        return np.repeat(_given(network, target, network.rows_with(seen)), 2, axis=0)
     first = {v for v in held if not changed.intersection(network.parents[v])}
     later_seen = {v: level for v, level in seen.items() if v in changed - first}
     supposed = network.intervene(held)
@@ -42,7 +42,7 @@ def counterfactual_bounds(
             f"This question has {count:,} strata, and the limit is {MOST_STRATA:,}. Give more of "
             f"what was observed, such as {network.names[unknown[0]]!r}."
         )
-    strata = _rows(network, {v: seen[v] for v in seen.keys() - later_seen.keys()}, count)
+    strata = network.rows_with({v: seen[v] for v in seen.keys() - later_seen.keys()}, count)
     strata[unknown] = np.indices(sizes).reshape(len(sizes), count)
     whole = strata.copy()
     whole[list(later_seen)] = np.array(list(later_seen.values()), np.uint8)[:, None]
@@ -63,13 +63,6 @@ def counterfactual_bounds(
         return np.asarray((weights * bounds).sum(axis=1) / (weights * real).sum())
 
 
-def _rows(network: BayesNet, findings: Mapping[int, int], count: int) -> Codes:
-    codes = np.full((len(network.names), count), MISSING, np.uint8)
-    for place, level in findings.items():
-        codes[place] = level
-    return codes
-
-
 def _given(network: BayesNet, target: int, codes: Codes) -> Floats2:
     """The target's distribution in rows that may hold the target itself."""
     if (codes[target] != MISSING).all():
@@ -81,7 +74,7 @@ def _chance(network: BayesNet, codes: Codes, variables: Iterable[int]) -> Floats
     """The probability of each row's levels of `variables`, given the rest of the row."""
     codes, chance = codes.copy(), np.ones(codes.shape[1])
     for variable in variables:
-        found = network.posterior(variable, codes)[np.arange(len(chance)), codes[variable]]
-        chance *= np.nan_to_num(found)
+        given_rest = network.posterior(variable, codes)[np.arange(len(chance)), codes[variable]]
+        chance *= np.nan_to_num(given_rest)
         codes[variable] = MISSING
     return chance

@@ -4,19 +4,15 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 
 from fedcd.model.edge import Edge
+from fedcd.study.graph import reachable
 
 
 def descendants(edges: Iterable[Edge], names: Iterable[str]) -> set[str]:
     """The variables, and all to which a path along the edges' directions leads from them."""
-    children, reached = defaultdict(list), set(names)
+    children = defaultdict(list)
     for edge in edges:
         children[edge.source].append(edge.target)
-    pending = list(reached)
-    while pending:
-        new = set(children[pending.pop()]) - reached
-        reached |= new
-        pending += new
-    return reached
+    return reachable(names, children.__getitem__)
 
 
 def deciding_edges(

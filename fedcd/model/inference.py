@@ -21,7 +21,7 @@ from fedcd.model.simulation import Simulation
 from fedcd.model.vocabulary import Evidence, Vocabulary, far_beyond_cuts, find
 from fedcd.study.arrays import Floats
 from fedcd.study.errors import InputError
-from fedcd.study.network import BayesNet, Codes, Probabilities
+from fedcd.study.network import BayesNet, Probabilities
 from fedcd.study.notices import Notice, warning
 from fedcd.study.schema import MISSING, Variable
 from fedcd.study.text import counted, listing, name_key, quoted
@@ -121,7 +121,7 @@ class FittedModel:
     ) -> dict[str, dict[str, float]]:
         network = self.result.network()
         counts, supposed = support.stored_counts(self.result, network), network.intervene(held)
-        codes = _one_row(network, seen | held)
+        codes = network.rows_with(seen | held)
         codes[target] = MISSING
 
         def estimate(drawn: BayesNet) -> Floats:
@@ -140,7 +140,7 @@ class FittedModel:
             columns["low"], columns["high"] = support.posterior_interval(supposed, drawn, estimate)
         doubts = list(support.support_notices(supposed, counts, target, codes))
         if mode == "counterfactual":
-            real = _one_row(network, {v: level for v, level in seen.items() if v != target})
+            real = network.rows_with({v: level for v, level in seen.items() if v != target})
             doubts += support.support_notices(network, counts, target, real)
         notices += dict.fromkeys(doubts)
         return {
@@ -156,34 +156,28 @@ class FittedModel:
         asked = list(dict.fromkeys(names[v] for v in (target, *seen) if v not in held))
         if deciding := deciding_edges(edges, done, asked):
             arrows = listing(f"{edge.source} -> {edge.target}" for edge in deciding)
-            yield (
-                warning(
-                    "unsure-direction",
-                    f"This effect {'depends' if len(asked) == 1 else 'may depend'} on a direction "
-                    f"that the data do not settle: {arrows}. The answer takes it as it is written "
-                    "here. If you know the direction, add it to the study's [knowledge] and learn "
-                    "again.",
-                )
+            yield warning(
+                "unsure-direction",
+                f"This effect {'depends' if len(asked) == 1 else 'may depend'} on a direction "
+                f"that the data do not settle: {arrows}. The answer takes it as it is written "
+                "here. If you know the direction, add it to the study's [knowledge] and learn "
+                "again.",
             )
         for pair in self.result.hidden_pairs:
             if not pair.isdisjoint(done):
-                yield (
-                    warning(
-                        "hidden-cause",
-                        f"{' and '.join(map(repr, sorted(pair)))} show signs of a hidden common "
-                        "cause, for which this answer cannot adjust.",
-                        *sorted(pair),
-                    )
+                yield warning(
+                    "hidden-cause",
+                    f"{' and '.join(map(repr, sorted(pair)))} show signs of a hidden common "
+                    "cause, for which this answer cannot adjust.",
+                    *sorted(pair),
                 )
         if idle := [name for name in done if names[target] not in descendants(edges, [name])]:
-            yield (
-                warning(
-                    "no-path",
-                    f"The graph has no path from {quoted(idle)} to {names[target]!r}, "
-                    "so the answer shows no effect. That is no evidence that there is none, as a "
-                    "search misses modest effects. `fedcd effect` estimates one with its interval.",
-                    *idle,
-                )
+            yield warning(
+                "no-path",
+                f"The graph has no path from {quoted(idle)} to {names[target]!r}, "
+                "so the answer shows no effect. That is no evidence that there is none, as a "
+                "search misses modest effects. `fedcd effect` estimates one with its interval.",
+                *idle,
             )
 
     def score(self, data: Data, name: str, site: str | None) -> Scored:
@@ -241,18 +235,12 @@ class FittedModel:
             if cells and variable.cuts and place != target:
                 far = far_beyond_cuts(variable, cells.numbers()).take(cells.column.index)
                 if far.any():
-                    yield (
-                        warning(
-                            "far-value",
-                            f"{variable.name!r} is far from the cuts of its bins in "
-                            f"{_rows(table, far)}. Check the numbers and their unit.",
-                            variable.name,
-                        )
+                    yield warning(
+                        "far-value",
+                        f"{variable.name!r} is far from the cuts of its bins in "
+                        f"{_rows(table, far)}. Check the numbers and their unit.",
+                        variable.name,
                     )
-
-
-def _one_row(network: BayesNet, findings: Mapping[int, int]) -> Codes:
-    return np.array([[findings.get(v, MISSING)] for v in range(len(network.names))], np.uint8)
 
 
 def _rows(table: Table, chosen: NDArray[np.bool_]) -> str:

@@ -15,6 +15,7 @@ from fedcd.model.sections import Line, LinearEquation, NoEquation
 from fedcd.model.vocabulary import Vocabulary
 from fedcd.study.arrays import Floats
 from fedcd.study.errors import InputError
+from fedcd.study.graph import reachable
 from fedcd.study.notices import Notice, warning
 from fedcd.study.text import listing
 
@@ -35,21 +36,20 @@ class Simulation:
         """Prepare to simulate the variables in `wanted`, and all their causes."""
         self._words, self._edges = words, result.edges
         self._equations = [(result.equations or {})[name] for name in words.names]
-        parents: dict[int, list[int]] = {}
-        pending = sorted(wanted)
-        while pending:
-            if (child := pending.pop()) not in parents:
-                sources = (e.source for e in result.edges if e.target == words.names[child])
-                parents[child] = list(map(words.place, sources))
-                pending += parents[child]
-        self._order = list(TopologicalSorter(parents).static_order())
+        parents: list[list[int]] = [[] for _ in words.names]
+        for edge in result.edges:
+            parents[words.place(edge.target)].append(words.place(edge.source))
+        needed = {child: parents[child] for child in reachable(wanted, parents.__getitem__)}
+        self._order = list(TopologicalSorter(needed).static_order())
         self.notices: list[Notice] = []
 
-    def answer(self, target: int, seen: Values, held: Values, had: bool) -> dict[str, float]:
-        """With `had`, the findings are from before the intervention: a counterfactual."""
+    def answer(
+        self, target: int, seen: Values, held: Values, counterfactual: bool
+    ) -> dict[str, float]:
+        """In a counterfactual, the findings are from before the intervention."""
         self._check_plausible([*seen.items(), *held.items()])
-        values, weights = self._simulate(seen, {} if had else held)
-        if had:
+        values, weights = self._simulate(seen, {} if counterfactual else held)
+        if counterfactual:
             values = self._replay(target, values, held)
         if (effective := weights.sum() ** 2 / (weights**2).sum()) < _TOO_FEW:
             raise InputError(
@@ -66,10 +66,10 @@ class Simulation:
             )
         variable = self._words.schema[target]
         if variable.continuous:
-            found = np.quantile(
+            quartiles = np.quantile(
                 values[target], list(QUANTILES.values()), weights=weights, method="inverted_cdf"
             )
-            return dict(zip(QUANTILES, found.tolist(), strict=True))
+            return dict(zip(QUANTILES, quartiles.tolist(), strict=True))
         totals = np.bincount(values[target].astype(int), weights, len(variable.levels))
         return dict(zip(variable.levels, (totals / totals.sum()).tolist(), strict=True))
 

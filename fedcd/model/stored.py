@@ -117,9 +117,9 @@ class AnalysisResult(StoredResult):
 
         def relabel(value: Any, key: str = "") -> Any:
             if isinstance(value, Section):
-                return value.model_copy(update={k: relabel(each, k) for k, each in value})
+                return value.model_copy(update={k: relabel(item, k) for k, item in value})
             if isinstance(value, list):
-                return [relabel(each, key) for each in value]
+                return [relabel(item, key) for item in value]
             return (
                 labels.get(name_key(value), value)
                 if isinstance(value, str) and key in _NAMING

@@ -72,25 +72,21 @@ def support_notices(
         patients = _matching(counts[child], [known.get(v, MISSING) for v in family])
         if patients < FEW_PATIENTS - 0.5:
             who = f"Only {counted(round(patients), 'patient')}" if round(patients) else "No patient"
-            yield (
-                warning(
-                    "few-patients",
-                    f"{who} in the table of {network.names[child]!r} had {terms}. The answer "
-                    "borrows from patients who differ in that, so it may be far off.",
-                    network.names[child],
-                )
+            yield warning(
+                "few-patients",
+                f"{who} in the table of {network.names[child]!r} had {terms}. The answer "
+                "borrows from patients who differ in that, so it may be far off.",
+                network.names[child],
             )
         elif named != [child] and (
             (share := _unsupported(network, counts[child], child, codes)) > _MOST_UNSUPPORTED
         ):
-            yield (
-                warning(
-                    "extrapolated",
-                    f"{share:.0%} of this answer rests on lines of the table of "
-                    f"{network.names[child]!r} that no patient with {terms} fills. There it is "
-                    "extrapolated by a model without interactions.",
-                    network.names[child],
-                )
+            yield warning(
+                "extrapolated",
+                f"{share:.0%} of this answer rests on lines of the table of "
+                f"{network.names[child]!r} that no patient with {terms} fills. There it is "
+                "extrapolated by a model without interactions.",
+                network.names[child],
             )
 
 
@@ -131,12 +127,12 @@ def posterior_interval(
     """
     from fedcd.sums.tables.smoothing import prior_counts, shares  # Other queries are spared SciPy.
 
-    if any(np.isinf(own).any() for own in counts.values()):
+    if any(np.isinf(table).any() for table in counts.values()):
         raise InputError("This result lacks the counts that an interval needs. Learn it again.")
     rng, tables, answers = np.random.default_rng(0), list(network.tables), []
     for _ in range(_DRAWS):
-        for child, own in counts.items():
-            drawn = rng.gamma(own)
+        for child, table in counts.items():
+            drawn = rng.gamma(table)
             tables[child] = shares(drawn + rng.gamma(prior_counts(drawn)) + np.finfo(float).tiny)
         answers.append(answer(replace(network, tables=tuple(tables))))
     return np.asarray(np.nanquantile(answers, [0.025, 0.975], axis=0))

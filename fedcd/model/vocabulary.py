@@ -62,10 +62,10 @@ class Vocabulary:
 
     def values(self, findings: Evidence) -> dict[int, float]:
         """By each variable's place, its number if it is continuous, and else its level's place."""
-        found: dict[int, float] = {}
+        by_place: dict[int, float] = {}
         for name, given in findings.items():
             variable, text = self.schema[place := self.place(name)], str(given)
-            if place in found:
+            if place in by_place:
                 raise InputError(f"The query names {variable.name!r} twice. Give it one value.")
             value = (
                 self._number(variable, text) if variable.continuous else self.level(variable, text)
@@ -83,8 +83,8 @@ class Vocabulary:
                     f"{', or give a number' * (variable.cuts is not None)}. "
                     "Leave out what is not known."
                 )
-            found[place] = value
-        return found
+            by_place[place] = value
+        return by_place
 
     def term(self, place: int, value: float) -> str:
         variable = self.schema[place]
@@ -140,15 +140,15 @@ def far_beyond_cuts(variable: Variable, numbers: Floats) -> NDArray[np.bool_]:
 def _position(label: str, labels: tuple[str, ...]) -> int | None:
     if tidy(label) in labels:
         return labels.index(tidy(label))
-    alike = [place for place, each in enumerate(labels) if label_key(each) == label_key(label)]
+    alike = [place for place, other in enumerate(labels) if label_key(other) == label_key(label)]
     return alike[0] if len(alike) == 1 else None
 
 
 def find(kind: str, name: str, names: Sequence[str]) -> str:
     """The one of `names` that `name` spells, in any letter case."""
-    for each in [name] * (name in names) + list(names):
-        if name_key(each) == name_key(name):
-            return each
+    for candidate in [name] * (name in names) + list(names):
+        if name_key(candidate) == name_key(name):
+            return candidate
     raise InputError(
         f"The result has no {kind} {name!r}.{suggestion(name, names)} It has {listing(names, 20)}."
     )

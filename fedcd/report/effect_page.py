@@ -89,13 +89,13 @@ def effect_figures(result: EffectResult) -> dict[str, Canvas]:
         drawn["subgroups"] = forest(list(_subgroup_rows(result)), "All patients")
     if result.estimators:
         *others, last = (
-            ForestRow(name.capitalize(), each) for name, each in result.estimators.items()
+            ForestRow(name.capitalize(), value) for name, value in result.estimators.items()
         )
         drawn["estimators"] = forest(others, last.name, last.value or main)
     if result.alternatives:
         sets = [
-            ForestRow(", ".join(each.adjust) or "Nothing", each.effects[0])
-            for each in result.alternatives
+            ForestRow(", ".join(other.adjust) or "Nothing", other.effects[0])
+            for other in result.alternatives
         ]
         drawn["adjustment-sets"] = forest(sets, "The set above, with the span of all")
     if result.baseline:
@@ -103,7 +103,7 @@ def effect_figures(result: EffectResult) -> dict[str, Canvas]:
     if result.treated.overlap and not result.randomised:
         drawn["overlap"] = figures.overlap(result)
     if len(result.site_effects) > 1:
-        sites = by_site({each.site: each for each in result.site_effects})
+        sites = by_site({effect.site: effect for effect in result.site_effects})
         drawn["sites"] = forest([ForestRow(*site) for site in sites.items()], "All sites together")
     return drawn
 

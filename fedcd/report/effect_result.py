@@ -43,7 +43,7 @@ def _summary_lines(result: EffectResult) -> Iterator[str]:
     if result.time:
         yield censoring_text(result.censored, result.competing)
     from_graph = bool(result.settings.get("graph"))
-    names = [each.name + f" ({each.reason})" * from_graph for each in result.adjust]
+    names = [covariate.name + f" ({covariate.reason})" * from_graph for covariate in result.adjust]
     names = ["the site"] * (len(result.sites) > 1) + names
     yield f"Adjusted for: {', '.join(names) or 'nothing'}"
     if imputation := result.imputation:
@@ -105,7 +105,7 @@ def _tables(result: EffectResult) -> dict[str, tuple[Sequence[str], list[Sequenc
             ("estimator", *interval),
             [(k, *ends(e)) for k, e in result.estimators.items()],
         ),
-        "sites": (("site", *interval), [(each.site, *ends(each)) for each in result.site_effects]),
+        "sites": (("site", *interval), [(at.site, *ends(at)) for at in result.site_effects]),
     }
 
 

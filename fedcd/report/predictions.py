@@ -20,7 +20,7 @@ from fedcd.study.text import as_number, name_key, suggestion
 def check_destination(out: Path, overwrite: bool, inputs: Iterable[Path]) -> None:
     if out.exists() and not out.is_file():
         raise InputError(f"{out} is not a file. Give --out the name of a CSV file.")
-    if out.exists() and any(each.exists() and out.samefile(each) for each in inputs):
+    if out.exists() and any(file.exists() and out.samefile(file) for file in inputs):
         raise InputError(f"{out} is an input of this command. Choose another file for --out.")
     if os.path.lexists(out) and not overwrite:
         raise InputError(f"{out} exists. Choose another file, or replace it with --overwrite.")
@@ -30,14 +30,14 @@ def check_destination(out: Path, overwrite: bool, inputs: Iterable[Path]) -> Non
 
 
 def write_predictions(out: Path, scored: Scored, keep: Iterable[str]) -> None:
-    name, levels, found = scored.target.name, scored.target.levels, scored.probabilities
+    name, levels, chances = scored.target.name, scored.target.levels, scored.probabilities
     kept = [_column(scored.table, wanted) for wanted in keep]
-    best = np.where(np.isnan(found[:, 0]), len(levels), found.argmax(axis=1))
+    best = np.where(np.isnan(chances[:, 0]), len(levels), chances.argmax(axis=1))
     columns = [
         ("row", scored.table.lines.tolist()),
         *((column.name, _texts(column.values)[column.index]) for column in kept),
         ("predicted", _texts([*levels, ""])[best]),
-        *((f"P({name}={level})", found[:, k].tolist()) for k, level in enumerate(levels)),
+        *((f"P({name}={level})", chances[:, k].tolist()) for k, level in enumerate(levels)),
     ]
     text = io.StringIO()
     writer = csv.writer(text)

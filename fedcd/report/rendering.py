@@ -33,7 +33,7 @@ _TEMPLATES = _Templates(
     keep_trailing_newline=True,
 )
 _TEMPLATES.filters |= {
-    each.__name__: each for each in (by_site, counted, decimal, p_value, percent)
+    function.__name__: function for function in (by_site, counted, decimal, p_value, percent)
 }
 _TEMPLATES.filters["number"] = "{:,}".format
 

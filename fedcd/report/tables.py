@@ -10,7 +10,7 @@ from fedcd.model.stored import AnalysisResult
 from fedcd.report.figures import flow_diagram
 from fedcd.report.folder import csv_bytes
 from fedcd.report.rendering import render
-from fedcd.report.wording import NOTHING, decimal, for_terminal, p_value, with_interval
+from fedcd.report.wording import NOTHING, aligned, decimal, p_value, with_interval
 from fedcd.study.text import counted
 
 Rows = list[list[str]]
@@ -21,16 +21,6 @@ _MEASURES = {
     "ordinal": "Common odds ratio",
     "cox": "Hazard ratio",
 }
-
-
-def _aligned(rows: Rows) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join(
-        for_terminal(
-            "  ".join([first.ljust(widths[0]), *map(str.rjust, others, widths[1:])])
-        ).rstrip()
-        for first, *others in rows
-    )
 
 
 def _places(spread: float) -> int:
@@ -75,7 +65,7 @@ def table_one_rows(table: TableOne) -> Rows:
 
 
 def table_one_text(table: TableOne) -> str:
-    return _aligned(table_one_rows(table))
+    return aligned(table_one_rows(table))
 
 
 def table_one_csv(table: TableOne) -> bytes:
@@ -135,7 +125,7 @@ def _regression_title(result: RegressionResult) -> str:
 
 
 def regression_text(result: RegressionResult) -> str:
-    lines = [_regression_title(result), _aligned(regression_rows(result))]
+    lines = [_regression_title(result), aligned(regression_rows(result))]
     if result.time:
         lines.append(censoring_text(result.censored, result.competing))
     imputed = f", with missing values imputed {result.imputations} times" * bool(result.imputations)
@@ -160,8 +150,8 @@ def regression_files(result: RegressionResult) -> dict[str, bytes]:
             line.variable,
             line.level,
             *(
-                getattr(each, name, None)
-                for each in (line.adjusted, line.crude)
+                getattr(estimate, name, None)
+                for estimate in (line.adjusted, line.crude)
                 for name in figures
             ),
         )

@@ -1,8 +1,9 @@
 """How the report spells numbers and lists."""
 
 import math
+import operator
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -38,6 +39,14 @@ def with_interval(
 def for_terminal(text: str) -> str:
     """With the hyphen that every console has, and that a calculator takes for a minus."""
     return text.replace(MINUS, "-").replace(NOTHING, "-")
+
+
+def aligned(rows: Sequence[Sequence[str]], text_columns: int = 1) -> str:
+    """A table for the terminal. Its first columns are flush left, and the figures flush right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    pads = [str.ljust if k < text_columns else str.rjust for k in range(len(widths))]
+    lines = (map(operator.call, pads, row, widths) for row in rows)
+    return for_terminal("\n".join("  ".join(line).rstrip() for line in lines))
 
 
 def p_value(p: float | None) -> str:

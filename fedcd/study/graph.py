@@ -2,21 +2,23 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from itertools import combinations
+from typing import TypeVar
 
 Dag = Sequence[int]
 """The set of parents of each variable."""
 
 Arc = tuple[int, int]
+Node = TypeVar("Node")
 
 
 def members(variables: int) -> list[int]:
     """The variables of a set, in order."""
-    found = []
+    listed = []
     while variables:
         lowest = variables & -variables
-        found.append(lowest.bit_length() - 1)
+        listed.append(lowest.bit_length() - 1)
         variables ^= lowest
-    return found
+    return listed
 
 
 def as_set(variables: Iterable[int]) -> int:
@@ -45,6 +47,16 @@ def leads_to(dag: Dag, source: int, targets: int) -> bool:
         seen |= new
         pending ^= lowest | new
     return bool(seen & goal)
+
+
+def reachable(start: Iterable[Node], step: Callable[[Node], Iterable[Node]]) -> set[Node]:
+    """The nodes in `start`, and all that any number of steps leads to from them."""
+    reached, pending = set(), list(start)
+    while pending:
+        if (node := pending.pop()) not in reached:
+            reached.add(node)
+            pending += step(node)
+    return reached
 
 
 def settled_arcs(dag: Dag, known: Callable[[int, int], bool] = lambda _p, _c: False) -> set[Arc]:

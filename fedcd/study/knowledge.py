@@ -46,21 +46,21 @@ class Knowledge(BaseModel):
 
     def contradictions(self) -> list[str]:
         """Every way in which no graph can satisfy the knowledge."""
-        found = []
+        problems = []
         tier_of: dict[str, int] = {}
         for number, tier in enumerate(self.tiers, 1):
             for name in tier:
                 if (first := tier_of.setdefault(name_key(name), number)) != number:
-                    found.append(f"{name!r} is in tiers {first} and {number}. Keep it in one.")
+                    problems.append(f"{name!r} is in tiers {first} and {number}. Keep it in one.")
         forbidden = {(name_key(a), name_key(b)) for a, b in self.forbidden}
         order: graphlib.TopologicalSorter[str] = graphlib.TopologicalSorter()
         for source, target in self.required:
             a, b = name_key(source), name_key(target)
             order.add(b, a)
             if (a, b) in forbidden:
-                found.append(f"{source} -> {target} is required and forbidden. Remove one rule.")
+                problems.append(f"{source} -> {target} is required and forbidden. Remove one rule.")
             if a in tier_of and b in tier_of and tier_of[a] > tier_of[b]:
-                found.append(
+                problems.append(
                     f"{source} -> {target} is required, but runs from tier {tier_of[a]} back to "
                     f"tier {tier_of[b]}. Remove the edge or change the tiers."
                 )
@@ -69,8 +69,8 @@ class Knowledge(BaseModel):
         except graphlib.CycleError as error:
             spelling = {name_key(name): name for name in self.names()}
             cycle = " -> ".join(spelling[key] for key in error.args[1])
-            found.append(f"the required edges form a cycle, {cycle}. Remove one of them.")
-        return found
+            problems.append(f"the required edges form a cycle, {cycle}. Remove one of them.")
+        return problems
 
     def check_cap(self, max_parents: int | None) -> None:
         """Refuse a cap on parents that the required edges alone exceed."""

@@ -14,16 +14,15 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from fedcd.study.arrays import Flags
 from fedcd.study.errors import InputError
+from fedcd.study.graph import reachable
 from fedcd.study.schema import MISSING
 
 Probabilities = NDArray[np.float64]
 Codes = NDArray[np.uint8]
 _Factor = tuple[tuple[int, ...], Probabilities]
 """Variables in order, and an array with an axis for each and then one for the rows."""
-
-
-Mask = NDArray[np.bool_]
 
 MAX_INFERENCE_CELLS = 8_000_000
 """The most numbers that inference handles for one row, and about the most it holds at a time."""
@@ -63,12 +62,12 @@ class BayesNet:
 
     def ancestors(self, variables: Iterable[int]) -> set[int]:
         """The variables, and all from which a directed path leads to one of them."""
-        found, pending = set(), list(variables)
-        while pending:
-            if (variable := pending.pop()) not in found:
-                found.add(variable)
-                pending += self.parents[variable]
-        return found
+        return reachable(variables, self.parents.__getitem__)
+
+    def rows_with(self, findings: Mapping[int, int], count: int = 1) -> Codes:
+        """Identical rows that hold these levels, and miss every other value."""
+        column = [findings.get(variable, MISSING) for variable in range(len(self.names))]
+        return np.repeat(np.array(column, np.uint8)[:, None], count, axis=1)
 
     def intervene(self, settings: Mapping[int, int]) -> Self:
         """The network in which each variable is cut from its parents and held at one level."""
@@ -105,7 +104,7 @@ class BayesNet:
             answer[rows] = _Pass(self, target, ~unknown[:, rows[:1]], relevant).run(codes[:, rows])
         return answer
 
-    def _needed(self, target: int, observed: Mask) -> tuple[Mask, Mask]:
+    def _needed(self, target: int, observed: Flags) -> tuple[Flags, Flags]:
         """For each row, the tables that its answer depends on, and the unknowns in those."""
         unknown = np.zeros_like(observed)
         unknown[target] = True
@@ -128,7 +127,7 @@ class _Pass:
     """One order of elimination, which serves every row of `observed`."""
 
     def __init__(
-        self, network: BayesNet, target: int, observed: Mask, relevant: Sequence[int] = ()
+        self, network: BayesNet, target: int, observed: Flags, relevant: Sequence[int] = ()
     ) -> None:
         self.network, self.target, self.sizes = network, target, network.sizes
         self.seen = set(np.flatnonzero(observed.any(axis=1)).tolist())
@@ -156,8 +155,8 @@ class _Pass:
     def _block(self, codes: Codes) -> Probabilities:
         factors = [self._family(child, codes) for child in self.relevant]
         for variable in sorted(self.seen & self.free):
-            own, levels = codes[variable], np.arange(self.sizes[variable])[:, None]
-            factors.append(((variable,), ((own == levels) | (own == MISSING)).astype(float)))
+            cells, levels = codes[variable], np.arange(self.sizes[variable])[:, None]
+            factors.append(((variable,), ((cells == levels) | (cells == MISSING)).astype(float)))
         for variable in self.order:
             scope, values = _product([f for f in factors if variable in f[0]], self.sizes)
             factors = [f for f in factors if variable not in f[0]]
@@ -203,10 +202,10 @@ def _elimination_order(
 
 def _product(factors: Sequence[_Factor], sizes: Sequence[int]) -> _Factor:
     """The product, up to a scale for each row that keeps it from underflowing."""
-    scope = tuple(sorted({variable for own, _ in factors for variable in own}))
+    scope = tuple(sorted({variable for variables, _ in factors for variable in variables}))
     values = np.ones((1,) * (len(scope) + 1))
-    for own, factor in sorted(factors, key=lambda f: len(f[0])):
-        values = values * factor.reshape([sizes[v] if v in own else 1 for v in scope] + [-1])
+    for variables, factor in sorted(factors, key=lambda f: len(f[0])):
+        values = values * factor.reshape([sizes[v] if v in variables else 1 for v in scope] + [-1])
         peak = values.reshape(-1, values.shape[-1]).max(axis=0)
         values /= np.where(peak > 0, peak, 1)
     return scope, values

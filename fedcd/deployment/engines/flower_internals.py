@@ -81,9 +81,9 @@ def _connected(client: T, address: str, authority: Path | None, seconds: float) 
     `https_proxy` and `no_proxy` apply, as a hospital may have no other way out. They never apply
     to this machine itself.
     """
-    own: Any = client
-    own.close()
-    own._client = httpx.Client(
+    opened: Any = client
+    opened.close()
+    opened._client = httpx.Client(
         verify=ssl.create_default_context(cafile=authority) if authority else False,
         timeout=seconds,
         trust_env=not is_loopback(address.rpartition(":")[0]),
@@ -201,8 +201,8 @@ class Fleet:
             waiting.message_object_trees[0],
         )
         run_id, contents = message.metadata.run_id, {}
-        for each in inflatable_object.iterate_object_tree(tree):
-            contents[each.object_id] = self._download(run_id, each.object_id)
+        for part in inflatable_object.iterate_object_tree(tree):
+            contents[part.object_id] = self._download(run_id, part.object_id)
             if sum(map(len, contents.values())) > 2 * MAX_PACKET_BYTES:
                 raise LinkError("A message is too large.")
         whole = inflatable_utils.inflate_object_from_contents(tree.object_id, contents)

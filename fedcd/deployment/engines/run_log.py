@@ -23,8 +23,8 @@ def announce_error(error: FedcdError) -> None:
 def announced_error(lines: list[str]) -> FedcdError | None:
     """The error that `announce_error` wrote among the lines of a log."""
     for prefix, kind in ((_BAD_INPUT, InputError), (_FAILURE, FedcdError)):
-        if found := [line.removeprefix(prefix) for line in lines if line.startswith(prefix)]:
-            return kind("\n".join(found))
+        if texts := [line.removeprefix(prefix) for line in lines if line.startswith(prefix)]:
+            return kind("\n".join(texts))
     return None
 
 

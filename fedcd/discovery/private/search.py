@@ -126,13 +126,11 @@ def _notices(covariances: NoisyCovariances, privacy: Privacy) -> Iterator[Notice
         yield note("effective-rows", cost)
     held = zip(covariances.schema, covariances.pairs.diagonal(), strict=True)
     if empty := [repr(variable.name) for variable, rows in held if not rows]:
-        yield (
-            warning(
-                "too-few-values",
-                f"{listing(empty)}: too few values to tell from the noise, so the data give "
-                "no edge. If there should be more, `fedcd check` at each site shows whether its "
-                "file fits the declared names and levels.",
-            )
+        yield warning(
+            "too-few-values",
+            f"{listing(empty)}: too few values to tell from the noise, so the data give "
+            "no edge. If there should be more, `fedcd check` at each site shows whether its "
+            "file fits the declared names and levels.",
         )
     yield routine(
         "no-file-report",

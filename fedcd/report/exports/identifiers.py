@@ -100,6 +100,6 @@ def names_json(ids: Mapping[str, str], levels: Mapping[str, Sequence[str]]) -> s
     variables = {}
     for name, identifier in ids.items():
         labels = levels.get(name, ())
-        own = dict(zip(level_identifiers(labels), labels, strict=False))
-        variables[identifier] = {"name": name, "levels": own}
+        stand_ins = dict(zip(level_identifiers(labels), labels, strict=False))
+        variables[identifier] = {"name": name, "levels": stand_ins}
     return json.dumps({"format_version": NAMES_FORMAT, "variables": variables}, indent=2) + "\n"

@@ -16,7 +16,7 @@ MEASURES = {"nal": "Likelihood (NAL)", "confidence": "Edge confidence", "auc": "
 _COLOURS = ("#1f6096", "#c2630f", "#2e7d5b", "#8a4f9e", "#a23b4a", "#5b6773")
 
 
-def _is_own(result: Result, entry: GridCell | SingleSource) -> bool:
+def _has_main_settings(result: Result, entry: GridCell | SingleSource) -> bool:
     keys = ("strategy", "score", "mixture")
     return all(getattr(entry, key, None) in (None, result.settings[key]) for key in keys)
 
@@ -47,18 +47,18 @@ def grid(result: Result) -> dict[str, Any] | None:
     rows = [
         {
             **dict(cell),
-            "own": _is_own(result, cell),
+            "main": _has_main_settings(result, cell),
             "marks": [_marks(cell, measure, axis) for measure, axis in axes.items()],
         }
         for cell in sorted(
             cells, key=lambda c: math.inf if getattr(c, order) is None else -getattr(c, order)
         )
     ]
-    own = next((row for row in rows if row["own"]), None)
+    main = next((row for row in rows if row["main"]), None)
     return {
         "panels": [{"title": MEASURES[name], "ticks": axis.ticks} for name, axis in axes.items()],
         "rows": rows,
-        "own": own and dict(zip(axes, own["marks"], strict=True)),
+        "main": main and dict(zip(axes, main["marks"], strict=True)),
     }
 
 
@@ -101,13 +101,13 @@ def single_sources(result: Result) -> dict[str, Any] | None:
     graphs = {
         entry.site: result.with_arrows(entry.edges)
         for entry in (result.validation.single_source if result.validation else ())
-        if _is_own(result, entry)
+        if _has_main_settings(result, entry)
     }
     if not (graphs := by_site(graphs)):
         return None
     joint = set(map(pair, result.edges))
     linked = {site: set(map(pair, edges)) for site, edges in graphs.items()}
-    finders = Counter(link for own in linked.values() for link in own)
+    finders = Counter(link for links in linked.values() for link in links)
     edges = sorted(result.edges, key=lambda edge: -finders[pair(edge)])
     drawn = sum(map(len, graphs.values())) <= MOST_DRAWN_EDGES and (
         len(graphs) * len(result.variables) <= 2 * MOST_DRAWN_EDGES
@@ -116,14 +116,14 @@ def single_sources(result: Result) -> dict[str, Any] | None:
         "sites": [
             {
                 "name": site,
-                "shared": len(own & joint),
-                "other": len(own - joint),
+                "shared": len(links & joint),
+                "other": len(links - joint),
                 "picture": Picture.drawn(result, graphs[site]) if drawn else None,
             }
-            for site, own in linked.items()
+            for site, links in linked.items()
         ],
         "rows": [
-            (edge, [pair(edge) in own for own in linked.values()])
+            (edge, [pair(edge) in links for links in linked.values()])
             for edge in edges[: MOST_CELLS // len(graphs)]
         ],
         "unseen": sum(not finders[link] for link in joint),

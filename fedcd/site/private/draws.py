@@ -42,11 +42,15 @@ def draw(codes: Bytes2, request: PrivateRequest, sharers: int) -> Draw:
 
 def _moments(codes: Bytes2, request: NoisyMoments, scale: float) -> Draw:
     # No other site adds to these margins, so this one adds all of their noise.
-    own_scale = noise_scale(NoisyMargins(study=request.study, rho=1).sensitivity, request.site_rho)
-    noisy = with_noise(statistics.margins(codes, request.variables), own_scale) / COUNT_UNIT
+    margin_scale = noise_scale(
+        NoisyMargins(study=request.study, rho=1).sensitivity, request.site_rho
+    )
+    noisy = with_noise(statistics.margins(codes, request.variables), margin_scale) / COUNT_UNIT
     sizes = [len(variable.levels) + 1 for variable in request.variables]
-    margins, noise = np.split(noisy, np.cumsum(sizes)[:-1]), own_scale / COUNT_UNIT
-    rows = max(float(np.average([own.sum() for own in margins], weights=np.divide(1, sizes))), 1)
+    margins, noise = np.split(noisy, np.cumsum(sizes)[:-1]), margin_scale / COUNT_UNIT
+    rows = max(
+        float(np.average([margin.sum() for margin in margins], weights=np.divide(1, sizes))), 1
+    )
 
     centred, means, errors, shares = [], [], [], []
     for margin, listed in zip(margins, request.scores, strict=True):
@@ -64,7 +68,7 @@ def _moments(codes: Bytes2, request: NoisyMoments, scale: float) -> Draw:
     # Holes in two variables are taken to be independent within a site.
     pairs = rows * np.outer(shares, shares)
     np.fill_diagonal(pairs, rows * np.array(shares))
-    derived = (to_fixed(own[np.tri(len(own), dtype=bool)]) for own in (between, pairs))
+    derived = (to_fixed(matrix[np.tri(len(matrix), dtype=bool)]) for matrix in (between, pairs))
     return Draw(np.concatenate((products, *derived)), round(rows))
 
 

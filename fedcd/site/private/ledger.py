@@ -93,25 +93,25 @@ class Ledger:
         """No other process can spend meanwhile."""
         try:
             os.close(os.open(self.path, os.O_CREAT | os.O_RDWR, 0o600))
-            with closing(sqlite3.connect(self.path, _WAIT_SECONDS)) as book, book:
-                book.execute("PRAGMA synchronous = EXTRA")  # A charge must survive a power cut.
-                book.execute("BEGIN IMMEDIATE")
-                (version,) = book.execute("PRAGMA user_version").fetchone()
+            with closing(sqlite3.connect(self.path, _WAIT_SECONDS)) as database, database:
+                database.execute("PRAGMA synchronous = EXTRA")  # A charge must survive a power cut.
+                database.execute("BEGIN IMMEDIATE")
+                (version,) = database.execute("PRAGMA user_version").fetchone()
                 if not version:
-                    book.execute(_TABLES)
-                    book.execute(f"PRAGMA user_version = {LEDGER_FORMAT}")
+                    database.execute(_TABLES)
+                    database.execute(f"PRAGMA user_version = {LEDGER_FORMAT}")
                 elif version != LEDGER_FORMAT:
                     raise FedcdError(f"Its {self.path.name} is in a newer format. Upgrade fedcd.")
-                book.execute(_RESERVATIONS)
-                self._catch_up(book, is_new=not version)
-                yield book
+                database.execute(_RESERVATIONS)
+                self._catch_up(database, is_new=not version)
+                yield database
         except (sqlite3.Error, OSError):
             raise FedcdError(
                 f"It cannot read or write its {self.path.name}, and releases nothing until it "
                 "can. Free some space, or restore that file from a backup."
             ) from None
 
-    def _catch_up(self, book: sqlite3.Connection, is_new: bool) -> None:
+    def _catch_up(self, database: sqlite3.Connection, is_new: bool) -> None:
         """Charge again what the audit log shows as spent, if an older ledger was put back."""
         lines = read_log(self.log) if self.log.exists() else ()
         logged = max((entry.get("spent_rho", 0) for _, entry, _ in lines if entry), default=0)
@@ -120,58 +120,62 @@ class Ledger:
                 f"Its {LEDGER_FILE} is gone, though its audit log shows private runs. It releases "
                 "nothing until that file is restored from a backup."
             )
-        if (forgotten := logged - _total(book)) > _ROUNDING:
-            _charge(book, _NO_RUN, forgotten)
+        if (forgotten := logged - _total(database)) > _ROUNDING:
+            _charge(database, _NO_RUN, forgotten)
 
     def spent(self) -> float:
-        with self._transaction() as book:
-            return _total(book)
+        with self._transaction() as database:
+            return _total(database)
 
     def reserve(self, run: str, cost: float, policy: Policy) -> None:
         """Consent to a run, or refuse it. What it has drawn before is part of its cost."""
-        with self._transaction() as book:
-            Balance(_total(book, but_for=run), policy, _reserved(book, run)).check(cost)
-            book.execute("REPLACE INTO reservations VALUES (?, ?, ?)", [run, cost, time.time()])
+        with self._transaction() as database:
+            Balance(_total(database, but_for=run), policy, _reserved(database, run)).check(cost)
+            database.execute("REPLACE INTO reservations VALUES (?, ?, ?)", [run, cost, time.time()])
 
     def free(self, run: str) -> None:
-        with self._transaction() as book:
-            book.execute("DELETE FROM reservations WHERE run = ?", [run])
+        with self._transaction() as database:
+            database.execute("DELETE FROM reservations WHERE run = ?", [run])
 
     def draw_once(
         self, question: str, run: str, cost: float, policy: Policy, make: Callable[[], Draw]
     ) -> Draw:
-        with self._transaction() as book:
-            stored = book.execute("SELECT sums, rows FROM draws WHERE question = ?", [question])
-            if found := stored.fetchone():
-                return Draw(np.frombuffer(found[0], "<i8").astype(np.int64), found[1])
-            Balance(_total(book), policy, _reserved(book, run)).check(cost)
+        with self._transaction() as database:
+            stored = database.execute("SELECT sums, rows FROM draws WHERE question = ?", [question])
+            if earlier := stored.fetchone():
+                return Draw(np.frombuffer(earlier[0], "<i8").astype(np.int64), earlier[1])
+            Balance(_total(database), policy, _reserved(database, run)).check(cost)
             try:
                 new = make()
             except Exception:  # That a draw failed tells something of it too.
-                _charge(book, _NO_RUN, cost)
-                book.commit()
+                _charge(database, _NO_RUN, cost)
+                database.commit()
                 raise
-            _charge(book, run, cost, question, new)
+            _charge(database, run, cost, question, new)
             return new
 
 
 def _charge(
-    book: sqlite3.Connection, run: str, cost: float, question: str = "", draw: Draw | None = None
+    database: sqlite3.Connection,
+    run: str,
+    cost: float,
+    question: str = "",
+    draw: Draw | None = None,
 ) -> None:
     sums, rows = (draw.sums.astype("<i8").tobytes(), draw.rows) if draw else (b"", None)
-    book.execute(
+    database.execute(
         "INSERT INTO draws (question, run, rho, sums, rows) VALUES (?, ?, ?, ?, ?)",
         [question or secrets.token_hex(16), run, cost, sums, rows],
     )
 
 
-def _total(book: sqlite3.Connection, but_for: str | None = None) -> float:
-    costs = book.execute("SELECT rho FROM draws WHERE run IS NOT ?", [but_for])
+def _total(database: sqlite3.Connection, but_for: str | None = None) -> float:
+    costs = database.execute("SELECT rho FROM draws WHERE run IS NOT ?", [but_for])
     return math.fsum(rho for (rho,) in costs)
 
 
-def _reserved(book: sqlite3.Connection, but_for: str) -> float:
-    rests = book.execute(
+def _reserved(database: sqlite3.Connection, but_for: str) -> float:
+    rests = database.execute(
         "SELECT rho - (SELECT total(rho) FROM draws WHERE draws.run = reservations.run) "
         "FROM reservations WHERE run != ? AND time > ?",
         [but_for, time.time() - _RESERVED_SECONDS],

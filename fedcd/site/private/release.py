@@ -82,7 +82,7 @@ class PrivateRelease:
         """Every site adds the share that the least trusting one needs, as their vouchers tell."""
         if other_sites is None:
             return 1
-        others = [each.trusted_peers if each else 0 for each in other_sites.others]
+        others = [peer.trusted_peers if peer else 0 for peer in other_sites.others]
         return 1 + min(trusted_peers(self._policy), len(others), *others)
 
     def _check_allowed(self, request: PrivateRequest, other_sites: OtherSites | None) -> None:

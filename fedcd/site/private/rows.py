@@ -54,17 +54,17 @@ def _codes(site: str, source: Source, policy: Policy, study: Study) -> Bytes2:
     table = replace(table, columns=tuple(c for c in table.columns if policy.allows(c.name)))
     table = with_durations(table, study, table.rows, site)
     table = replace(table, columns=tuple(c for c in table.columns if c.name not in withheld))
-    found, _ = select(table, study, table.rows, site)
+    selected, _ = select(table, study, table.rows, site)
 
     declared = {name_key(variable.name) for variable in schema}
-    if others := [c.name for k, c in found.items() if k not in declared and not c.column.holds]:
+    if others := [c.name for k, c in selected.items() if k not in declared and not c.column.holds]:
         raise InputError(
             f"{table.origin}: the study does not declare {quoted(others)}. Give their "
             f"levels or cut points, list them under `exclude`, or set `only_declared`. {DRAFT}"
         )
     codes = np.full((len(schema), table.rows), MISSING, np.uint8)
     for place, variable in enumerate(schema):
-        if cells := found.get(name_key(variable.name)):
+        if cells := selected.get(name_key(variable.name)):
             if variable.cuts is not None and cells.column.codes:
                 cells = Cells(cells.name, _unlabelled(cells), table, study, table.rows, site)
             codes[place] = cells.encode(variable)
