@@ -12,6 +12,7 @@ from fedcd.estimation.columns import MOST_CODES, as_measurement, has_numeric_lev
 from fedcd.estimation.life_tables import Survival, life_tables
 from fedcd.estimation.question import OUTCOME, TREATMENT, Question
 from fedcd.estimation.regression import Pooled
+from fedcd.estimation.summaries import summarise_groups
 from fedcd.federation.plan import Plan
 from fedcd.federation.sharing import together
 from fedcd.study.arrays import Floats
@@ -118,9 +119,11 @@ class Arms:
             )
         for place in covariates:
             for arm, summaries in enumerate(self.summaries):
-                if not summaries[place].observed:
+                summary = summaries[place]
+                if not summary.observed or (variables[place].continuous and not summary.variation):
+                    who = "Next to no" if summary.observed else "No"
                     raise InputError(
-                        f"No patient with {question.arm_name(arm)} has a value of "
+                        f"{who} patient with {question.arm_name(arm)} has a value of "
                         f"{variables[place].name!r}, so the arms cannot be compared in it. If it "
                         "is recorded only after the treatment, it is no confounder. Otherwise "
                         "export it for both arms."
@@ -164,18 +167,20 @@ def count_arms(question: Question, covariates: Sequence[int], horizon: float | N
 
 def _count(question: Question, horizon: float | None) -> Plan[Arms]:
     cohort, groups = question.cohort, (question.arm(0), question.arm(1))
+    follow_up = question.outcome.follow_up
+    outcomes = follow_up.variables if follow_up else [OUTCOME]
     plans: list[Plan[Any]] = [
-        cohort.with_summaries(),
-        *map(cohort.summarise, groups),
+        summarise_groups(cohort, groups, question.columns.noise, outcomes),
         answer(PatientCounts(**cohort.fields, groups=groups)),
     ]
-    if follow_up := question.outcome.follow_up:
+    if follow_up:
         plans.append(life_tables(cohort, groups, follow_up, horizon))
-    cohort, control, treated, counts, *survival = yield from together(plans)
+    summaries, counts, *survival = yield from together(plans)
+    cohort = replace(cohort, patients=summaries.patients, summaries=summaries.overall)
     shown = not counts["declined"]
     return Arms(
         replace(question, cohort=cohort),
-        (control, treated),
+        summaries.by_group,
         complete=counts["complete"] if shown else None,
         comparable=counts["comparable"] if shown else None,
         survival=survival[0] if survival else None,

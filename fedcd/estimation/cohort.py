@@ -22,7 +22,6 @@ from fedcd.study.schema import Variable
 from fedcd.study.study_file import Study
 from fedcd.study.text import name_key
 from fedcd.sums.estimation.group_summary import GroupSummary
-from fedcd.sums.estimation.predictors import Condition
 from fedcd.sums.request import Request
 from fedcd.sums.sample import Sample
 from fedcd.sums.summary import VariableSummary
@@ -58,12 +57,6 @@ class Cohort:
         counts = self.summaries[place].level_counts
         return int(counts.argmax()) if len(counts) else 0
 
-    def summarise(
-        self, group: Condition | None = None, winsorised: bool = False
-    ) -> Plan[list[VariableSummary]]:
-        request = GroupSummary(**self.fields, group=group, winsorised=winsorised)
-        return request.read((yield request).fields)
-
     def with_summaries(self) -> Plan["Cohort"]:
         request = GroupSummary(**self.fields)
         answers = yield request
@@ -92,7 +85,10 @@ class Cohort:
             on_sample(agree_terms(self.variables, self.study, bends=False), self.sample)
         ]
         if added := self.variables[len(self.summaries) :]:
-            request = GroupSummary(**replace(self, variables=added).fields, may_decline=True)
+            # Their means are not needed. Beside those of the arms, they could show one patient.
+            measured = [place for place, variable in enumerate(added) if variable.continuous]
+            fields = replace(self, variables=added).fields
+            request = GroupSummary(**fields, only_counted=tuple(measured), may_decline=True)
             plans.append(answer(request))
         terms, *more = yield from together(plans)
         summaries = [*self.summaries, *(request.read(more[0].fields) if more else ())]
@@ -111,7 +107,9 @@ class Cohort:
             elif not terms[place].numeric:
                 unscaled.append(place)
         if unscaled:  # A policy kept the quantiles back.
-            robust = yield from cohort.summarise(winsorised=True)
+            others = [place for place in range(len(scales)) if place not in unscaled]
+            request = GroupSummary(**self.fields, winsorised=True, only_counted=tuple(others))
+            robust = request.read((yield request).fields)
             for place in unscaled:
                 mean, deviation, *_ = robust[place].variation or (0, 0)
                 reach = _WINSORISED_RANGE * deviation

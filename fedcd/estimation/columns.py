@@ -77,6 +77,11 @@ class Columns:
         }
 
     @property
+    def noise(self) -> float:
+        """The standard deviation of the noise that the sites add to a pooled cell."""
+        return self.described.noise
+
+    @property
     def names(self) -> list[str]:
         return sorted({c.name for profile in self.profiles.values() for c in profile.columns})
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from fedcd.estimation.cohort import Cohort
 from fedcd.estimation.columns import declared_names, describe_columns
 from fedcd.estimation.question import compare_columns
 from fedcd.estimation.subgroups import conditions, grouping
+from fedcd.estimation.summaries import summarise_groups
 from fedcd.federation.agreement.quantiles import QuartileSearch, search_quantiles
 from fedcd.federation.cost import Cost
 from fedcd.federation.plan import Plan
@@ -23,7 +23,6 @@ from fedcd.study.notices import ranked
 from fedcd.study.schema import Variable
 from fedcd.study.settings import DescribeSettings
 from fedcd.study.study_file import Study
-from fedcd.sums.estimation.group_summary import GroupSummary
 from fedcd.sums.sample import Group, Sample
 from fedcd.sums.summary import VariableSummary
 
@@ -46,7 +45,7 @@ def describe_plan(study: Study, settings: DescribeSettings, cost: Cost) -> Plan[
     notices += yield from compare_columns(columns, variables)
     cohort = Cohort(study, Sample(), tuple(variables))
     groups = grouping(cohort, 0) if by else None
-    table = yield from table_one(cohort, range(len(by), len(variables)), groups)
+    table = yield from table_one(cohort, range(len(by), len(variables)), columns.noise, groups)
     patients = table.groups[0].patients or 0
     return DescriptionResult(
         table=table,
@@ -60,7 +59,11 @@ def describe_plan(study: Study, settings: DescribeSettings, cost: Cost) -> Plan[
 
 
 def table_one(
-    cohort: Cohort, places: Sequence[int], by: Variable | None, levels: Sequence[int] = ()
+    cohort: Cohort,
+    places: Sequence[int],
+    noise: float,
+    by: Variable | None,
+    levels: Sequence[int] = (),
 ) -> Plan[TableOne]:
     """`by` is the first of the cohort's variables, as groups. By default each level is a group."""
     levels = levels or range(len(by.levels) if by else 0)
@@ -69,45 +72,45 @@ def table_one(
             f"{by.name!r} has {len(levels)} levels, and a table takes {_MOST_GROUPS} groups. Merge "
             "levels with `recode` in the study file."
         )
-    groups = [Group(variable=by, levels=(level,)) for level in levels if by]
-    measurements = [place for place in places if cohort.variables[place].continuous]
-    plans: list[Plan[Any]] = []
-    for group in (None, *groups):
-        sample = Sample(group=group) if group else cohort.sample
-        plans += [
-            _summaries(cohort, group),
-            _quartiles(replace(cohort, sample=sample), measurements),
+    labels = [by.levels[level] for level in levels if by]
+    groups = [conditions(cohort, 0)[label] for label in labels]
+    summarised = yield from summarise_groups(cohort, groups, noise, may_decline=True)
+    summaries = [summarised.overall, *summarised.by_group]
+    samples = [
+        cohort.sample,
+        *(Sample(group=Group(variable=by, levels=(k,))) for k in levels if by),
+    ]
+    quartiles = yield from together(
+        [
+            _quartiles(replace(cohort, sample=sample, summaries=in_sample), places)
+            for sample, in_sample in zip(samples, summaries, strict=True)
         ]
-    answers = yield from together(plans)
-    summaries, quartiles = answers[::2], answers[1::2]
-    patients = [summaries[0][0], *(each[0].observed for _, each in summaries[1:])]
+    )
+    patients = [summarised.patients, *(group[0].observed for group in summarised.by_group)]
     shown = [k for k, count in enumerate(patients) if count or not k]
-    labels = ["All", *(by.levels[level] for level in levels if by)]
     lines = [
         line
         for place in places
         for line in _characteristics(
             cohort.variables[place],
-            [(patients[k], summaries[k][1][place], quartiles[k].get(place)) for k in shown],
+            [(patients[k], summaries[k][place], quartiles[k].get(place)) for k in shown],
+            place in summarised.noisy,
         )
     ]
     return TableOne(
         by=by.name if by else None,
-        groups=[PatientGroup(label=labels[k], patients=patients[k]) for k in shown],
+        groups=[PatientGroup(label=["All", *labels][k], patients=patients[k]) for k in shown],
         characteristics=lines,
     )
 
 
-def _summaries(cohort: Cohort, group: Group | None) -> Plan[tuple[int, list[VariableSummary]]]:
-    """The cohort's patients, and the summaries in a group of its first variable."""
-    condition = conditions(cohort, 0)[group.variable.levels[group.levels[0]]] if group else None
-    request = GroupSummary(**cohort.fields, group=condition, may_decline=True)
-    answers = yield request
-    return int(answers["patients"]), request.read(answers.fields)
-
-
 def _quartiles(cohort: Cohort, places: Sequence[int]) -> Plan[Quartiles]:
-    searches = {place: QuartileSearch() for place in places}
+    searches = {
+        place: QuartileSearch()
+        for place in places
+        if cohort.variables[place].continuous
+        and cohort.summaries[place].observed >= _LEAST_FOR_QUARTILES
+    }
     plan = search_quantiles(cohort.study, cohort.variables, {k: [s] for k, s in searches.items()})
     declined = yield from on_sample(plan, cohort.sample)
     return {
@@ -116,7 +119,9 @@ def _quartiles(cohort: Cohort, places: Sequence[int]) -> Plan[Quartiles]:
 
 
 def _characteristics(
-    variable: Variable, groups: Sequence[tuple[int, VariableSummary, Sequence[float] | None]]
+    variable: Variable,
+    groups: Sequence[tuple[int, VariableSummary, Sequence[float] | None]],
+    noisy: bool,
 ) -> Iterator[Characteristic]:
     """Each group has its patients, its summary and any quartiles."""
     if variable.continuous:
@@ -134,7 +139,7 @@ def _characteristics(
         shares = [cell.percent / 100 for cell in cells[1:] if cell.percent is not None]
         smd = _smd([(share, share * (1 - share)) for share in shares])
         yield Characteristic(
-            variable=variable.name, level=level, skewed=False, cells=cells, smd=smd
+            variable=variable.name, level=level, skewed=False, cells=cells, smd=smd, rounded=noisy
         )
 
 
@@ -144,7 +149,7 @@ def _measurement(
     known = summary.observed
     if summary.declined or not summary.variation or known < 2:
         return Cell(missing=None if summary.declined else patients - known)
-    q1, median, q3 = quartiles if quartiles and known >= _LEAST_FOR_QUARTILES else [None] * 3
+    q1, median, q3 = quartiles or (None, None, None)
     sd = summary.variation.deviation * (known / (known - 1)) ** 0.5
     return Cell(
         missing=patients - known, mean=summary.variation.mean, sd=sd, median=median, q1=q1, q3=q3

@@ -17,6 +17,7 @@ from fedcd.estimation.estimates import Estimates, effect_fields, estimate
 from fedcd.estimation.imputation import Imputed, auxiliary_names, impute
 from fedcd.estimation.life_tables import whole_follow_up
 from fedcd.estimation.positivity import (
+    BEYOND_NOISE,
     EXTREME_ODDS,
     Positivity,
     check_positivity,
@@ -86,7 +87,8 @@ def effect_plan(study: Study, settings: EffectSettings, cost: Cost) -> Plan[Effe
         names = _other_characteristics(question)
         described = yield from arms.question.cohort.with_auxiliaries(question.columns, names)
         characteristics = list(range(analysed, len(described.variables)))
-    by_arm = table_one(described, characteristics, cohort.variables[TREATMENT], question.arm_levels)
+    noise, treatment = question.columns.noise, cohort.variables[TREATMENT]
+    by_arm = table_one(described, characteristics, noise, treatment, question.arm_levels)
     first: list[Plan[Any]] = [
         cohort.with_scales(min(covariates, default=analysed)),
         by_arm,
@@ -136,8 +138,8 @@ def effect_plan(study: Study, settings: EffectSettings, cost: Cost) -> Plan[Effe
         estimates, subgroups, subgroup_sizes
     )
     variables, outcome = cohort.variables, question.outcome
-    effects = sections.across_sets(estimates.effects, [each.effects for each in others if each])
-    bent = {each.variable for each in design.covariates if each.spline}
+    effects = sections.across_sets(estimates.effects, [other.effects for other in others if other])
+    bent = {c.variable for c in design.covariates if c.spline}
     censoring = design.starts.get("censoring")
     result = EffectResult(
         **diagnosed.sections,
@@ -184,9 +186,9 @@ def effect_plan(study: Study, settings: EffectSettings, cost: Cost) -> Plan[Effe
         not_adjusted=chosen.left_out,
         graph=chosen.graph,
         alternatives=[
-            Alternative(adjust=names, effects=each.effects)
-            for names, each in zip(chosen.alternatives, others, strict=True)
-            if each
+            Alternative(adjust=names, effects=other.effects)
+            for names, other in zip(chosen.alternatives, others, strict=True)
+            if other
         ],
         interactions=design.interactions,
         censoring_uses_covariates=bool(censoring and censoring.model.predictors),
@@ -286,15 +288,18 @@ def _diagnose(
     if round(sites_with_estimate) > 1 and not precision:
         answers = yield request.model_copy(update={"compare_sites": True})
     figures = answers.fields
+    for name in ("overlap", "extreme"):
+        figures[name] = figures[name] * (figures[name] > BEYOND_NOISE * answers.noise)
     balance = list(sections.baseline(arms, compared, figures))
     notices += checks.check_overlap(estimates, figures, settings.estimand)
     checks.check_bounds(estimates, balance, settings.estimand)
     site_effects = [
         SiteEffect(
-            site=site, **dict(Pooled(design.unit * own[0], design.unit**2 * own[1]).interval())
+            site=site,
+            **dict(Pooled(design.unit * effect[0], design.unit**2 * effect[1]).interval()),
         )
         for site, answered in answers.by_site.items()
-        if (own := answered.site_effect[0])
+        if (effect := answered.site_effect[0])
     ]
     return _Diagnosed(
         {

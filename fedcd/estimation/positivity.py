@@ -24,6 +24,8 @@ from fedcd.sums.estimation.predictors import Condition
 
 EXTREME_ODDS = 50
 """Where an arm is this many times rarer than usual, the other arm has no counterpart."""
+BEYOND_NOISE = 2.5
+"""In standard deviations of the sites' noise. A smaller count may be that of an empty cell."""
 _LEAST_EXPECTED = 15
 """Where fewer patients of an arm would be expected, to have none can be chance."""
 _NOTICEABLE, _TOO_MANY, _TOO_MANY_OF_A_PAIR = 0.02, 0.05, 0.1
@@ -65,7 +67,7 @@ def search_positivity(question: Question, covariates: Sequence[int]) -> Plan[Pos
     fields = {**cohort.fields, "groups": (question.arm(0), question.arm(1))}
     bins = {place: _bins(cohort, place) for place in covariates}
     far = [range_ for place in covariates for range_ in _far_ranges(cohort, place)]
-    coarse = [each for place in covariates for each in _coarse(cohort, place)]
+    coarse = [side for place in covariates for side in _coarse(cohort, place)]
     coarse = coarse[:MOST_PAIRED_CONDITIONS]
     plans: list[Plan[Any]] = [
         answer(ConditionCounts(**fields, conditions=(*chain(*bins.values()), *far))),
@@ -78,10 +80,14 @@ def search_positivity(question: Question, covariates: Sequence[int]) -> Plan[Pos
         *tables, far_counts = np.split(
             singles["counts"], np.cumsum(list(map(len, bins.values()))), 1
         )
-        gaps += chain(*map(_single_gaps, bins.values(), tables))
-        far_values = [pair for pair in zip(far, far_counts.sum(axis=0), strict=True) if pair[1]]
+        for conditions, table in zip(bins.values(), tables, strict=True):
+            gaps += _single_gaps(conditions, table, singles.noise)
+        least = BEYOND_NOISE * singles.noise * 2  # Two cells are added, and many ranges are tried.
+        far_values = [
+            (range_, n) for range_, n in zip(far, far_counts.sum(axis=0), strict=True) if n > least
+        ]
     if not pairs["declined"]:
-        gaps += _pair_gaps(coarse, pairs["counts"])
+        gaps += _pair_gaps(coarse, pairs["counts"], pairs.noise)
     # One variable is the plainer account, unless a pair covers clearly more patients.
     gaps.sort(key=lambda gap: -round(gap.share / len(gap.conditions), 9))
     largest = (next((gap for gap in gaps if gap.absent_arm == arm), None) for arm in (0, 1))
@@ -125,43 +131,52 @@ def _coarse(cohort: Cohort, place: int) -> list[Condition]:
     return [Condition(variable=place), *sides]
 
 
-def _is_absent(counts: Floats, totals: Floats, arm: int, least: float = _LEAST_EXPECTED) -> Any:
-    """`counts` and `totals` run over the arms first. The others are the patients to compare
-    with."""
+def _is_absent(
+    counts: Floats, totals: Floats, arm: int, noise: float, least: float = _LEAST_EXPECTED
+) -> Any:
+    """Whether an arm has next to none of the patients that its share of `totals` would give it.
+
+    `counts` and `totals` run over the arms first. `noise` is the deviation of that in a count. It
+    can hide an empty cell, so a few patients are then let pass, and more must be expected.
+    """
     expected = counts.sum(axis=0) * totals[arm] / np.maximum(totals.sum(axis=0), 1)
-    return (expected >= least) & (counts[arm] * EXTREME_ODDS <= expected)
+    beyond_noise = counts[arm] - BEYOND_NOISE * noise
+    return (expected >= least * (1 + noise)) & (beyond_noise * EXTREME_ODDS <= expected)
 
 
 def _gap(conditions: tuple[Condition, ...], counts: Floats, totals: Floats, arm: int) -> Gap:
     return Gap(conditions, arm, counts.sum() / totals.sum(), counts[1 - arm] / totals[1 - arm])
 
 
-def _single_gaps(bins: Sequence[Condition], table: Floats2) -> Iterator[Gap]:
+def _single_gaps(bins: Sequence[Condition], table: Floats2, noise: float) -> Iterator[Gap]:
     totals = table.sum(axis=1)
     for arm in (0, 1):
-        candidates: list[tuple[Condition, Floats]] = []
+        candidates: list[tuple[Condition, Floats2]] = []
         if bins[0].levels:
-            lacking = np.flatnonzero(_is_absent(table, totals[:, None], arm, least=3))
+            lacking = np.flatnonzero(_is_absent(table, totals[:, None], arm, noise, least=3))
             merged = bins[0].model_copy(update={"levels": tuple(lacking.tolist())})
-            candidates.append((merged, table[:, lacking].sum(axis=1)))
+            candidates.append((merged, table[:, lacking]))
         else:
             for first, end in combinations(range(len(bins) + 1), 2):
-                if table[arm, [first, end - 1]].max() * EXTREME_ODDS <= table[:, first:end].sum():
+                at_the_ends = table[arm, [first, end - 1]].max() - BEYOND_NOISE * noise
+                if at_the_ends * EXTREME_ODDS <= table[:, first:end].sum():
                     merged = bins[first].model_copy(update={"up_to": bins[end - 1].up_to})
-                    candidates.append((merged, table[:, first:end].sum(axis=1)))
-        for condition, counts in candidates:
-            if _is_absent(counts, totals, arm) and counts.sum() >= _NOTICEABLE * totals.sum():
+                    candidates.append((merged, table[:, first:end]))
+        for condition, cells in candidates:
+            counts, deviation = cells.sum(axis=1), noise * cells.shape[1] ** 0.5
+            noticeable = counts.sum() >= _NOTICEABLE * totals.sum()
+            if noticeable and _is_absent(counts, totals, arm, deviation):
                 yield _gap((condition,), counts, totals, arm)
 
 
-def _pair_gaps(conditions: Sequence[Condition], counts: Floats) -> Iterator[Gap]:
+def _pair_gaps(conditions: Sequence[Condition], counts: Floats, noise: float) -> Iterator[Gap]:
     variables = [condition.variable for condition in conditions]
     known = [variables.index(variable) for variable in variables]
     totals = counts[:, known][:, :, known]
     large = counts.sum(axis=0) >= _TOO_MANY_OF_A_PAIR * totals.sum(axis=0)
     large &= totals.sum(axis=0) >= totals.sum(axis=0).max() / 2
     for arm in (0, 1):
-        for a, b in np.argwhere(np.triu(large & _is_absent(counts, totals, arm))).tolist():
+        for a, b in np.argwhere(np.triu(large & _is_absent(counts, totals, arm, noise))).tolist():
             if variables[a] != variables[b] and a != known[a] and b != known[b]:
                 yield _gap((conditions[a], conditions[b]), counts[:, a, b], totals[:, a, b], arm)
 
@@ -209,7 +224,7 @@ def check_positivity(question: Question, positivity: Positivity, estimand: str) 
             yield note("extrapolated", f"{text} For them the estimate is an extrapolation.", *names)
             continue
         whom = "the treated" if estimand == "treated" else "all patients"
-        only_treated_absent = all(each.absent_arm for each in positivity.gaps)
+        only_treated_absent = all(other.absent_arm for other in positivity.gaps)
         raise InputError(
             f"The arms do not overlap. {text} So the data cannot say what that arm would do for "
             f"them, and there is no average over {whom}. "

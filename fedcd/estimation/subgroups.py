@@ -1,14 +1,17 @@
 """The subgroups of `--by`: the levels or declared bins that have patients in both arms."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import chain
+from typing import Any
 
 import numpy as np
 
 from fedcd.estimation.arms import Arms
-from fedcd.estimation.cohort import Cohort
+from fedcd.estimation.cohort import Cohort, answer
 from fedcd.estimation.design import Subgroups
 from fedcd.federation.plan import Plan
+from fedcd.federation.sharing import together
 from fedcd.study.errors import InputError
 from fedcd.study.notices import Notice, note
 from fedcd.study.schema import Variable
@@ -63,24 +66,27 @@ def find_subgroups(
             "fewer variables, or merge levels with `recode` in the study file."
         )
     groups = question.arm(0), question.arm(1)
-    answers = yield ConditionCounts(**cohort.fields, groups=groups, conditions=every)
+    grouped = replace(cohort, variables=tuple(grouping(cohort, place) for place in places))
+    plans: list[Plan[Any]] = [
+        answer(ConditionCounts(**cohort.fields, groups=groups, conditions=every)),
+        grouped.with_summaries(),
+    ]
+    answers, grouped = yield from together(plans)
     if answers["declined"]:
         raise InputError(
             "A site's policy does not allow the sizes of the subgroups. Merge small ones."
         )
     counts, subgroups, sizes = iter(answers["counts"].T), {}, {}
-    for name, levels in candidates.items():
-        by_arm = {label: next(counts) for label in levels}
+    for (name, levels), summary in zip(candidates.items(), grouped.summaries, strict=True):
+        by_arm = {label: next(counts).round() for label in levels}
+        patients = dict(zip(levels, map(round, summary.level_counts), strict=True))
         kept = {label: levels[label] for label in levels if by_arm[label].min() >= _LEAST_IN_AN_ARM}
-        if small := [label for label in levels if label not in kept and by_arm[label].any()]:
+        if small := [label for label in levels if label not in kept and patients[label]]:
             text = (
                 f"There is no estimate for {name} = {quoted(small)}, with under {_LEAST_IN_AN_ARM} "
                 "patients in an arm. Those patients count in the overall estimate."
             )
             notices.append(note("small-subgroup", text, name))
         if kept:
-            subgroups[name], sizes[name] = (
-                kept,
-                {label: round(by_arm[label].sum()) for label in kept},
-            )
+            subgroups[name], sizes[name] = kept, patients
     return subgroups, sizes

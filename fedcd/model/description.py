@@ -30,6 +30,8 @@ class Characteristic(Section):
     """One for each of the table's groups."""
     smd: float | None
     """The standardised difference. Among more than two groups, it is the largest."""
+    rounded: bool = False
+    """Whether its counts are only near the true ones, so that no small count follows from them."""
 
 
 class PatientGroup(Section):

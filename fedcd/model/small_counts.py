@@ -190,7 +190,7 @@ def _table_one(table: TableOne) -> Changes:
         missing = np.array([cell.missing or 0 for cell in lines[0].cells])
         figures = np.vstack((counts, missing, sizes - missing - counts.sum(axis=0)))
         ungrouped = figures[:, 0] - figures[:, 1:].sum(axis=1)
-        if any(map(_is_small, [*figures.ravel(), *ungrouped])):
+        if lines[0].rounded or any(map(_is_small, [*figures.ravel(), *ungrouped])):
             lines = [_rounded_line(line, sizes) for line in lines]
         characteristics += lines
     return {"characteristics": characteristics}
@@ -202,13 +202,17 @@ def _rounded_line(line: Characteristic, sizes: Sequence[int]) -> Characteristic:
 
     cells = []
     for cell, size in zip(line.cells, sizes, strict=True):
-        count, missing = shown(cell.count), shown(cell.missing)
+        # Noise can make a count of 0 out of a small one.
+        count, missing = (
+            shown(cell.count or None if line.rounded else cell.count),
+            shown(cell.missing),
+        )
         percent = count and min(100 * count / max(size - (missing or 0), 1), 100)
         changes = {"count": count, "missing": missing, "percent": percent}
         few = _is_small(size - (cell.missing or 0))
         cells.append(Cell(missing=None) if few else cell.model_copy(update=changes))
     smd = line.smd if line.level is None or line.smd is None else round(line.smd, 1)
-    return line.model_copy(update={"cells": cells, "smd": smd})
+    return line.model_copy(update={"cells": cells, "smd": smd, "rounded": True})
 
 
 _RULES: dict[type[BaseModel], Callable[[Any], Changes]] = {

@@ -1,6 +1,6 @@
 """Counts of the observed patients in each arm: by their covariates, and through their follow-up."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -14,6 +14,7 @@ from fedcd.sums.estimation.completed import symmetric_each
 from fedcd.sums.estimation.follow_up import FollowUp
 from fedcd.sums.estimation.predictors import Condition
 from fedcd.sums.fields import Fields, integers, lower_half, reals
+from fedcd.sums.noise import Names, level_names, name_of
 from fedcd.sums.request import Request
 from fedcd.sums.terms import values
 from fedcd.sums.view import View
@@ -35,13 +36,35 @@ class _ByGroup(Request):
     def _members_of_groups(self, rows: Floats2) -> Floats2:
         return np.array([group.holds(rows) for group in self.groups], np.float32)
 
-    def _blocks(self, rows: int, width: int, cells: Floats2, **tables: Floats2) -> dict[str, Block]:
-        """`width` counts a table's variables, and `cells` are the counts that the tables show."""
+    def _names(self, conditions: Sequence[Condition]) -> Names:
+        """A name for each condition, from which the noise of its cells follows."""
+        return np.array(
+            [
+                level_names(variable)[list(c.levels)].sum()
+                if c.levels
+                else name_of(variable, f"above {c.above} up to {c.up_to}")
+                for c in conditions
+                for variable in [self.variables[c.variable]]
+            ],
+            np.uint64,
+        )
+
+    def _blocks(
+        self, rows: int, width: int, cells: Floats2, names: Names | None = None, **tables: Floats2
+    ) -> dict[str, Block]:
+        """`width` counts a table's variables, and `cells` are the counts that the tables show.
+
+        With `names`, which are those of the cells within each group, the tables get noise.
+        """
+        by_group = None if names is None else np.add.outer(self._names(self.groups), names).ravel
         members = partial(Members.of, self.variables, [[self.groups[0].variable]])
         smallest = partial(smallest_counts, np.ravel(cells))
         basis = RowsBehind(np.array([rows]), width, 0, smallest, members)
         fixed = {name: to_fixed(np.ravel(table)) for name, table in tables.items()}
-        blocks = {name: CountTable(basis, table, len(table)) for name, table in fixed.items()}
+        blocks = {
+            name: CountTable(basis, table, len(table), cell_names=by_group)
+            for name, table in fixed.items()
+        }
         return {"declined": DeclinedItems(next(iter(blocks.values()))), **blocks}
 
 
@@ -56,8 +79,8 @@ class ConditionCounts(_ByGroup):
     def compute(self, view: View) -> Mapping[str, Block]:
         rows = values(view, self.variables)
         groups = self._members_of_groups(rows).astype(bool)
-        counts = np.array([(groups & each.holds(rows)).sum(axis=1) for each in self.conditions]).T
-        return self._blocks(rows.shape[1], 2, counts, counts=counts)
+        counts = np.array([(groups & c.holds(rows)).sum(axis=1) for c in self.conditions]).T
+        return self._blocks(rows.shape[1], 2, counts, self._names(self.conditions), counts=counts)
 
     def summary(self) -> str:
         return "sites count each arm by its covariates"
@@ -76,11 +99,13 @@ class PairCounts(_ByGroup):
         rows = values(view, self.variables)
         counts = np.zeros((len(self.groups), len(self.conditions), len(self.conditions)))
         for part in np.array_split(rows, 1 + rows.shape[1] // _ROWS_AT_A_TIME, axis=1):
-            marks = np.array([each.holds(part) for each in self.conditions], np.float32)
+            marks = np.array([c.holds(part) for c in self.conditions], np.float32)
             for table, members in zip(counts, self._members_of_groups(part), strict=True):
                 table += (marks * members) @ marks.T
         halves = np.array(list(map(lower_half, counts)))
-        return self._blocks(rows.shape[1], 3, halves, counts=halves)
+        names = self._names(self.conditions)
+        pairs = lower_half(np.add.outer(names, names))
+        return self._blocks(rows.shape[1], 3, halves, pairs, counts=halves)
 
     def summary(self) -> str:
         return "sites count each arm by pairs of covariates"

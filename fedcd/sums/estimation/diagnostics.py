@@ -4,19 +4,22 @@ Each figure is the mean over the imputed data sets.
 """
 
 from collections.abc import Mapping
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
 from pydantic import Field, PositiveFloat
 
 from fedcd.study.arrays import Floats
-from fedcd.sums.blocks import Block, DeclinedItems, OwnFigures
+from fedcd.sums.blocks import Block, CountTable, DeclinedItems, OwnFigures, RowsBehind
 from fedcd.sums.estimation.completed import regression_sums
 from fedcd.sums.estimation.estimators import AboutEffect, Estimators, Quantity
 from fedcd.sums.estimation.predictors import Predictor, design
 from fedcd.sums.fields import Fields, integers, reals
+from fedcd.sums.noise import name_of
 from fedcd.sums.request import Answer
 from fedcd.sums.view import View
+from fedcd.sums.wire import to_fixed
 
 OVERLAP_BINS = 20
 _LEAST_FOR_SITE_EFFECT = 10
@@ -66,28 +69,38 @@ class Diagnostics(AboutEffect):
 
     def compute(self, view: View) -> Mapping[str, Block]:
         imputed = np.isnan(self.observed(view)[self.models["outcome"].outcome])
-        each, effects = [], []
+        by_dataset, effects = [], []
         for estimators in self.each_estimators(view):
-            each.append(self._figures(estimators, imputed))
+            by_dataset.append(self._figures(estimators, imputed))
             effects.append(_site_effect(estimators))
-        means = {name: np.mean([figures[name] for figures in each], axis=0) for name in each[0]}
+        means = {
+            name: np.mean([figures[name] for figures in by_dataset], axis=0)
+            for name in by_dataset[0]
+        }
         site_effect, means["heterogeneity"] = None, np.zeros(4)
         if None not in effects:
             differences, variances = np.array(effects).T
-            between = differences.var(ddof=1) * (1 + 1 / len(each)) if len(each) > 1 else 0
+            between = differences.var(ddof=1) * (1 + 1 / len(effects)) if len(effects) > 1 else 0
             site_effect = effect, variance = differences.mean(), variances.mean() + between
             means["heterogeneity"][:] = 1, *(effect ** np.arange(3) / variance / self.patients)
             means["heterogeneity"][1:] *= self.compare_sites or not view.masked
         basis = self.model_basis(view)
-        overlap = regression_sums(
-            self.model_basis(view, np.ceil(means["overlap"])), means["overlap"]
-        )
+        of_overlap = self.model_basis(view, np.ceil(means["overlap"]))
+        overlap = self._by_propensity(of_overlap, means["overlap"])
         return {
             **{name: regression_sums(basis, figures) for name, figures in means.items()},
+            "extreme": self._by_propensity(basis, means["extreme"]),
             "overlap": overlap,
             "overlap_declined": DeclinedItems(overlap),
             "site_effect": OwnFigures(basis, [site_effect]),
         }
+
+    def _by_propensity(self, basis: RowsBehind, counts: Floats) -> CountTable:
+        """A table of the arms by ranges of the propensity, which gets noise."""
+        treatment = self.variables[self.models["propensity"].outcome]
+        names = [name_of(treatment, f"{cell} of {counts.size}") for cell in range(counts.size)]
+        named = partial(np.array, names, np.uint64)
+        return CountTable(basis, to_fixed(counts.ravel()), counts.size, cell_names=named)
 
     def _figures(self, estimators: Estimators, imputed: Floats) -> dict[str, Floats]:
         in_arm, weights, chance = estimators.in_arm, estimators.arm_weights, estimators.propensity

@@ -1,8 +1,9 @@
 """The summary of each variable within one group of patients, such as an arm."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from fedcd.study.arrays import Floats
 from fedcd.sums.blocks import Block, CountTable, DeclinedItems, Members, RowsBehind, Statistics
 from fedcd.sums.estimation.predictors import Condition
 from fedcd.sums.fields import Fields, integers
-from fedcd.sums.summary import Summary
+from fedcd.sums.summary import Summary, VariableSummary
 from fedcd.sums.terms import values
 from fedcd.sums.view import View
 
@@ -26,6 +27,8 @@ class GroupSummary(Summary):
     group: Condition | None = None
     winsorised: bool = False
     """Whether each site first cuts its measurements off at their 5th and 95th percentiles."""
+    only_counted: tuple[int, ...] = ()
+    """The variables of which only the number of values is wanted."""
     may_decline: bool = False
 
     @property
@@ -47,6 +50,22 @@ class GroupSummary(Summary):
     def members(self) -> Members:
         by = [self.group.variable] if self.group else []
         return Members.of(self.variables, [[place, *by] for place in range(len(self.variables))])
+
+    def blocks(
+        self, values: Sequence[Floats], level_counts: Sequence[Any], basis: RowsBehind
+    ) -> dict[str, Block]:
+        wanted = ~np.isin(range(len(values)), self.only_counted)
+        return super().blocks(
+            [row if shown else row[:0] for row, shown in zip(values, wanted, strict=True)],
+            [counts * shown for counts, shown in zip(level_counts, wanted, strict=True)],
+            basis,
+        )
+
+    def read(self, sums: Mapping[str, Any]) -> list[VariableSummary]:
+        return [
+            summary._replace(variation=None) if place in self.only_counted else summary
+            for place, summary in enumerate(super().read(sums))
+        ]
 
     def compute(self, view: View) -> Mapping[str, Block]:
         known = ~np.isnan(values(view, self.variables))
