@@ -137,11 +137,10 @@ def _is_absent(
     """Whether an arm has next to none of the patients that its share of `totals` would give it.
 
     `counts` and `totals` run over the arms first. `noise` is the deviation of that in a count. It
-    can hide an empty cell, so a few patients are then let pass, and more must be expected.
+    can hide an empty cell, so that much is let pass, and more patients must be expected.
     """
     expected = counts.sum(axis=0) * totals[arm] / np.maximum(totals.sum(axis=0), 1)
-    beyond_noise = counts[arm] - BEYOND_NOISE * noise
-    return (expected >= least * (1 + noise)) & (beyond_noise * EXTREME_ODDS <= expected)
+    return (expected >= least * (1 + noise)) & ((counts[arm] - noise) * EXTREME_ODDS <= expected)
 
 
 def _gap(conditions: tuple[Condition, ...], counts: Floats, totals: Floats, arm: int) -> Gap:
@@ -158,7 +157,7 @@ def _single_gaps(bins: Sequence[Condition], table: Floats2, noise: float) -> Ite
             candidates.append((merged, table[:, lacking]))
         else:
             for first, end in combinations(range(len(bins) + 1), 2):
-                at_the_ends = table[arm, [first, end - 1]].max() - BEYOND_NOISE * noise
+                at_the_ends = table[arm, [first, end - 1]].max() - noise
                 if at_the_ends * EXTREME_ODDS <= table[:, first:end].sum():
                     merged = bins[first].model_copy(update={"up_to": bins[end - 1].up_to})
                     candidates.append((merged, table[:, first:end]))

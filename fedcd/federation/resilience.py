@@ -31,12 +31,16 @@ class Resilience:
         cost: Cost,
         progress: Callable[[str], None],
         rho: float | None = None,
+        check: Callable[[Mapping[str, Greeting]], None] = lambda _greetings: None,
     ) -> None:
-        """`rho` is the privacy cost of the whole plan, if it is a private one."""
+        """`rho` is the privacy cost of the whole plan, if it is a private one.
+
+        `check` is given the first greetings, and can stop the run.
+        """
         run = (checkpoint and checkpoint.run) or secrets.token_hex(16)
         self._spending = Spending(run=run, rho=rho) if rho else None
         self._study, self._masked, self._checkpoint = study, masked, checkpoint
-        self._cost, self._progress = cost, progress
+        self._cost, self._progress, self._check = cost, progress, check
         self._greetings: Mapping[str, Greeting] = {}
         self._numbers = count()
         self._files_are_read = False
@@ -91,6 +95,8 @@ class Resilience:
                 f"{at_sites(changed)}: the data file or the policy changed during the run. "
                 "Restore it and resume, or start again."
             )
+        if not before and not self._spending:
+            self._check(greetings)
         if self._checkpoint and not before:
             self._checkpoint.begin({site: reply.fingerprint for site, reply in greetings.items()})
             if self._spending:

@@ -34,7 +34,7 @@ from fedcd.study.errors import (
 )
 from fedcd.study.study_file import Study
 from fedcd.study.version import VERSION
-from fedcd.sums.blocks import Block, Fact, SignedHoldings
+from fedcd.sums.blocks import Block, Fact, PolicyRule, SignedHoldings
 from fedcd.sums.description import Describe, Survey
 from fedcd.sums.hello import Hello
 from fedcd.sums.masking import Holdings
@@ -244,6 +244,8 @@ class Site:
             "public_key": Fact(run_key),
             "fingerprint": Fact(hmac.digest(self._secret, state, "sha256").hex()),
             "voucher": SignedHoldings(holdings, partial(self._peers.vouch, self.name, run_key)),
+            "release": PolicyRule(),
+            "max_family": PolicyRule(),
         }
 
     def _state(self) -> bytes:

@@ -2,12 +2,14 @@
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 
 from fedcd.study.errors import InputError
 from fedcd.study.limits import DEFAULT_BINS
 from fedcd.study.schema import Variable
-from fedcd.study.study_file import Study
+from fedcd.study.study_file import VariableSpec
 from fedcd.study.text import label_key, name_key
+from fedcd.sums.estimation.group_summary import GroupSummary
 from fedcd.sums.quantiles import Quantiles
 from fedcd.sums.request import Request
 from fedcd.sums.sample import Sample
@@ -30,18 +32,34 @@ class Limits:
         if max(self._rounds[sample] for sample in samples) > MOST_ROUNDS:
             raise _unneeded(f"more than {MOST_ROUNDS:,} rounds")
         variables = {sample.group.variable for sample in samples if sample.group}
+        specs = {name_key(name): spec for name, spec in request.study.variables.items()}
+
+        def declared(variable: Variable) -> VariableSpec:
+            return specs.get(name_key(variable.name), VariableSpec())
+
+        for variable in variables:
+            _check_group(variable, variable.cuts or (), declared(variable))
         for part in request.parts():
+            if isinstance(part, GroupSummary) and (group := part.group):
+                ends = [end for end in (group.above, group.up_to) if end is not None]
+                grouping = part.variables[group.variable]
+                _check_group(grouping, ends, declared(grouping))
             variables.update(getattr(part, "variables", ()))
             if isinstance(part, Quantiles):
                 for place, cuts in part.cuts.items():
                     _check_grid(part.variables[place].name, cuts)
-        declared = {name_key(name): name for name in request.study.variables}
         for variable in variables:
-            _check_variable(variable, declared.get(name_key(variable.name), ""), request.study)
+            _check_variable(variable, declared(variable))
 
 
-def _check_variable(variable: Variable, declared_name: str, study: Study) -> None:
-    spec = study.spec(declared_name)
+def _check_group(variable: Variable, ends: Sequence[float], spec: VariableSpec) -> None:
+    """Exact sums within a range of the coordinator's choosing could be those of one patient."""
+    declared = spec.bins if isinstance(spec.bins, tuple) else ()
+    if any(end not in declared and math.nextafter(end, math.inf) not in declared for end in ends):
+        raise _unneeded(f"a group by other ranges of {variable.name!r} than the study declares")
+
+
+def _check_variable(variable: Variable, spec: VariableSpec) -> None:
     if spec.levels and variable.levels and variable.cuts is None:
         if not set(map(label_key, variable.levels)) <= set(map(label_key, spec.levels)):
             raise _unneeded(f"other levels of {variable.name!r}")

@@ -14,12 +14,13 @@ from numpy.typing import NDArray
 from fedcd.site.masking import Masks
 from fedcd.site.noise import Noise
 from fedcd.site.peers import OtherSites
-from fedcd.site.policy import LEAST_MASKED_SITES, OPEN, ROWS_A_PARAMETER, Policy, refusal
+from fedcd.site.policy import OPEN, ROWS_A_PARAMETER, Policy, refusal
 from fedcd.study.arrays import Flags, Ints
 from fedcd.study.errors import FedcdError
 from fedcd.study.profile import ColumnProfile
 from fedcd.sums import blocks
 from fedcd.sums.blocks import Block, Members, RowsBehind, Score, Statistics
+from fedcd.sums.quantiles import Quantiles
 from fedcd.sums.request import RULES, Answer, Request, Rule
 from fedcd.sums.sample import Sample
 from fedcd.sums.wire import Packet, encode, from_fixed
@@ -277,7 +278,7 @@ class _Rules:
 
     def in_clear(self, name: str, block: blocks.InClear) -> object:
         """The value of the field that a block fills."""
-        own_tables = "tables" in self._policy.release
+        allows_tables = "tables" in self._policy.release
         match block:
             case blocks.Fact():
                 return block.value
@@ -285,8 +286,10 @@ class _Rules:
                 return getattr(self._policy, name)
             case blocks.Labels():
                 return {
-                    name: sorted(label for label, rows in own.items() if not self._min_count(rows))
-                    for name, own in block.rows.items()
+                    name: sorted(
+                        label for label, rows in labels.items() if not self._min_count(rows)
+                    )
+                    for name, labels in block.rows.items()
                 }
             case blocks.Profiles():
                 return [self._rounded_profile(column) for column in block.columns]
@@ -296,8 +299,8 @@ class _Rules:
             case blocks.Notices():
                 return block.texts(self._policy.min_count)
             case blocks.Causes():
-                return block.learn() if own_tables else None
-            case blocks.OwnFigures() if not own_tables:
+                return block.learn() if allows_tables else None
+            case blocks.OwnFigures() if not allows_tables:
                 return [block.if_withheld] * len(block.values)
             case blocks.OwnFigures():
                 withheld = self._min_rows(block.basis.rows) | self._small_cells(block.basis)
@@ -317,7 +320,11 @@ class _Rules:
             return refusal(
                 f"{ROWS_A_PARAMETER} patients for each parameter",
                 f"a model with {basis.parameters} parameters on so few patients",
-                ["use secure aggregation over more sites", "merge rare levels", "set --knots 0"],
+                [
+                    "use secure aggregation over more sites",
+                    "merge rare levels",
+                    "use fewer variables",
+                ],
             )
         if rule == "max_family":
             return refusal(
@@ -334,16 +341,11 @@ class _Rules:
                 "a table in clear with a smaller count in it",
                 ["use secure aggregation", self._request.fewer_counts, "ask the site to lower it"],
             )
-        ways = {
-            "masked": f"use secure aggregation over {LEAST_MASKED_SITES} or more sites, with no "
-            "site variable",
-            "scores": "use a hill climb with the mixture GS, GW or LW and declared bins",
-        }
         return refusal(
             f"release = {list(policy.release)}",
             "masked sums" if self._other_sites else f"{kind} in clear",
             [
-                *(way for needs, way in ways.items() if needs in policy.release),
+                *[self._request.fewer_counts] * isinstance(self._request, Quantiles),
                 f'ask the site to add "{"masked" if self._other_sites else kind}" to `release`',
             ],
         )

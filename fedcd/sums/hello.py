@@ -14,6 +14,9 @@ class Greeting(Answer):
     fingerprint: HexKey
     """Changes with the file and the policy. It is keyed, so it confirms no guess at either."""
     voucher: Voucher
+    release: tuple[str, ...]
+    max_family: int
+    """These two are rules of its policy."""
 
 
 class Hello(Request):

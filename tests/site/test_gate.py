@@ -108,13 +108,13 @@ def test_an_exceptions_text_stays_at_the_site(monkeypatch, caplog):
 @pytest.mark.parametrize(
     ("policy", "run", "message"),
     [
-        ({}, {}, r"release = \['scores', 'masked'\].*tables in clear.*secure aggregation.*GS"),
+        ({}, {}, r"release = \['scores', 'masked'\].*tables in clear.*add .tables."),
         ({"release": ["masked"]}, {"mixture": "GS"}, "scores in clear"),
         ({"release": ["scores"]}, {"masked": True}, "does not allow masked sums"),
         ({}, {"masked": True, "study": {"site_variable": "site"}}, "tables in clear"),
         ({"release": ["tables"], "min_count": 30}, {}, "min_count = 30.*mixture GS"),
         ({"max_family": 2}, {"mixture": "GS"}, "max_family = 2.*max-parents to 1"),
-        ({}, {"mixture": "GS", "study": {"variables": {"stage": {"bins": 2}}}}, "declared bins"),
+        ({}, {"mixture": "GS", "study": {"variables": {"stage": {"bins": 2}}}}, "give cut points"),
     ],
 )
 def test_a_refusal_names_the_rule_and_the_options(policy, run, message):

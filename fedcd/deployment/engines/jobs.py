@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from fedcd.deployment.engines.kernels import load_kernels
+from fedcd.deployment.engines.policy_check import check_policies
 from fedcd.discovery.pipeline import pipeline
 from fedcd.discovery.private.plan import run_cost
 from fedcd.discovery.registry import method, resolve
@@ -119,5 +121,6 @@ def protected(
     """The plan with a greeting, retries, masks and a checkpoint, unless the run needs none."""
     rho = privacy_cost(settings)
     if deployed or masked or checkpoint or rho:
-        return Resilience(study, masked, checkpoint, cost, progress, rho).wrap(plan)
+        check = partial(check_policies, study, settings, masked, progress)
+        return Resilience(study, masked, checkpoint, cost, progress, rho, check).wrap(plan)
     return plan
