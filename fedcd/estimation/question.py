@@ -16,7 +16,7 @@ from fedcd.estimation.columns import (
 )
 from fedcd.federation.agreement.comparison import compare_sites
 from fedcd.federation.plan import Plan
-from fedcd.model.adjustment import Adjustment, from_graph, later_than
+from fedcd.model.adjustment import Adjustment, from_graph, later_than, with_tiers
 from fedcd.model.directions import descendants
 from fedcd.model.edge import Edge
 from fedcd.model.result import Result
@@ -85,14 +85,15 @@ def is_randomised(study: Study, settings: EffectSettings) -> bool:
 
 def adjustment(study: Study, settings: EffectSettings) -> Adjustment:
     """The covariates that the settings ask for. One that can follow the treatment is refused."""
-    treatment, outcome, *others = named = _roles(study, settings)
+    treatment, outcome, *_ = named = _roles(study, settings)
     if not (settings.adjust or settings.graph or is_randomised(study, settings)):
         raise InputError(
             "Say how confounding is dealt with: name the confounders with --adjust, take them from "
             "a learned result with --graph, or declare the treatment --randomised."
         )
     if settings.graph:
-        chosen = from_graph(Result.load(settings.graph), treatment, outcome, *others)
+        graph = with_tiers(Result.load(settings.graph), study.knowledge.tiers)
+        chosen = from_graph(graph, *named, randomised=is_randomised(study, settings))
     else:
         names = sorted(declared_names(study, settings.adjust), key=name_key)
         chosen = Adjustment(dict.fromkeys(names, "named with --adjust"))
@@ -148,8 +149,8 @@ def compare_columns(
     others = [
         name
         for name in columns.auxiliary_candidates(variable.name for variable in variables)
-        if any(each.measured for each in columns.by_site(name).values())
-        and not any(each.words for each in columns.by_site(name).values())
+        if any(profile.measured for profile in columns.by_site(name).values())
+        and not any(profile.words for profile in columns.by_site(name).values())
     ]
     sites = len(columns.profiles)
     return compare_sites(columns.study, variables, sites, outcome, time, others[:_MOST_WITNESSES])

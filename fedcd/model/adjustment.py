@@ -4,6 +4,8 @@ A set holds the direct causes of the treatment, which close every back door. It 
 causes of the outcome that cannot follow the treatment. Those add precision, and guard against an
 edge into the treatment that the search missed. The link between treatment and outcome is ignored,
 so nothing depends on whether it was learned. With tiers, the earlier variables join the set too.
+
+Only a surely sparse graph can tell a confounder from a mediator. Any other needs tiers for that.
 """
 
 from collections.abc import Collection, Iterable, Sequence
@@ -17,7 +19,7 @@ from fedcd.model.sections import GraphPart
 from fedcd.model.vocabulary import find
 from fedcd.study.errors import InputError
 from fedcd.study.notices import Notice, note, warning
-from fedcd.study.text import listing, name_key
+from fedcd.study.text import listing, name_key, quoted, toml_string
 
 MOST_SETS = 16
 """Each set is a whole estimate. This many cover four open directions at the treatment."""
@@ -41,7 +43,7 @@ class Adjustment:
         held = set(map(name_key, self.reasons))
         added = [name for name in names if name_key(name) not in held]
         reasons = self.reasons | dict.fromkeys(added, reason)
-        sets = [list(dict.fromkeys([*each, *added])) for each in self.alternatives]
+        sets = [list(dict.fromkeys([*chosen, *added])) for chosen in self.alternatives]
         return replace(self, reasons=reasons, alternatives=sets)
 
     @property
@@ -60,17 +62,22 @@ def later_than(tiers: Sequence[Sequence[str]], name: str) -> set[str]:
     return set()
 
 
-def from_graph(result: Result, treatment: str, outcome: str, *follow_up: str) -> Adjustment:
+def with_tiers(result: Result, tiers: Sequence[Sequence[str]]) -> Result:
+    """The result with these tiers, unless those that it has place more of its variables."""
+    spelling = {name_key(name): name for name in result.variables}
+    given = tuple(tuple(spelling[k] for k in map(name_key, t) if k in spelling) for t in tiers)
+    fuller = max(given, result.tiers, key=lambda order: sum(map(len, order)))
+    return result.model_copy(update={"tiers": fuller})
+
+
+def from_graph(
+    result: Result, treatment: str, outcome: str, *follow_up: str, randomised: bool = False
+) -> Adjustment:
     """`follow_up` names any time and competing event, which are parts of the outcome."""
     for name, spec in result.declared.variables.items():
         if follow_up and name_key(spec.event or "") == name_key(outcome):
             outcome = name  # The graph has the event by a horizon in its place.
     treatment, outcome = (find("variable", name, result.variables) for name in (treatment, outcome))
-    if treatment in later_than(result.tiers, outcome):
-        raise InputError(
-            f"The graph's tiers put {outcome!r} before {treatment!r}, so the treatment cannot "
-            "cause it. Swap the two, or correct the tiers."
-        )
     site = name_key(result.declared.site_variable or "")
     renamed = {n: outcome for n in result.variables if name_key(n) in map(name_key, follow_up)}
     edges = [
@@ -78,18 +85,37 @@ def from_graph(result: Result, treatment: str, outcome: str, *follow_up: str) ->
         for e in result.edges
         if site not in (name_key(e.source), name_key(e.target))
     ]
-    notices = _doubts(result, edges, treatment, outcome)
+    earlier, later = (later_than(tiers, treatment) for tiers in (result.tiers[::-1], result.tiers))
+    after_outcome = descendants((edge for edge in edges if edge.directed), [outcome])
+    if outcome in earlier or (outcome not in later and treatment in after_outcome):
+        raise InputError(
+            f"The graph puts {outcome!r} before {treatment!r}, so the treatment cannot cause it. "
+            "Swap the two, or give their order in the study's tiers."
+        )
     edges = [e for e in edges if not {e.source, e.target} <= {treatment, outcome}]
-    graph = _Neighbourhood(edges, treatment, outcome, later_than(result.tiers, treatment))
-
-    earlier = _earlier(result, edges, treatment, outcome) - {*renamed, outcome}
-    kept = {name: "it comes before the treatment" for name in earlier if name_key(name) != site}
+    graph = _Neighbourhood(edges, treatment, outcome, earlier, later)
+    covariates = {n for n in result.variables if name_key(n) != site} - {*renamed, outcome}
+    unordered, peers = covariates - earlier - later - {treatment}, set()
+    if (result.sparsity or 0) >= _SURELY_SPARSE:
+        # Any other graph misses weak confounders, which together can bias an effect a great deal.
+        both_ways = [*edges, *(Edge(edge.target, edge.source) for edge in edges)]
+        covariates &= descendants(both_ways, [treatment, outcome])
+    elif not randomised:
+        peers = _peers(result, treatment, outcome, unordered) - graph.after_treatment
+    kept = dict.fromkeys(sorted(earlier & covariates), "it comes before the treatment")
 
     def set_with(parents: Collection[str]) -> dict[str, str]:
-        return dict(sorted((kept | graph.set_with(parents)).items()))
+        # Without confounding, a variable that may follow the treatment can only add bias.
+        chosen = (kept | graph.set_with(parents)).items()
+        return {name: why for name, why in sorted(chosen) if name in earlier or not randomised}
 
-    main = set_with([e.source for e in edges if e.target == treatment])
+    main = dict.fromkeys(peers, "it is in the treatment's tier")
+    main = dict(
+        sorted((main | set_with([e.source for e in edges if e.target == treatment])).items())
+    )
     others = {tuple(set_with(parents)) for parents in graph.possible_parents()}
+    others |= {tuple(kept)} if peers else set()
+    notices = _doubts(result, treatment, outcome)
     alternatives = sorted(others - {tuple(main)}, key=lambda names: (len(names), names))
     if len(alternatives) >= MOST_SETS:
         notices.append(
@@ -104,21 +130,21 @@ def from_graph(result: Result, treatment: str, outcome: str, *follow_up: str) ->
     return Adjustment(main, list(map(list, alternatives[: MOST_SETS - 1])), left_out, notices, part)
 
 
-def _earlier(result: Result, edges: Sequence[Edge], treatment: str, outcome: str) -> set[str]:
-    """The variables of the tiers before the treatment, but for those that are surely not needed.
+def _peers(result: Result, treatment: str, outcome: str, unordered: set[str]) -> set[str]:
+    """The variables that share the treatment's tier. Any other that is `unordered` is refused."""
+    peers = {n for tier in result.tiers if treatment in tier and outcome not in tier for n in tier}
+    if unknown := sorted(unordered - peers):
+        raise InputError(
+            f"No tiers say whether {quoted(unknown)} came before {treatment!r} or after it, and "
+            "the data cannot tell a confounder from a consequence. Name the confounders with "
+            "--adjust in place of --graph, or give every variable a tier in the study file "
+            "(--study). The graph need not be learned again:\n    [knowledge]\n"
+            f'    tiers = [["EARLIER", "..."], [{toml_string(treatment)}], ["LATER", "..."]]'
+        )
+    return unordered
 
-    A sparse search misses weak confounders, which together can bias an effect a great deal. So one
-    is left out only if pairs without an edge are surely independent, and no path links it to
-    either.
-    """
-    earlier = later_than(result.tiers[::-1], treatment)
-    if (result.sparsity or 0) < _SURELY_SPARSE:
-        return earlier
-    both_ways = [*edges, *(Edge(edge.target, edge.source) for edge in edges)]
-    return earlier & descendants(both_ways, [treatment, outcome])
 
-
-def _doubts(result: Result, edges: Sequence[Edge], treatment: str, outcome: str) -> list[Notice]:
+def _doubts(result: Result, treatment: str, outcome: str) -> list[Notice]:
     notices = [
         note(
             "learned-adjustment",
@@ -126,27 +152,6 @@ def _doubts(result: Result, edges: Sequence[Edge], treatment: str, outcome: str)
             "interval does not count that doubt.",
         )
     ]
-    if not any(treatment in tier for tier in result.tiers):
-        notices.append(
-            warning(
-                "no-tier",
-                f"The graph has no tier for {treatment!r}, so the data alone said what comes "
-                "before it, and they often get that wrong. Adjusting for what follows the "
-                "treatment biases the estimate. Check the set, and learn again with tiers or give "
-                "it with --adjust.",
-                treatment,
-            )
-        )
-    if treatment in descendants((edge for edge in edges if edge.directed), [outcome]):
-        notices.append(
-            warning(
-                "outcome-causes-treatment",
-                f"The graph has {outcome!r} as a cause of {treatment!r}, which contradicts "
-                "the question. That path was ignored.",
-                treatment,
-                outcome,
-            )
-        )
     if frozenset((treatment, outcome)) in result.hidden_pairs:
         notices.append(
             warning(
@@ -161,10 +166,13 @@ def _doubts(result: Result, edges: Sequence[Edge], treatment: str, outcome: str)
 
 
 class _Neighbourhood:
-    def __init__(self, edges: list[Edge], treatment: str, outcome: str, later: set[str]) -> None:
+    def __init__(
+        self, edges: list[Edge], treatment: str, outcome: str, earlier: set[str], later: set[str]
+    ) -> None:
         self._edges, self._treatment, self._outcome = edges, treatment, outcome
         self._arrows = [edge for edge in edges if edge.oriented]
-        self._later = later
+        self._earlier, self._later = earlier, later
+        self.after_treatment = descendants(self._arrows, [treatment])
         without_treatment = (edge for edge in self._arrows if edge.target != treatment)
         self._after_outcome = descendants(without_treatment, [outcome])
 
@@ -174,13 +182,15 @@ class _Neighbourhood:
 
     def possible_parents(self) -> Iterable[list[str]]:
         """The treatment's parents under each way to direct its open edges."""
-        sure = [edge.source for edge in self._arrows if edge.target == self._treatment]
+        sure = {edge.source for edge in self._arrows if edge.target == self._treatment}
+        sure |= self._earlier & self.neighbours(self._treatment)
         children = {edge.target for edge in self._arrows if edge.source == self._treatment}
-        undecided = sorted(self.neighbours(self._treatment) - {*sure, *children})
+        placed = {*sure, *children, *self._later}
+        undecided = sorted(self.neighbours(self._treatment) - placed)
         if len(undecided) > _MOST_OPEN:
             raise InputError(
                 f"The graph leaves {len(undecided)} directions at {self._treatment!r} open "
-                f"({listing(undecided)}). Learn it again with tiers, or use --adjust."
+                f"({listing(undecided)}). Give it a tier of its own, or use --adjust."
             )
         subsets = chain.from_iterable(
             combinations(undecided, size) for size in range(len(undecided) + 1)
@@ -210,6 +220,6 @@ class _Neighbourhood:
             return "it is in a later tier than the treatment"
         if name in self._after_outcome:
             return "it follows the outcome"
-        if name in descendants(self._arrows, [self._treatment]):
+        if name in self.after_treatment:
             return "it follows the treatment"
         return "it may follow the treatment or the outcome"

@@ -197,7 +197,7 @@ def test_a_site_with_one_arm_or_no_outcome_still_counts(frame):
 def test_a_graph_gives_the_set_and_the_range_whether_or_not_it_has_the_edge(frame, result_of):
     levels = {name: ["0", "1"] for name in ("age", "marker", "smoker", "drug", "outcome")}
     edges = [("age", "drug", False), ("age", "outcome"), ("marker", "outcome")]
-    graphs = [result_of(levels, edges + more) for more in ([], [("drug", "outcome")])]
+    graphs = [result_of(levels, edges + more, sparsity=1) for more in ([], [("drug", "outcome")])]
     asked = {"treatment": "drug", "outcome": "outcome", "progress": False}
     found, linked = (fedcd.effect(by_site(frame), graph=graph, **asked) for graph in graphs)
     assert found.effects == linked.effects

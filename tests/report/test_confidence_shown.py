@@ -78,7 +78,7 @@ def test_a_settled_edge_of_low_confidence_is_no_arrow_in_any_file(mixed, tmp_pat
 def test_an_intervention_and_an_adjustment_set_doubt_it_too(mixed):
     with pytest.warns(UserWarning, match="do not settle: b -> c"):
         fedcd.query(mixed, "c", do={"a": 1})
-    found = from_graph(mixed, "c", "a")
+    found = from_graph(mixed.model_copy(update={"sparsity": 1}), "c", "a")
     assert found.alternatives or "b" not in found.reasons
 
 
