@@ -10,17 +10,18 @@ from fedcd.data.reading.evidence import shape
 from fedcd.data.reading.table import Column, Table
 from fedcd.study.limits import MAX_NUMERIC_LEVELS
 
-_NUMBER = "(id|identifier|no|nr|num|number|nummer|code|key)"
+_NUMBER = "(id|identifier|no|nr|nbr|num|number|nummer|code|key)"
 _PERSON = "(pa[tcz]ient(e|en)?|u?subj(ect)?|participant|person|respondent|proband)"
 _ABBREVIATION = "(pat|pt|case|record|rec|sub|fall|child)"
 _PATIENT_NAME = re.compile(
     rf"(unique|study|new)?({_PERSON}(unique|study)?{_NUMBER}?|{_ABBREVIATION}{_NUMBER})"
-    rf"|{_NUMBER}({_PERSON}|{_ABBREVIATION})|(new)?[ep]?id|id(no|nr|num|number)|seqn|mrn|ssn|bsn"
+    rf"|{_NUMBER}({_PERSON}|{_ABBREVIATION})|(new)?[ep]?id|uniquepid|id(no|nr|num|number)|seqn|mrn|ssn|bsn"
     rf"|(nhs|medicalrecord){_NUMBER}"
 )
 """Names that stand for the patient, once their punctuation is removed."""
 _AMBIGUOUS_NAME = re.compile(rf"{_ABBREVIATION}|study{_NUMBER}")
 """PT is also the prothrombin time, and a study's number may be that of a trial among several."""
+_STAY_NAME = re.compile(rf".*(stay|admission|hadm|encounter){_NUMBER}")
 _PERSONAL_WORDS = {
     *("mrn", "ssn", "nhs", "bsn", "uuid", "guid", "patid", "patientid", "subjid", "usubjid"),
     *("surname", "firstname", "lastname", "forename", "email", "phone", "address", "postcode"),
@@ -77,16 +78,26 @@ def patient_column(table: Table) -> Column | None:
     if redcap.is_export(table) and not first.column.holds and _is_record_id(first):
         return first.column
     named = (as_read(column, table) for column in table.columns if _has_patient_name(column))
-    found = [cells for cells in named if cells.observed and _names_patients(cells)]
-    if not found and _are_codes_in_runs(first):
+    candidates = [cells for cells in named if cells.observed and _names_patients(cells)]
+    if not candidates and _are_codes_in_runs(first):
         return first.column
     # Beside `patient_id`, a bare `id` numbers the rows.
-    best = max(found, key=lambda c: (name_words(c) != ["id"], c.distinct), default=None)
+    best = max(candidates, key=lambda c: (name_words(c) != ["id"], c.distinct), default=None)
     return best.column if best else None
 
 
+def rows_are_stays(table: Table) -> bool:
+    """Whether each row is a whole stay, by a column such as `stay_id` in which none repeats."""
+    named = (column for column in table.columns if _STAY_NAME.fullmatch(_letters(column)))
+    return any(as_read(column, table).distinct == table.rows for column in named)
+
+
+def _letters(column: Column) -> str:
+    return re.sub("[^a-z]", "", column.name.lower())
+
+
 def _has_patient_name(column: Column) -> bool:
-    letters = re.sub("[^a-z]", "", column.name.lower())
+    letters = _letters(column)
     return bool(_PATIENT_NAME.fullmatch(letters) or _AMBIGUOUS_NAME.fullmatch(letters))
 
 

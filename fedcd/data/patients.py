@@ -10,14 +10,14 @@ from dataclasses import replace
 import numpy as np
 
 from fedcd.data.cells import as_read
-from fedcd.data.identifiers import patient_column
+from fedcd.data.identifiers import patient_column, rows_are_stays
 from fedcd.data.reading import redcap
 from fedcd.data.reading.messages import setting
 from fedcd.data.reading.table import Column, Table
 from fedcd.study.arrays import Floats, Ints
 from fedcd.study.errors import InputError
 from fedcd.study.file_options import FileOptions
-from fedcd.study.notices import Notice, warning
+from fedcd.study.notices import Notice, note, warning
 from fedcd.study.text import as_number, counted, label_key, name_key, quoted, suggestion
 
 _EVENT_NAMES = (*redcap.EVENT, "event", "visit", "avisit", "timepoint", "wave")
@@ -44,17 +44,26 @@ def one_row_each(table: Table, options: FileOptions) -> Table:
     patients = _patients(identifier, table)[rows]
     number = len(np.unique(patients))
     if identifier is None:
-        table = table.with_notice(
-            "no-patient-column",
-            "no column is known to name the patient, so each row was taken for one. "
-            f"If one does, {setting('patient_id')}.",
+        # The rows of one event can pass for patients. Any other rule must know whose they are.
+        make = note if len(options.event or ()) == 1 or options.cell_by_cell else warning
+        text = (
+            f"{table.origin}: no column is known to name the patient, so each row counts as "
+            f'one. If one does, {setting("patient_id")}. If not, set `one_row = "all"` for '
+            "this site."
         )
+        table = replace(table, notices=(*table.notices, make("no-patient-column", text)))
     if number == table.rows or rule == "all":
         return table
-    if rule is None:
+    if rule is None and not rows_are_stays(table):
         return replace(table, notices=(_warning(table, number), *table.notices))
-    kept = _chosen(table, rows, patients, rule, options)
+    kept = _chosen(table, rows, patients, rule or "first", options)
     kept = replace(kept, rows_not_chosen=table.rows - kept.rows)
+    if rule is None:
+        return kept.with_notice(
+            "first-stay-kept",
+            "some patients have several stays, which are not independent, so each patient counts "
+            f"by the first. To sort or choose them otherwise, {setting('order_by', 'one_row')}.",
+        )
     within = " at the chosen event" if options.event else ""
     return kept.with_notice(
         "one-row-kept",
@@ -80,8 +89,8 @@ def _warning(table: Table, patients: int) -> Notice:
 def _named(table: Table, option: str, name: str | None) -> Column | None:
     if name is None:
         return None
-    if found := _first_of(table, (name_key(name),)):
-        return found
+    if column := _first_of(table, (name_key(name),)):
+        return column
     raise InputError(
         f"{table.origin} has no column {name!r}. Correct `{option}` under [file].",
         private=suggestion(name, (column.name for column in table.columns)).strip(),
@@ -94,10 +103,10 @@ def _first_of(table: Table, keys: tuple[str, ...]) -> Column | None:
 
 def _patients(identifier: Column | None, table: Table) -> Ints:
     """A number for each row's patient. A row that names none is a patient of its own."""
-    own = -1 - np.arange(table.rows)
+    unnamed = -1 - np.arange(table.rows)
     if identifier is None:
-        return own
-    return np.where(as_read(identifier, table).present, identifier.index, own)
+        return unnamed
+    return np.where(as_read(identifier, table).present, identifier.index, unnamed)
 
 
 def _rows_of_events(table: Table, options: FileOptions) -> Ints:
@@ -110,7 +119,7 @@ def _rows_of_events(table: Table, options: FileOptions) -> Ints:
     chosen = np.zeros(table.rows, bool)
     for event in options.event or ():
         spellings = ((value, events.codes.get(value, value)) for value in events.values)
-        held = np.array([label_key(event) in map(label_key, own) for own in spellings])
+        held = np.array([label_key(event) in map(label_key, pair) for pair in spellings])
         if not held.any() and not options.cell_by_cell:
             raise InputError(
                 f"{table.origin}: no row is of the event {event!r}. Correct `event` under [file].",

@@ -106,6 +106,25 @@ def test_only_a_column_of_patients_raises_the_warning():
     assert not warned(pd.DataFrame({"patient_id": [1, 2, 3, 4, None, None]}))
 
 
+def test_of_several_stays_the_first_counts_and_the_run_goes_on():
+    patients = ["002-10", "002-10", "002-11", "002-12", "002-12", "002-13"]
+    stays = pd.DataFrame(
+        {"patientunitstayid": range(141764, 141770), "uniquepid": patients, "hospitalid": 59}
+    ).assign(x=[0, 1, 1, 1, 0, 0])
+    assert list(reduced(stays).x) == ["0", "1", "1", "0"]
+    result = learn(stays)
+    assert result.rows == 4 and "first-stay-kept" in [n.code for n in result.notice_details]
+    assert len(reduced(stays, one_row="all")) == len(reduced(stays.drop(columns="uniquepid"))) == 6
+    assert warned(stays.assign(patientunitstayid=[1, 1, 2, 3, 4, 5]))  # Parts of one stay.
+
+
+def test_a_rule_that_cannot_be_applied_stops_the_run():
+    frame = pd.DataFrame({"who": [1, 1, 2, 2], "x": [0, 0, 1, 1]})
+    with pytest.raises(InputError, match="no column is known to name the patient.*`patient_id`"):
+        learn(frame, study={"file": {"one_row": "first"}})
+    assert learn(frame, study={"file": {"one_row": "first", "patient_id": "who"}}).rows == 2
+
+
 def test_sites_of_one_table_may_each_number_their_patients_from_one():
     frame = pd.DataFrame({"site": [*"aaaaabbbbb"], "id": [*range(5)] * 2, "x": [0, 1] * 5})
     assert "Warning" not in " ".join(learn(frame, site_column="site").notices)
