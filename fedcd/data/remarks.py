@@ -67,7 +67,7 @@ def _recoded_labels(variables: Sequence[Cells], least: int) -> list[Notice]:
     if by_code:
         text = (
             f"In {quoted(by_code)}, the study's `recode` went by the codes behind the file's "
-            f"value labels. `fedcd check` shows what became of each label. {remedy}"
+            f"value labels. {remedy}"
         )
         notices.append(note("recoded-by-code", text, *by_code))
     return notices

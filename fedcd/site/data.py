@@ -242,5 +242,5 @@ def _policy_notices(policy: Policy, barred: int, rows: int) -> Iterator[Notice]:
         yield note(
             "policy-min-count",
             f"its policy (min_count) reads a value as missing if under {least} rows hold it and it "
-            "fits no level or number. `fedcd check` at the site lists any such value.",
+            "fits no level or number. The site's own log lists any such value.",
         )

@@ -22,6 +22,11 @@ _EVENT_NAME = re.compile(
 )
 
 
+def _word(label: str) -> str:
+    """The label without any number that only sorts it, as in `0_placebo` or `2 = no`."""
+    return re.sub(r"^\d+ ?[_.:=)-] ?(?=[a-z])", "", label_key(label))
+
+
 def names_time(name: str) -> bool:
     """Whether a column's name is one that follow-up times customarily have."""
     letters = re.sub(r"[\W_]", "", name.casefold())
@@ -41,11 +46,11 @@ def event_level(levels: Sequence[str]) -> str | None:
 
 
 def is_censoring(label: str) -> bool:
-    return label_key(label) in _NO_EVENT | _LOST
+    return _word(label) in _NO_EVENT | _LOST
 
 
 def means_yes(label: str) -> bool:
-    return label_key(label) in _EVENT | {"x", "checked"}
+    return _word(label) in _EVENT | {"x", "checked"}
 
 
 def marks_censoring(name: str) -> bool:
@@ -54,17 +59,17 @@ def marks_censoring(name: str) -> bool:
 
 
 def is_death(label: str) -> bool:
-    return label_key(label) in _DEATH
+    return _word(label) in _DEATH
 
 
 def treated_level(levels: Sequence[str]) -> str | None:
     """The treated one of two levels, or None if their words do not tell."""
-    named = [level for level in levels if label_key(level) not in _COMPARATORS]
+    named = [level for level in levels if _word(level) not in _COMPARATORS]
     return named[0] if len(named) == 1 else _second(levels, _NO, _YES)
 
 
 def _second(levels: Sequence[str], first: set[str], second: set[str]) -> str | None:
-    others = {label_key(level): level for level in levels if label_key(level) not in first}
+    others = {_word(level): level for level in levels if _word(level) not in first}
     if len(others) > 1 or not others.keys() <= second:
         return None
     return next(iter(others.values()), "yes")

@@ -252,16 +252,13 @@ def _other_codes(variable: Variable, found: Reports) -> Iterator[str]:
 
 
 def _flag(variable: Variable, found: Reports, named: bool) -> Iterator[str]:
-    """A constant that the user has not `named` is doubted only if it is a word for yes.
-
-    Among the many columns of a graph, one that is always 1 may just lack its rare level.
-    """
+    """A constant that the user has not `named` is doubted only if its value means yes."""
     name, levels = variable.name, variable.levels
     # Beside other levels, only a site that also lacks one beyond chance writes a flag.
     flags = {
         site: value
         for site, (value,) in found["flag"].items()
-        if (len(levels) == 1 and (named or (means_yes(value) and not value.isdigit())))
+        if (len(levels) == 1 and (named or means_yes(value)))
         or (means_yes(value) and site in found["lacks"])
     }
     if flags:
