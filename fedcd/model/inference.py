@@ -24,7 +24,7 @@ from fedcd.study.errors import InputError
 from fedcd.study.network import BayesNet, Probabilities
 from fedcd.study.notices import Notice, warning
 from fedcd.study.schema import MISSING, Variable
-from fedcd.study.text import counted, listing, name_key, quoted
+from fedcd.study.text import counted, listing, name_key, quoted, toml_array
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -155,6 +155,14 @@ class FittedModel:
         done = [names[v] for v in held]
         asked = list(dict.fromkeys(names[v] for v in (target, *seen) if v not in held))
         if deciding := deciding_edges(edges, done, asked):
+            # At the intervention, a direction decides what is adjusted for, and so the answer.
+            if first := [[e.source, e.target] for e in deciding if {e.source, e.target} & {*done}]:
+                pairs = f"[{', '.join(map(toml_array, first))}]"
+                raise InputError(
+                    f"The effect depends on which way {listing(map(' -- '.join, first))} runs, and "
+                    "the data do not settle that. Learn again with tiers that do, or with this "
+                    f"under [knowledge], each cause first: `required = {pairs}`."
+                )
             arrows = listing(f"{edge.source} -> {edge.target}" for edge in deciding)
             yield warning(
                 "unsure-direction",

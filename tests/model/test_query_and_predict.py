@@ -106,11 +106,13 @@ def test_a_result_that_cannot_answer_says_why(trial):
             query(changed(trial, **change), "cure", given={"age": 70})
 
 
-def test_an_effect_that_hangs_on_an_unsettled_edge_warns(result_of):
+def test_an_unsettled_edge_stops_an_intervention_that_it_touches_and_else_warns(result_of):
     levels = {name: ["0", "1"] for name in "abcd"}
     chain = result_of(levels, [("a", "b", False), ("b", "c", False)])
-    with pytest.warns(UserWarning, match="depends on .*: a -> b, b -> c[.]"):
+    with pytest.raises(InputError, match=r'a -- b runs.*required = \[\["a", "b"\]\]'):
         query(chain, "c", do={"a": 1})
+    with pytest.warns(UserWarning, match="depends on .*: b -> c[.]"):
+        query(result_of(levels, [("a", "b"), ("b", "c", False)]), "c", do={"a": 1})
     assert query(chain, "a", given={"b": 1}) != pytest.approx(query(chain, "a"))
 
 
