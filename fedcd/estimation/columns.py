@@ -6,7 +6,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fedcd.federation.agreement.columns import SharedColumn, lacking_notice, match_columns
+from fedcd.federation.agreement.columns import (
+    SharedColumn,
+    held_back,
+    lacking_notice,
+    match_columns,
+)
 from fedcd.federation.agreement.variables import agree
 from fedcd.federation.plan import Answers, Plan, relay
 from fedcd.model.sections import SiteSize
@@ -118,7 +123,8 @@ class Columns:
                 raise InputError(f"The study leaves out {name!r}. Declare it there to use it.")
             known = sorted({*unused, *self.names})
             raise InputError(
-                f"No site has a column {name!r}.{suggestion(name, known)} They have "
+                held_back(name, self.profiles)
+                or f"No site has a column {name!r}.{suggestion(name, known)} They have "
                 f"{listing(known, 20)}."
             )
 

@@ -25,6 +25,14 @@ def test_a_policy_that_changes_nothing_says_so(policy):
     assert not any("policy" in str(notice) for notice in learn(clinics()).notices)
 
 
+def test_a_variable_that_a_policy_bars_is_not_said_to_be_absent(policy):
+    rules, barred = policy("variables = ['sex', 'smoker', 'stage']"), "offers 'outcome'.*the policy"
+    with pytest.raises(InputError, match=barred):
+        learn(clinics(), policy=rules, study={"knowledge": {"tiers": [["sex"], ["outcome"]]}})
+    with pytest.raises(InputError, match=barred):
+        fedcd.regress(clinics(), outcome="outcome", terms="sex", policy=rules, progress=False)
+
+
 def test_the_command_names_the_edges_that_a_policy_costs(policy, tmp_path):
     rules = policy("variables = ['sex', 'smoker', 'stage']")
     done = cli(

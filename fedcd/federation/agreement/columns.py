@@ -166,6 +166,15 @@ def lacking_notice(
         yield make("site-lacks-variable", " ".join([*gaps, consequence]), *chain(*lacking.values()))
 
 
+def held_back(name: str, profiles: Mapping[str, Profile]) -> str:
+    """What to say of a column that no site offers, if a policy may be why. No site names those."""
+    barring = [
+        s for s, p in profiles.items() if any(n.code == "policy-variables" for n in p.notices)
+    ]
+    text = f"No site offers {name!r}. {at_sites(barring)}: the policy (variables) holds back some "
+    return f"{text}columns. Ask for {name!r} to be allowed, or correct the name." * bool(barring)
+
+
 def _sites_without_options(profiles: Mapping[str, Profile], study: Study) -> list[str]:
     return [site for site in profiles if name_key(site) not in map(name_key, study.sites)]
 
@@ -193,7 +202,8 @@ def _check(columns: Columns, profiles: Mapping[str, Profile], study: Study) -> N
         elif name_key(name) not in keys:
             others = [*usable, *(n for profile in profiles.values() for n in profile.unused)]
             hint = suggestion(name, others) or " Correct the name, or remove it."
-            faults.append(f"The study names the variable {name!r}, which no site has.{hint}")
+            absent = f"The study names the variable {name!r}, which no site has.{hint}"
+            faults.append(held_back(name, profiles) or absent)
     unused = {name_key(name) for profile in profiles.values() for name in profile.unused}
     # Dates and criteria are read with a site's codes too, though they need not be variables.
     derived = (spec.days_between or (spec.time, spec.event) for spec in study.variables.values())
