@@ -131,6 +131,7 @@ def submit(
     config = _config(run_config, study=study, **settings)
     began, saved_in = time.time(), f"The run is finished, and its result is in {out}."
     if resume and coordinator.is_finished(out):
+        coordinator.check_same_run(Kit.open(folder), config, out)
         print(saved_in)
         return
     try:

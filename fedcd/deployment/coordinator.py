@@ -14,15 +14,17 @@ from fedcd.deployment import templates
 from fedcd.deployment.engines.environment import private_home
 from fedcd.deployment.engines.flower import START_SECONDS, Control, is_listening, write_app
 from fedcd.deployment.engines.flower_internals import ControlApi
-from fedcd.deployment.engines.jobs import JOBS
+from fedcd.deployment.engines.jobs import JOBS, job_of
 from fedcd.deployment.engines.run_config import RosterFile, RunConfig
 from fedcd.deployment.kit import Kit
+from fedcd.discovery.site_variable import declare_site_variable
 from fedcd.federation import checkpoint
 from fedcd.site.peers import key_fingerprint, key_text, parse_public_key
 from fedcd.study.errors import FedcdError, InputError
 from fedcd.study.paths import user_path, write_atomically
-from fedcd.study.settings import choose
-from fedcd.study.text import at_sites
+from fedcd.study.settings import choose, flag_name
+from fedcd.study.study_file import load_study
+from fedcd.study.text import at_sites, listing
 from fedcd.study.toml_files import load_toml
 
 CHECKPOINT = "checkpoint"
@@ -128,11 +130,8 @@ def submit(
     """Run a study at every site of the kit. The ServerApp writes the result into `out`."""
     if waiting := [site for site in kit.sites if site not in _registered(kit)]:
         raise InputError(f"{at_sites(waiting)}: not registered yet. Use `fedcd register`.")
-    config = {**run_config, "out": str(out.absolute()), "sites": str(kit.roster), "checkpoint": ""}
-    if study := config.get("study") or (kit.study.exists() and kit.study):
-        config["study"] = str(user_path(study).absolute())
-    if config.get("graph"):
-        config["graph"] = str(user_path(config["graph"]).absolute())
+    config = _with_paths(kit, run_config)
+    config |= {"out": str(out.absolute()), "sites": str(kit.roster), "checkpoint": ""}
     RunConfig.parse(config).masks(len(kit.sites), simulated=False)
     prepare_checkpoint(out, resume, bool(config.get("overwrite")))
     config["checkpoint"] = str(out.absolute() / CHECKPOINT)
@@ -145,6 +144,34 @@ def submit(
         except (KeyboardInterrupt, SystemExit):
             _wait_for_release(out / CHECKPOINT)
             raise
+
+
+def _with_paths(kit: Kit, run_config: Mapping[str, Any]) -> dict[str, Any]:
+    config = dict(run_config)
+    if study := config.get("study") or (kit.study.exists() and kit.study):
+        config["study"] = str(user_path(study).absolute())
+    if config.get("graph"):
+        config["graph"] = str(user_path(config["graph"]).absolute())
+    return config
+
+
+def check_same_run(kit: Kit, run_config: Mapping[str, Any], out: Path) -> None:
+    """Refuse to pass the result in `out` for that of another study, or of other settings."""
+    asked = RunConfig.parse(_with_paths(kit, run_config))
+    kind, settings = job_of(asked.settings).result, asked.settings.model_dump(mode="json")
+    changed = ["the job"]
+    if (out / kind.file_name).exists():
+        stored = kind.load(out)
+        if not settings.get("site_effects"):  # The result has the strategy's choice in its place.
+            settings.pop("site_effects", None)
+        changed = [flag_name(k) for k, value in settings.items() if value != stored.settings.get(k)]
+        if declare_site_variable(load_study(stored.study)) != declare_site_variable(asked.study):
+            changed.append("the study")
+    if changed:
+        raise InputError(
+            f"{out} holds the finished result of another run, which differs in {listing(changed)}. "
+            "For a new run, leave out --resume and choose another --out."
+        )
 
 
 def _wait_for_release(folder: Path) -> None:

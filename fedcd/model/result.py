@@ -50,7 +50,6 @@ class Result(StoredResult):
     seconds: float
     bytes_to_sites: int
     bytes_from_sites: int
-    study: dict[str, Any]
     bins: dict[str, Bins] = Field(default_factory=dict)
     tables: dict[str, ConditionalTable] | None = None
     missingness: Missingness | None = None

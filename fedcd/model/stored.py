@@ -24,6 +24,7 @@ class StoredResult(Section):
     format_version: int = 1
     settings: dict[str, Any]
     """As the run had them. A setting that a later release added is absent, and not its default."""
+    study: dict[str, Any] = Field(default_factory=dict)
     versions: dict[str, str]
     total_seconds: float | None = None
     """The whole run, from reading the files to the result."""

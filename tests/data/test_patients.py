@@ -120,7 +120,7 @@ def test_of_several_stays_the_first_counts_and_the_run_goes_on():
 
 def test_a_rule_that_cannot_be_applied_stops_the_run():
     frame = pd.DataFrame({"who": [1, 1, 2, 2], "x": [0, 0, 1, 1]})
-    with pytest.raises(InputError, match="no column is known to name the patient.*`patient_id`"):
+    with pytest.raises(InputError, match=r"no column is known to name the patient.*`patient_id`"):
         learn(frame, study={"file": {"one_row": "first"}})
     assert learn(frame, study={"file": {"one_row": "first", "patient_id": "who"}}).rows == 2
 

@@ -22,6 +22,7 @@ import pytest
 from support import ROOT, cli, clinics, learn, marked_processes, write_csvs
 from typer.testing import CliRunner
 
+import fedcd
 from fedcd import FedcdError, InputError, Result
 from fedcd.cli.main import app
 from fedcd.deployment import coordinator
@@ -96,7 +97,9 @@ def test_submit_tells_a_finished_run_from_one_to_resume(tmp_path, monkeypatch, f
     kit, _ = write_kit(tmp_path / "kit", "localhost", ["a"], 1, 2)
     out, runs = tmp_path / "out", []
     out.mkdir()
-    (out / "result.json").write_text("{}")  # An earlier run's.
+    (out / "result.json").write_text(
+        learn(clinics(), strategy="fed-em").to_json()
+    )  # An earlier run's.
     os.utime(out / "result.json", (0, 0))
 
     def fail_late(*arguments):
@@ -114,6 +117,28 @@ def test_submit_tells_a_finished_run_from_one_to_resume(tmp_path, monkeypatch, f
         assert (done.exit_code == 0, coordinator.has_checkpoint(out)) == (finished, not finished)
     again = here("submit", kit.folder, "--out", out, "--resume")
     assert ("is finished" in again.output, len(runs)) == (finished, 1 if finished else 2)
+
+
+@pytest.mark.parametrize(
+    ("job", "asked", "other"),
+    [
+        ("learn", {"strategy": "fed-hc-aipw"}, ("--seed", "1")),
+        ("regress", {"outcome": "outcome", "terms": "sex"}, ("--terms", "smoker")),
+    ],
+)
+def test_resume_does_not_pass_off_the_result_of_another_run(tmp_path, job, asked, other):
+    kit, _ = write_kit(tmp_path / "kit", "localhost", ["a"], 1, 2)
+    study, out = tmp_path / "study.toml", tmp_path / "out"
+    study.write_text('site_variable = "place"\nexclude = ["stage"]')
+    result = getattr(fedcd, job)(clinics(), study=study, progress=False, **asked)
+    out.mkdir()
+    (out / result.file_name).write_text(result.to_json())
+    resume = ("submit", kit.folder, "--out", out, "--resume")
+    same = (*resume, *(f"--{key}={value}" for key, value in asked.items()))
+    assert "is finished" in here(*same, "--study", study).output
+    assert "differs in the study" in str(here(*same).exception)
+    assert f"differs in {other[0][2:]}." in str(here(*same, "--study", study, *other).exception)
+    assert "differs in the job" in str(here(*resume, "--by", "sex").exception)
 
 
 @deployment

@@ -136,6 +136,25 @@ def test_a_flag_that_is_yes_or_blank(name):
     assert effect(file, study=study, **asked) == pytest.approx(-0.082, abs=0.005)
 
 
+def test_a_graph_does_not_take_a_flag_of_ones_for_a_constant():
+    frame = pd.read_csv(CASES / "flag-or-blank-not-adjusted" / "site.csv")
+    frame["diabetes"] = frame.diabetes.map({"Y": 1})
+    with pytest.raises(fedcd.InputError, match="'1' or blank") as stopped:
+        fedcd.learn(frame, progress=False)
+    result = fedcd.learn(frame, study=advised(str(stopped.value)), progress=False)
+    assert any("diabetes" in (edge.source, edge.target) for edge in result.edges)
+
+
+def test_a_number_that_only_sorts_the_labels_does_not_hide_their_meaning():
+    frame = pd.read_csv(CASES / "flag-or-blank-not-adjusted" / "site.csv")
+    labelled = frame.assign(
+        drug=frame.drug.map({0: "0_placebo", 1: "1_aspirin"}),
+        died=frame.died.map({1: "1 = yes", 0: "2 = no"}),
+    )
+    asked = DEATH | {"adjust": "age", "auxiliary": "none"}
+    assert effect(labelled, **asked) == pytest.approx(effect(frame, **asked))
+
+
 def test_a_flag_at_one_site_alone():
     frame = pd.read_csv(CASES / "flag-or-blank-not-adjusted" / "site.csv")
     sites = {"a": frame[:450].fillna("N"), "b": frame[450:]}

@@ -64,7 +64,8 @@ def _analysis(
         flow = yield from patient_flow(study)
         result = yield from plan(study, settings, cost)
         labels = {name: spec.label for name, spec in study.variables.items() if spec.label}
-        return result.model_copy(update={"labels": labels}).with_flow_from(flow)
+        declared = study.model_dump(mode="json", exclude_defaults=True)
+        return result.model_copy(update={"labels": labels, "study": declared}).with_flow_from(flow)
 
     return whole
 
