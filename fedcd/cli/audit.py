@@ -68,10 +68,10 @@ def _summary(run: str, entries: list[dict[str, Any]], installed: str) -> Iterato
     yield f"Variables: {', '.join(variables) or 'none'}"
     yield f"Largest family: {counted(max(e['largest_family'] for e in entries), 'variable')}"
     for form in dict.fromkeys(e["released"] for e in entries if e["released"] != "refusal"):
-        own = [entry for entry in entries if entry["released"] == form]
-        numbers = sum(entry["numbers"] for entry in own)
+        answers = [entry for entry in entries if entry["released"] == form]
+        numbers = sum(entry["numbers"] for entry in answers)
         size = f", {counted(numbers, 'number')}" if numbers else ""
-        yield f"Released {form}: {counted(len(own), 'answer')}{size}"
+        yield f"Released {form}: {counted(len(answers), 'answer')}{size}"
     if peers := sorted({site for entry in entries for site in entry["masked_with"]}):
         pinned = all(entry.get("peers_pinned") for entry in entries)
         yield f"Masked among: {', '.join(peers)}, whose keys were {'' if pinned else 'NOT '}pinned"

@@ -191,8 +191,8 @@ def rehearse(
             if len(files) > 1:
                 raise InputError("--site-column splits one file. Give one, or leave it out.")
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-            own = shared.get("file", {})
-            sites, study = split_file(files[0], site_column, blank_site, study, own, scratch)
+            reading = shared.get("file", {})
+            sites, study = split_file(files[0], site_column, blank_site, study, reading, scratch)
             config["study"] = str(study)
         node = choose("node", node, NODES)
         stage = stack.enter_context(rehearsal(sites, shared, say, study, node))

@@ -26,17 +26,17 @@ def _open(
     from fedcd.site.sources import FileSource
     from fedcd.study.study_file import load_study
 
-    own = SiteConfig.load(site_file) if site_file else None
-    if file is None and own is None:
+    config = SiteConfig.load(site_file) if site_file else None
+    if file is None and config is None:
         raise InputError("Name the file to check, or pass --site-file.")
-    path = file or (own.data if own else Path())
+    path = file or (config.data if config else Path())
     if not path.is_file():
         raise InputError(f"There is no file {path}. Check the path.")
-    if own is None:
+    if config is None:
         data = SiteData(site or path.stem, FileSource(path), OPEN, load_study(study), {})
     else:
-        source = own.model_copy(update={"data": path})
-        data = SiteData(site or own.name, source, own.policy, load_study(study), {})
+        source = config.model_copy(update={"data": path})
+        data = SiteData(site or config.name, source, config.policy, load_study(study), {})
     try:
         with never_silent(say, f"Reading {path.name}"):
             data.profiles  # noqa: B018  (reads the file)
@@ -108,9 +108,9 @@ def check(
     warnings = list(doubts(data))
     notes = ranked([*warnings, *remarks(data)])
     print(printable("\n".join([*layout(data), *missingness(data), *map(labelled, notes)])))
-    if found := [*file_problems(data), *problems(data)]:
+    if errors := [*file_problems(data), *problems(data)]:
         raise InputError(
-            "\n".join([f"{counted(len(found), 'problem')}:", *map(_with_values, found)])
+            "\n".join([f"{counted(len(errors), 'problem')}:", *map(_with_values, errors)])
         )
     unsettled = "Settle each warning first. Depending on how its column is used, it can stop a run."
     print(unsettled if warnings else "No problem found.")

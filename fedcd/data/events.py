@@ -51,7 +51,9 @@ def with_derived_events(table: Table, study: Study, tolerated: int = 0, site: st
         codes = _by_horizon(times, _happened(event, name, spec, tolerated), spec.horizon or 0)
         present, index = np.unique(codes, return_inverse=True)
         columns.append(Column(name, _LEVELS[present].tolist(), index.astype(np.uint8)))
-        used |= {own.column.name for own in (time, event) if own.name not in study.variables}
+        used |= {
+            source.column.name for source in (time, event) if source.name not in study.variables
+        }
         text = (
             f"{name!r} is the event by {time.name} = {number_text(spec.horizon or 0)}. To correct "
             "for censoring, it is known only for the share of patients who are followed that long."

@@ -90,13 +90,13 @@ def never_together(variables: Sequence[Cells], least: int) -> list[Notice]:
             continue  # Of two variables that avoid each other, one fills half of the rows at most.
         expected = sizes[place] * sizes / rows
         shared = np.bitwise_count(bits & bits[place]).sum(axis=1)
-        found = (shared < least) & (expected >= _LEAST_EXPECTED_OVERLAP * least)
-        others = [names[at] for at in np.flatnonzero(found) if names[at] not in apart]
+        avoided = (shared < least) & (expected >= _LEAST_EXPECTED_OVERLAP * least)
+        others = [names[at] for at in np.flatnonzero(avoided) if names[at] not in apart]
         if others:
             apart[name] = others
     if not apart:
         return []
-    pairs = (f"{name!r} with {quoted(own, _MOST_NAMED)}" for name, own in apart.items())
+    pairs = (f"{name!r} with {quoted(others, _MOST_NAMED)}" for name, others in apart.items())
     shown = list(pairs)
     more = f"; and {len(shown) - _MOST_NAMED} more" * (len(shown) > _MOST_NAMED)
     how = "never share a row" if least == 1 else f"share fewer than {least} rows"

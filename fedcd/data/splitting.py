@@ -56,12 +56,12 @@ def split(table: Table, site_column: str, blank_site: str | None) -> dict[str, T
     site_of = np.array([number[_site_key(label or "")] for label in labels])[column.index]
     groups = np.split(np.argsort(site_of, kind="stable"), np.cumsum(np.bincount(site_of))[:-1])
     sites, rest = {}, replace(table, columns=tuple(others))
-    for (key, own), rows in zip(spellings.items(), groups, strict=True):
+    for (key, written), rows in zip(spellings.items(), groups, strict=True):
         site = rest.take(rows)
-        if len(own) > 1:
+        if len(written) > 1:
             site = site.with_notice(
                 "site-spellings-merged",
-                f"the site spellings {quoted(sorted(own))} were merged.",
+                f"the site spellings {quoted(sorted(written))} were merged.",
             )
-        sites[min(own) if as_number(key) is None else key] = site
+        sites[min(written) if as_number(key) is None else key] = site
     return sites

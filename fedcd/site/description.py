@@ -32,7 +32,7 @@ def problems(data: SiteData, variables: Mapping[str, Cells] | None = None) -> li
 
     Without `variables`, that includes the rare values which a run would read as missing.
     """
-    found = []
+    errors = []
     for key, cells in (data.select(data.table)[0] if variables is None else variables).items():
         try:
             if cells.spec.levels is not None:
@@ -45,8 +45,8 @@ def problems(data: SiteData, variables: Mapping[str, Cells] | None = None) -> li
                 _spellings(data, cells)
             _check_numbers(data, cells)
         except InputError as error:
-            found.append(error)
-    return found
+            errors.append(error)
+    return errors
 
 
 def _check_numbers(data: SiteData, cells: Cells) -> None:

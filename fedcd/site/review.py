@@ -94,11 +94,11 @@ def remarks(data: SiteData) -> Iterator[Notice]:
             yield note(
                 "not-in-file", f"The study names {name!r}, which this file lacks.{hint}", name
             )
-    own_recodes = [site for site, options in data.study.sites.items() if options.variables]
-    if own_recodes and name_key(data.name) not in map(name_key, own_recodes):
+    recoded = [site for site, options in data.study.sites.items() if options.variables]
+    if recoded and name_key(data.name) not in map(name_key, recoded):
         yield routine(
             "read-as-site",
-            f"The study has recodes for {listing(map(repr, own_recodes))}, and this file was read "
+            f"The study has recodes for {listing(map(repr, recoded))}, and this file was read "
             f"as the site {data.name!r}. To read it as another, pass --site.",
         )
 

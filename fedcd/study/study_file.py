@@ -201,21 +201,21 @@ class Study(BaseModel):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        found = [f"knowledge: {line}" for line in self.knowledge.contradictions()]
+        faults = [f"knowledge: {line}" for line in self.knowledge.contradictions()]
         names = [
             n
             for name, spec in self.variables.items()
             for n in {*map(name_key, (name, *spec.aliases))}
         ]
         if (twice := _repeated(names)) is not None:
-            found.append(f"variables: the column {twice!r} is claimed twice. Rename one.")
+            faults.append(f"variables: the column {twice!r} is claimed twice. Rename one.")
         excluded = set(map(name_key, self.exclude))
-        found += [
+        faults += [
             f"exclude: {name!r} is also used under variables or knowledge. Remove one mention."
             for name in dict.fromkeys([*self.variables, *self.knowledge.names()])
             if name_key(name) in excluded
         ]
-        found += [
+        faults += [
             f"knowledge: {source} -> {target} is required, but nothing causes a randomised "
             "variable or the site. Remove the edge."
             for source, target in self.knowledge.required
@@ -223,14 +223,14 @@ class Study(BaseModel):
         ]
         if self.only_declared:
             declared = set(map(name_key, self.variables))
-            found += [
+            faults += [
                 f"knowledge: {name!r} is not under variables.{suggestion(name, self.variables)}"
                 for name in dict.fromkeys(self.knowledge.names())
                 if name_key(name) not in declared
             ]
-        found += [*self._wrong_site_recodes(), *self._wrong_criteria(), *self._wrong_lists()]
-        if found:
-            raise ValueError("\n".join(found))
+        faults += [*self._wrong_site_recodes(), *self._wrong_criteria(), *self._wrong_lists()]
+        if faults:
+            raise ValueError("\n".join(faults))
         return self
 
     def _wrong_site_recodes(self) -> Iterator[str]:
@@ -278,15 +278,19 @@ class Study(BaseModel):
 
     def file_options(self, site: str) -> FileOptions:
         """How `site` reads its file: `[file]`, overridden by its own `[sites.NAME]`."""
-        own = self._site(site).model_dump(exclude_none=True, exclude={"variables"})
-        return self.file.model_copy(update=own)
+        overrides = self._site(site).model_dump(exclude_none=True, exclude={"variables"})
+        return self.file.model_copy(update=overrides)
 
     def site_coding(self, site: str, variable: str) -> SiteCoding:
         codings = self._site(site).variables.items()
-        return next((own for name, own in codings if name_key(name) == name_key(variable)), _AS_ALL)
+        return next(
+            (coding for name, coding in codings if name_key(name) == name_key(variable)), _AS_ALL
+        )
 
     def _site(self, site: str) -> SiteOptions:
-        named = (own for name, own in self.sites.items() if name_key(name) == name_key(site))
+        named = (
+            options for name, options in self.sites.items() if name_key(name) == name_key(site)
+        )
         return next(named, _NO_OPTIONS)
 
     @property
