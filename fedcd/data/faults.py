@@ -51,9 +51,10 @@ def wild_values(numbers: Floats) -> Floats:
 
 
 def would_sway_a_mean(numbers: Floats) -> bool:
-    """Whether they hold a wild value, or a clear code for missing, however few rows hold it."""
-    codes = missing_numbers(np.unique(numbers[~np.isnan(numbers)]), beyond_doubt=True)
-    return len(wild_values(numbers)) > 0 or any(code < 0 or code > 100 for code in codes)
+    """Whether they hold a wild value, a clear code for missing or a 0 apart, if only in one row."""
+    values = np.unique(numbers[~np.isnan(numbers)])
+    clear = any(code < 0 or code > 100 for code in missing_numbers(values, beyond_doubt=True))
+    return clear or 0 in missing_numbers(values) or len(wild_values(numbers)) > 0
 
 
 def is_flag(cells: Cells, least: int = 1) -> bool:

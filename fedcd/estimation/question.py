@@ -144,6 +144,8 @@ def compare_columns(
     variables: Sequence[Variable],
     outcome: str | None = None,
     time: str | None = None,
+    *,
+    linear: bool = False,
 ) -> Plan[list[Notice]]:
     """Compare the sites. A few other measurements help to show a column that one has reversed."""
     others = [
@@ -152,8 +154,8 @@ def compare_columns(
         if any(profile.measured for profile in columns.by_site(name).values())
         and not any(profile.words for profile in columns.by_site(name).values())
     ]
-    sites = len(columns.profiles)
-    return compare_sites(columns.study, variables, sites, outcome, time, others[:_MOST_WITNESSES])
+    sites, witnesses = len(columns.profiles), others[:_MOST_WITNESSES]
+    return compare_sites(columns.study, variables, sites, outcome, time, witnesses, linear)
 
 
 def _level(variable: Variable, label: str, study: Study) -> int:

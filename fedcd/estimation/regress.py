@@ -64,7 +64,7 @@ def regress_plan(study: Study, settings: RegressSettings, cost: Cost) -> Plan[Re
     roles, names = outcome_names(study, settings), term_names(study, settings)
     columns = yield from describe_columns(study, [*roles, *names])
     variables, notices = yield from columns.agree_on([*roles, *names], roles[1:2])
-    notices += yield from compare_columns(columns, variables, *roles[:2])
+    notices += yield from compare_columns(columns, variables, *roles[:2], linear=True)
     outcome = read_outcome(columns, variables, _OUTCOME, settings, notices)
     cohort = yield from Cohort(study, Sample(), tuple(variables)).with_summaries()
     for place in range(len(roles) if outcome.follow_up else 0, len(variables)):

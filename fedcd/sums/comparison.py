@@ -60,6 +60,8 @@ class _Comparison(Request):
     outcome: NonNegativeInt | None = None
     time: NonNegativeInt | None = None
     """Places among `variables`."""
+    linear: bool = False
+    """Whether the continuous variables enter a model by their values, and not by their ranks."""
 
     @model_validator(mode="after")
     def _check_places(self) -> Self:
@@ -173,13 +175,14 @@ class PoolFigures(_Comparison):
             "declined levels": integers(len(self.coded)),
             # The values that fit no level, as a policy lets a site name only its common ones.
             "unlisted": integers(len(self.coded)),
-            # For the outcome and the time: the sites that hold wild values.
+            # For the outcome, the time and any linear term: the sites that hold wild values.
             "wild": integers(len(self.numeric_outcomes)),
         }
 
     @property
     def numeric_outcomes(self) -> list[int]:
-        return [v for v in self.measured if v in (self.outcome, self.time)]
+        linear = [v for v in self.measured if self.linear and self.variables[v].continuous]
+        return [v for v in self.measured if v in (self.outcome, self.time, *linear)]
 
     def compute(self, view: View) -> Mapping[str, Block]:
         figures = _figures(self, view)

@@ -155,6 +155,20 @@ def test_a_number_that_only_sorts_the_labels_does_not_hide_their_meaning():
     assert effect(labelled, **asked) == pytest.approx(effect(frame, **asked))
 
 
+@pytest.mark.parametrize("wild", [70_000, 999, 0])
+def test_a_wild_value_does_not_flatten_the_slope_of_a_regression(wild):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"kg": rng.normal(75, 10, 400).round(1)})
+    frame["sbp"] = 90 + 0.5 * frame.kg + rng.normal(0, 5, 400)
+    frame.loc[[3, 50], "kg"] = wild
+    asked = {"outcome": "sbp", "terms": "kg", "progress": False}
+    with pytest.raises(fedcd.InputError, match="'kg' has values far beyond"):
+        fedcd.regress(frame, **asked)
+    result = fedcd.regress(frame, study={"variables": {"kg": {"range": [30, 250]}}}, **asked)
+    slope = np.polyfit(*frame.drop([3, 50]).to_numpy().T, 1)[0]
+    assert result.coefficients[0].adjusted.estimate == pytest.approx(slope, abs=0.01)
+
+
 def test_a_flag_at_one_site_alone():
     frame = pd.read_csv(CASES / "flag-or-blank-not-adjusted" / "site.csv")
     sites = {"a": frame[:450].fillna("N"), "b": frame[450:]}

@@ -67,6 +67,7 @@ def compare_sites(
     outcome: str | None = None,
     time: str | None = None,
     witnesses: Sequence[str] = (),
+    linear: bool = False,
 ) -> Plan[list[Notice]]:
     """Two rounds, or one if all variables are measurements. A single site seldom needs any.
 
@@ -83,7 +84,9 @@ def compare_sites(
     if not variables:
         return []
     compared = (*variables, *(Variable.binned(name, (), "right") for name in witnesses))
-    first = PoolFigures(study=study, variables=compared, outcome=at_outcome, time=at_time)
+    first = PoolFigures(
+        study=study, variables=compared, outcome=at_outcome, time=at_time, linear=linear
+    )
     if sites < 2 and not first.numeric_outcomes and all(len(v.levels) != 1 for v in variables):
         return []
     pooled = yield first
