@@ -239,6 +239,13 @@ def test_check_finds_what_one_file_shows(file, words):
     assert words in check(CASES / file) and "No problem found" not in check(CASES / file)
 
 
+def test_check_does_not_send_its_user_to_check(tmp_path):
+    hospital(np.random.default_rng(0), 100).to_csv(tmp_path / "a.csv", index=False)
+    (tmp_path / "site.toml").write_text("name = 'a'\ndata = 'a.csv'\n[policy]\n")
+    shown = check(f"--site-file={tmp_path / 'site.toml'}")
+    assert "min_count" in shown and "fedcd check" not in shown
+
+
 def test_check_shows_wild_values_and_labels_that_look_alike(tmp_path):
     frame = hospital(np.random.default_rng(0), 500)[["creatinine", "male"]].dropna()
     frame.to_csv(tmp_path / "clean.csv", index=False)
