@@ -13,7 +13,7 @@ from fedcd.study.schema import MISSING, Schema
 from fedcd.sums.terms import Term, column_owners, column_starts, values_of
 from fedcd.sums.view import View
 
-_CELLS_AT_A_TIME = 2**21
+_CELLS_AT_A_TIME = 2**19
 
 
 @dataclass(frozen=True)
@@ -38,14 +38,23 @@ class Columns:
             if term.numeric or variables[place].continuous:
                 numbers = values_of(view, variables, place)
                 observed[place] = ~np.isnan(numbers)
-            columns = term.columns(numbers, np.float32)
-            values[starts[place] : starts[place + 1]] = np.where(observed[place], columns, 0)
+            columns = term.columns(np.where(observed[place], numbers, 0), np.float32)
+            np.multiply(columns, observed[place], out=values[starts[place] : starts[place + 1]])
         kept = observed.all(axis=0) if complete_rows else slice(None)
         return cls(values[:, kept], observed[:, kept], column_owners(terms), kept)
 
     @property
     def rows(self) -> int:
         return int(self.values.shape[1])
+
+    def sums_of_products(self, rows: Ints) -> Floats2:
+        """Over some rows, of the columns and then a constant."""
+        size = len(self.values) + 1
+        products = np.zeros((size, size))
+        for part in np.array_split(rows, len(rows) * size // _CELLS_AT_A_TIME + 1):
+            stacked = np.vstack((self.values.take(part, axis=1), np.ones(len(part))))
+            products += stacked @ stacked.T
+        return products
 
     @cached_property
     def _products(self) -> Floats2:

@@ -49,17 +49,18 @@ def test_a_measurement_enters_by_its_normal_scores_in_any_unit():
     assert within[0, 4] / np.sqrt(within[0, 0] * within[4, 4]) == pytest.approx(expected, abs=0.02)
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_the_expectation_step_is_that_of_the_textbook_row_by_row(seed):
+@pytest.mark.parametrize(("seed", "rows"), [(0, 300), (1, 300), (2, 3_000)])
+def test_the_expectation_step_is_that_of_the_textbook_row_by_row(seed, rows):
+    """With 3,000 rows, the common patterns of holes are worked from their sums."""
     rng = np.random.default_rng(seed)
     owners, root = np.array([0, 1, 1, 2, 3]), rng.normal(size=(5, 8))
-    covariance, observed = root @ root.T / 8, rng.random((4, 300)) < 0.7
-    values = ((rng.normal(size=(5, 300)) + 1) * observed[owners]).astype(np.float32)
+    covariance, observed = root @ root.T / 8, rng.random((4, rows)) < 0.7
+    values = ((rng.normal(size=(5, rows)) + 1) * observed[owners]).astype(np.float32)
     means, products = Expectation(Columns(values, observed, owners)).moments(
         np.zeros(5), covariance
     )
 
-    covariance += np.diag(1e-3 * covariance.diagonal())
+    covariance += np.diag(1e-3 * covariance.diagonal() + 1e-9)
     expected, total = np.zeros((5, 5)), np.zeros(5)
     for row, seen in zip(values.T - means, observed[owners].T, strict=True):
         slopes = covariance[:, seen] @ np.linalg.inv(covariance[np.ix_(seen, seen)])
