@@ -4,6 +4,8 @@ A search over orders needs the scores of many families at once, and rounds are s
 counts a pool: the families that nearly entered the graph, and their neighbours.
 """
 
+from functools import cached_property
+
 import numpy as np
 
 from fedcd.discovery.tables.families import SMALL_TABLE, FamilySpace, Mask
@@ -20,7 +22,9 @@ BASES = 3
 NEAR = 10
 """The number of parents that are tried with each of those families."""
 PERIOD = 3
-"""In this many rounds, a family of the graph is tried with every variable."""
+"""In this many rounds, a family of the graph is tried with each of its child's candidates."""
+CANDIDATES = 48
+"""A child's candidates are this many variables that score best as its only new parent."""
 TWO_STEPS_AWAY, IN_A_KEPT_FAMILY, ANY_VARIABLE = 0.4, 0.3, 0.02
 """The weights with which a variable is drawn as a new parent. A neighbour's weight is 1."""
 
@@ -46,10 +50,10 @@ class Pool:
             graph, space.required_graph, *nearby, self._undominated, self._dominated
         )
 
-    def additions(self, step: int, rng: np.random.Generator) -> Ints2:
-        """Families of the graph with one more parent: near ones, and the others in turn."""
-        turn = (np.arange(self._space.size) + step) % PERIOD == 0
-        wanted = self._near(self._graph, rng) | turn[:, None] | (step < 2)
+    def additions(self, step: int, candidates: Mask, rng: np.random.Generator) -> Ints2:
+        """Families of the graph with one more parent: near ones, and the candidates in turn."""
+        turn = ((np.arange(self._space.size) + step) % PERIOD == 0) | (step < 2)
+        wanted = self._near(self._graph, rng) | (candidates & turn[:, None])
         return self._space.grown(self._graph, wanted)
 
     def neighbours(self, rng: np.random.Generator) -> Ints2:
@@ -73,9 +77,10 @@ class Pool:
     def _near(self, bases: Ints2, rng: np.random.Generator) -> Mask:
         """For each base, a draw of `NEAR` variables that favours those close to its child."""
         size = self._space.size
-        draws = self._closeness()[bases[:, 0]] * rng.random((len(bases), size))
+        draws = self._closeness[bases[:, 0]] * rng.random((len(bases), size))
         return np.asarray(draws >= np.sort(draws, axis=1)[:, -min(NEAR, size), None])
 
+    @cached_property
     def _closeness(self) -> Floats2:
         space = self._space
         arcs, kept = space.arcs(self._graph)[:, :-1], space.arcs(self._undominated)[:, :-1]
@@ -83,6 +88,11 @@ class Pool:
         two_steps = np.array([links[linked].any(axis=0) for linked in links])
         weights = links + TWO_STEPS_AWAY * two_steps + IN_A_KEPT_FAMILY * (kept | kept.T)
         return np.asarray((weights + ANY_VARIABLE) * space.allowed)
+
+
+def screened(space: FamilySpace, additions: Ints2, scores: Floats) -> Mask:
+    """`candidates[child, parent]`, from the scores of families that each have one new parent."""
+    return space.arcs(_lowest(additions, -scores, CANDIDATES))[:, :-1]
 
 
 def reversals(space: FamilySpace, graph: Ints2) -> Ints2:

@@ -18,7 +18,7 @@ from fedcd.discovery.tables import evidence
 from fedcd.discovery.tables.families import FamilySpace
 from fedcd.discovery.tables.family_scores import Scored, Scorer
 from fedcd.discovery.tables.noisy_scores import chained_scores, with_smaller_families
-from fedcd.discovery.tables.pool import Pool
+from fedcd.discovery.tables.pool import Pool, screened
 from fedcd.federation.agreement.variables import Agreement
 from fedcd.federation.plan import Plan
 from fedcd.model.graph import Graph
@@ -39,7 +39,7 @@ Search = Callable[[Ints2, Floats, Ints, np.random.Generator, float], BestOrder]
 
 MOST_PARENTS = 8
 """Unless `max_parents` is set."""
-AVERAGING_ROUNDS = 6
+EXPLORING_ROUNDS, AVERAGING_ROUNDS = 18, 6
 FINAL_EXTRA_PENALTY = 0.5
 """The last search penalises an arc this share more, as filled cells favour the arcs in use."""
 NOISE_PENALTY = 0.7
@@ -76,8 +76,9 @@ def search_tables(
 
     additions = space.grown(space.required_graph)
     pool = yield from chain.advance(space.distinct(additions, space.required_graph), additions)
-    for step in range(exploring_rounds(space.size) - 1):
-        additions = pool.additions(step, rng)
+    candidates = screened(space, additions, pool.scores[: len(additions)])
+    for step in range(EXPLORING_ROUNDS - 1):
+        additions = pool.additions(step, candidates, rng)
         families = space.distinct(additions, pool.neighbours(rng), pool.core())
         pool = yield from chain.advance(families, additions if step % 2 else additions[:0])
 
@@ -122,10 +123,6 @@ def _untried(
         )
         notices.append(note("edges-not-tried", text, *(names[v] for v in np.unique(pairs))))
     return tuple(notices)
-
-
-def exploring_rounds(variables: int) -> int:
-    return min(max(variables // 3, 18), 25)
 
 
 class _Chain:
