@@ -15,8 +15,12 @@ from fedcd.report.rendering import UNSAFE
 
 INK, MUTED, GRID, BLUE, ORANGE = "#1f2d3a", "#5b6773", "#d3dae0", "#1f6096", "#c2630f"
 TEXT_SIZE = 10.0
-DPI, MOST_PIXELS, LONGEST_SIDE = 300, 20_000_000, 10_000
-"""The PNG has the resolution that journals ask for, unless it would be too large to open."""
+PAGE_WIDTH, PAGE_HEIGHT = 480.0, 700.0
+"""The text of an A4 page. A larger figure is shrunk to fit it."""
+DPI = 300
+"""The resolution of a PNG on that page, as journals ask."""
+LEAST_DPI, MOST_PIXELS, LONGEST_SIDE = 100, 20_000_000, 10_000
+"""At its own size it has at least this, so that names can be read, unless it is then too large."""
 _MARGIN = 12
 
 
@@ -85,8 +89,9 @@ class Canvas:
 
 
 def png(svg: str, width: float, height: float) -> bytes:
+    dpi = max(DPI * min(1, PAGE_WIDTH / width, PAGE_HEIGHT / height), LEAST_DPI)
     scale = min(
-        DPI / 72, math.sqrt(MOST_PIXELS / (width * height)), LONGEST_SIDE / max(width, height)
+        dpi / 72, math.sqrt(MOST_PIXELS / (width * height)), LONGEST_SIDE / max(width, height)
     )
     return svg_to_bytes(
         svg,

@@ -19,6 +19,8 @@ from scipy import sparse
 from scipy.optimize import isotonic_regression, linprog
 from scipy.sparse.csgraph import connected_components, depth_first_order
 
+from fedcd.report.canvas import PAGE_WIDTH
+
 Point = tuple[float, float]
 Link = tuple[str, str]
 Ints = NDArray[np.int64]
@@ -31,8 +33,6 @@ PORT_GAP, MOST_PORTS = 11.0, 16
 GAP_PER_SHIFT = 0.18
 """The gap between two rows grows with how far a line moves sideways in it, so none lies flat."""
 BAND_PAD = 10.0
-PAGE_WIDTH = 480.0
-"""The text width of an A4 page, at which a picture prints without shrinking."""
 MOST_STARTS = 24
 """The most random starts of the search for an order with few crossings."""
 MOST_OPTIMISED_NODES = 3000

@@ -10,6 +10,7 @@ from PIL import Image
 from fedcd.model.edge import Edge
 from fedcd.report import layout as geometry
 from fedcd.report import picture
+from fedcd.report.canvas import png
 from fedcd.report.layout import Box, arrange
 from fedcd.report.picture import draw
 
@@ -166,6 +167,15 @@ def test_bytes_do_not_depend_on_the_order_of_the_input():
     names, edges = list(sizes), [Edge(a, b, i % 3 > 0) for i, (a, b) in enumerate(links)]
     first = draw(names, edges, [names[:3], names[-3:]])
     assert draw(names[::-1], edges[::-1], [names[2::-1], names[-3:]]) == first
+
+
+@pytest.mark.parametrize(
+    ("points", "pixels"),
+    [((240, 72), (1000, 300)), ((960, 96), (2000, 200)), ((2880, 72), (4000, 100))],
+)
+def test_a_png_has_300_dpi_on_a_page_and_at_least_100_at_its_own_size(points, pixels):
+    drawing = '<svg xmlns="http://www.w3.org/2000/svg" width="{}pt" height="{}pt"/>'
+    assert Image.open(io.BytesIO(png(drawing.format(*points), *points))).size == pixels
 
 
 def test_the_png_is_bounded(monkeypatch):
