@@ -17,7 +17,7 @@ from fedcd.study.errors import InputError
 from fedcd.study.limits import MAX_LEVELS
 from fedcd.study.schema import MISSING, Schema, Variable
 from fedcd.sums.exact_moments import LARGEST_VALUE
-from fedcd.sums.view import SiteRows, View
+from fedcd.sums.view import SiteRows, View, all_codes
 from fedcd.sums.wire import Record
 
 BENDS = 3
@@ -167,7 +167,7 @@ def values_of(view: View, variables: Schema, place: int) -> Floats:
 def _read(data: SiteRows, variables: Schema, place: int, as_codes: bool) -> Floats:
     variable = variables[place]
     if as_codes:
-        codes = data.codes(variables)[place]
+        codes = all_codes(data, variables)[place]
         return np.where(codes == MISSING, np.nan, codes)
     if not (cells := data.cells(variable.name)):
         return np.full(data.table.rows, np.nan)

@@ -59,6 +59,11 @@ class SiteRows(Protocol):
     def keep(self, slot: str, key: object, make: Callable[[], T]) -> T: ...
 
 
+def all_codes(data: SiteRows, schema: Schema) -> Bytes2:
+    """`data.codes`, without a digest of the whole schema for each variable that is looked up."""
+    return data.keep("codes", schema, lambda: data.codes(schema))
+
+
 @dataclass(frozen=True)
 class View:
     data: SiteRows
@@ -92,7 +97,7 @@ class View:
         return np.asarray(np.isin(codes, group.levels) | ((codes == MISSING) & group.or_missing))
 
     def codes(self, schema: Schema) -> Bytes2:
-        return self.take(self.data.codes(schema))
+        return self.take(all_codes(self.data, schema))
 
     def recall(self, slot: str, key: Key, compute: Callable[[], Packet]) -> Packet:
         """`SiteData.recall`, apart for each sample."""

@@ -38,6 +38,11 @@ def to_fixed(values: Floats) -> Ints:
     return np.rint(scaled, out=scaled).astype(np.int64)
 
 
+def whole_to_fixed(counts: Floats) -> Ints:
+    """`to_fixed` in one pass, for numbers of rows."""
+    return np.multiply(counts, int(FIXED_POINT_UNIT), dtype=np.int64, casting="unsafe")
+
+
 def from_fixed(values: Ints) -> Floats:
     return values / FIXED_POINT_UNIT
 

@@ -59,6 +59,8 @@ def from_durations(name: str, durations: NDArray[np.timedelta64]) -> Column:
 
 def from_arrow(name: str, cells: Any) -> Column:
     """The column of a chunked array of strings, among which null is an empty cell."""
+    if not len(cells):  # To combine no chunks, Arrow would import pandas.
+        return from_texts(name, ())
     coded = cells.dictionary_encode(null_encoding="encode").combine_chunks()
     texts = (text or "" for text in coded.dictionary.to_pylist())
     return make_column(name, texts, _as_numpy(coded.indices))

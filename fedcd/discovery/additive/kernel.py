@@ -97,6 +97,18 @@ def _pair_up(a: Arrays, closed: Ints2, one: int, other: int, change: int) -> Non
     a.graph[other, PARTNERS] += change
 
 
+def _list_partners(a: Arrays, trio: Ints, size: int, closed: Ints2, pairs: Ints) -> int:
+    """List the first two variables, and then each pair of partners. Returns how many of those."""
+    pairs[0], pairs[1], count = trio[0], trio[1], 0
+    for place in range(size):
+        for partner in range(len(closed) if a.graph[trio[place], PARTNERS] else 0):
+            listed = (place > 0 and partner == trio[0]) or (place > 1 and partner == trio[1])
+            if closed[trio[place], partner] >= PAIRED and not listed:
+                count += 1
+                pairs[2 * count], pairs[2 * count + 1] = trio[place], partner
+    return count
+
+
 def _tally(tallies: Floats2, values: Floats, one: int, other: int) -> None:
     count, either = tallies.shape[1], log_sum(values[_FORWARD], values[_BACKWARD])
     total = log_sum(either, log_sum(values[0], values[_HIDDEN_CAUSE]))
@@ -154,8 +166,8 @@ def sample_graphs(
         slopes,
     )
     families, values, weights = options[0], options[1], options[2]
-    count, ends = len(graph), 0
-    for variable in range(count):
+    ends = 0
+    for variable in range(len(graph)):
         graph[variable, VISIT] = -1
         ends += graph[variable, PARTNERS]
     for move in range(len(trios)):
@@ -179,8 +191,7 @@ def sample_graphs(
                 families[option] += arc_log_odds[trio[(place + 1) % 3], child] * (option & 1)
                 families[option] += arc_log_odds[trio[(place + 2) % 3], child] * (option >> 1 & 1)
 
-        top, paired = IMPOSSIBLE, graph[one, PARTNERS] + graph[other, PARTNERS]
-        paired += graph[trio[2], PARTNERS]
+        top, paired = IMPOSSIBLE, _list_partners(a, trio, size, closed, stack)
         for choice in range(_HIDDEN_CAUSE + 1):
             value = families[choice & 3] + families[4 + (choice >> 2 & 3)]
             value += families[8 + (choice >> 4 & 3)]
@@ -194,14 +205,8 @@ def sample_graphs(
                 value = IMPOSSIBLE
             elif paired or hidden:
                 _toggle_arcs(a, trio, choice)
-                _pair_up(a, closed, one, other, hidden)
-                for place in range(size):
-                    child = trio[place]
-                    for partner in range(count if graph[child, PARTNERS] else 0):
-                        counted = (place > 0 and partner == one) or (place > 1 and partner == other)
-                        if closed[child, partner] >= PAIRED and not counted:
-                            value += hidden_gain(a, child, partner)
-                _pair_up(a, closed, one, other, -hidden)
+                for pair in range(0 if hidden else 1, 1 + paired):
+                    value += hidden_gain(a, stack[2 * pair], stack[2 * pair + 1])
                 _toggle_arcs(a, trio, choice)
             values[choice] = value
             top = top if hidden and paired else max(top, value)

@@ -202,7 +202,7 @@ class Sampler:
             temperature,
             sharpness,
             np.zeros((3, 65)),
-            np.zeros(self.size + 1, np.int64),
+            np.zeros(self.size + 8, np.int64),
             tallies,
             trace,
         )

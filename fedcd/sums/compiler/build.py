@@ -93,7 +93,9 @@ def build(
         elif not symbol.is_declaration:
             symbol.linkage = "internal"
     # With everything else internal, the optimiser removes numba's unused error handling.
-    passes = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=3))
+    tuning = llvm.create_pipeline_tuning_options(speed_level=3)
+    tuning.loop_interleaving = False  # The loops are short, and would mostly run their remainders.
+    passes = llvm.create_pass_builder(machine, tuning)
     passes.getModulePassManager().run(module, passes)
     needed = [s.name for s in module.functions if s.is_declaration]
     if foreign := [name for name in needed if not name.startswith(_C_LIBRARY)]:

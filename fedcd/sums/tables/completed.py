@@ -29,7 +29,7 @@ from fedcd.sums.tables.counting import Counter
 from fedcd.sums.tables.imputation import Imputer
 from fedcd.sums.tables.weighting import Correction
 from fedcd.sums.view import View
-from fedcd.sums.wire import Vector, from_fixed, to_fixed
+from fedcd.sums.wire import Vector, from_fixed, whole_to_fixed
 
 MAX_WEIGHT = 2**30
 """A probability of 1, in the fixed point of the wire."""
@@ -128,7 +128,7 @@ class CompletedTables(Request):
             tables, rows = counter.count(queries)
             smallest = partial(smallest_counts, tables, batch.cells)
             basis = RowsBehind(rows, variables, 0, smallest, members)
-            return basis, to_fixed(tables), batch.cells
+            return basis, whole_to_fixed(tables), batch.cells
 
         def observed_part() -> CountTable:
             columns = np.where(batch.variables < size, batch.variables + size, batch.variables)
