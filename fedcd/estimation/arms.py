@@ -162,7 +162,11 @@ def count_arms(question: Question, covariates: Sequence[int], horizon: float | N
     cohort = question.cohort
     variables = [as_measurement(v) if k in numbers else v for k, v in enumerate(cohort.variables)]
     cohort = replace(cohort, variables=tuple(variables))
-    return (yield from _count(replace(question, cohort=cohort), horizon))
+    names = {variables[place].name for place in numbers}
+    notices = [
+        n for n in question.notices if n.code != "hidden-levels" or names.isdisjoint(n.variables)
+    ]
+    return (yield from _count(replace(question, cohort=cohort, notices=notices), horizon))
 
 
 def _count(question: Question, horizon: float | None) -> Plan[Arms]:
@@ -202,11 +206,9 @@ def _serves_as_number(arms: Arms, place: int, covariates: Sequence[int]) -> bool
     columns = sum(max(len(cohort.variables[k].levels) - 1, 1) for k in covariates)
     if size <= MAX_NUMERIC_LEVELS and columns * PATIENTS_A_SLOPE <= arms.information:
         return False
-    control, treated = (summaries[place].level_counts for summaries in arms.summaries)
-    log_odds, weights = (
-        np.log((treated + 0.5) / (control + 0.5)),
-        1 / (1 / (treated + 0.5) + 1 / (control + 0.5)),
-    )
+    counts = np.array([summaries[place].level_counts for summaries in arms.summaries]) + 0.5
+    variances = (counts + arms.question.columns.noise**2) / counts**2
+    log_odds, weights = np.log(counts[1] / counts[0]), 1 / variances.sum(axis=0)
     ranks = np.arange(size)
     trend = np.polynomial.Polynomial.fit(ranks, log_odds, 2, w=np.sqrt(weights))
     return bool(chdtrc(size - 3, weights @ (log_odds - trend(ranks)) ** 2) > _NO_TREND)

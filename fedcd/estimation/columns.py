@@ -142,7 +142,8 @@ class Columns:
         """
         specs = {name: self.study.spec(name) for name in names}
         specs |= {name: VariableSpec(type="continuous") for name in numbers}
-        specs |= {name: VariableSpec(type="categorical") for name in codes if self._coded(name)}
+        most_codes = {name: MOST_CODES for name in codes if self._coded(name)}
+        specs |= {name: VariableSpec(type="categorical") for name in most_codes}
         narrow = self._narrowed(specs)
 
         def ask(request: Request) -> Plan[Answers]:
@@ -151,7 +152,7 @@ class Columns:
             # The sites are sent the study as it is, since they may have approved just that one.
             return (yield request.model_copy(update={"study": self.study}))
 
-        agreement = yield from relay(agree(narrow, discrete=False), ask)
+        agreement = yield from relay(agree(narrow, False, most_codes), ask)
         agreed = {name_key(variable.name): variable for variable in agreement.schema}
         notices = [notice for notice in agreement.notices if notice.code not in _ABOUT_GRAPHS]
         if all_notices:  # Every column was wanted, so the user is told of those that are left out.

@@ -136,7 +136,7 @@ def auxiliary_names(
     left_missing = outcome.follow_up.variables if outcome.follow_up else ()
     fewest = min(s.observed for k, s in enumerate(cohort.summaries) if k not in left_missing)
     return (
-        columns.auxiliary_candidates(used)
+        sorted(columns.auxiliary_candidates(used))
         if fewest < (1 - _NEEDS_AUXILIARIES) * cohort.patients
         else []
     )

@@ -70,7 +70,7 @@ def effect_plan(study: Study, settings: EffectSettings, cost: Cost) -> Plan[Effe
     question = yield from agree_on_question(study, settings, chosen.names)
     covariates = list(map(question.cohort.place, chosen.names))
     arms = yield from count_arms(question, covariates, settings.horizon)
-    notices = [*question.notices, *chosen.notices, *arms.check(covariates)]
+    notices = [*arms.question.notices, *chosen.notices, *arms.check(covariates)]
     notices += about_unknown_follow_up(arms.question.cohort, question.outcome)
 
     cohort, analysed = arms.question.cohort, len(question.cohort.variables)

@@ -155,7 +155,10 @@ def compare_columns(
         and not any(profile.words for profile in columns.by_site(name).values())
     ]
     sites, witnesses = len(columns.profiles), others[:_MOST_WITNESSES]
-    return compare_sites(columns.study, variables, sites, outcome, time, witnesses, linear)
+    in_a_table = linear or outcome is None
+    return compare_sites(
+        columns.study, variables, sites, outcome, time, witnesses, linear, in_a_table
+    )
 
 
 def _level(variable: Variable, label: str, study: Study) -> int:

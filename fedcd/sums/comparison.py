@@ -175,6 +175,7 @@ class PoolFigures(_Comparison):
             "declined levels": integers(len(self.coded)),
             # The values that fit no level, as a policy lets a site name only its common ones.
             "unlisted": integers(len(self.coded)),
+            "listed": integers(len(self.coded)),
             # For the outcome, the time and any linear term: the sites that hold wild values.
             "wild": integers(len(self.numeric_outcomes)),
         }
@@ -223,6 +224,7 @@ class PoolFigures(_Comparison):
             **summed,
             **{f"declined {name}": DeclinedItems(block) for name, block in summed.items()},
             "unlisted": of_each(self.coded, np.array(unlisted, np.int64), 1),
+            "listed": of_each(self.coded, figures.observed[self.coded] * bool(self.masking), 1),
             "wild": of_each(self.numeric_outcomes, np.array(wild, np.int64), 1),
             "findings": Notices(lambda least: list(self._own_findings(view, least))),
         }

@@ -252,6 +252,17 @@ def test_ray_gives_the_same():
     assert local.coefficients == ray.coefficients
 
 
+def test_a_whole_number_that_is_rare_at_every_site_needs_no_declaration(policy):
+    frame = patients().assign(score=lambda f: np.arange(len(f)) % 3)
+    frame.loc[frame.groupby("site").head(2).index, "score"] = 7
+    frame.loc[frame.index[-1], "score"] = 9
+    table = describe(frame, terms="score", policy=policy).table
+    assert [line.level for line in table.characteristics] == ["0", "1", "2", "7"]
+    asked = {"outcome": "pressure", "terms": "score"}
+    bound, free = (regress(frame[:-1], **asked, policy=p) for p in (policy, None))
+    assert bound.coefficients == free.coefficients
+
+
 def test_a_level_that_is_rare_at_every_site_is_not_lost_under_a_policy(policy):
     frame = patients()
     frame.loc[frame.groupby("site").head(2).index, "stage"] = "IV"

@@ -43,6 +43,8 @@ _MOST_SCATTER, _MEASUREMENTS_TO_TELL = 0.3, 5
 """Hospitals that share a unit do not differ by a third in the medians of most measurements."""
 _LEAST_UNLISTED = 3
 """Fewer values that fit no level, over all sites, are taken for slips of the keyboard."""
+_MOST_UNLISTED = 0.02
+"""A smaller share of them is imputed like other missing values, with a note."""
 _MOST_CODED_LEVELS = 6
 """Sites may well use different ones of many named levels, such as wards."""
 
@@ -68,10 +70,12 @@ def compare_sites(
     time: str | None = None,
     witnesses: Sequence[str] = (),
     linear: bool = False,
+    every_level: bool = False,
 ) -> Plan[list[Notice]]:
     """Two rounds, or one if all variables are measurements. A single site seldom needs any.
 
     `witnesses` are further measurements. They are not checked, and only lend their correlations.
+    With `every_level`, the result has a line for each level, so none may be lost.
 
     Raises:
         InputError: It names each column at fault, the cause, and the lines for the study file.
@@ -124,28 +128,37 @@ def compare_sites(
     faults: list[str] = []
     wild = dict(zip(first.numeric_outcomes, pooled["wild"].tolist(), strict=True))
     unlisted = dict(zip(first.coded, pooled["unlisted"].tolist(), strict=True))
+    listed = dict(zip(first.coded, pooled["listed"].tolist(), strict=True))
     for place, variable in enumerate(variables):
-        found = reports[variable.name]
+        findings = reports[variable.name]
         spec = study.spec(variable.name)
         if not spec.levels and unlisted.get(place, 0) >= _LEAST_UNLISTED:
-            faults.append(_hidden_levels(variable))
+            # The first variable of an analysis is its treatment, or else its outcome.
+            is_central = every_level or (at_outcome is not None and place in (0, at_outcome))
+            if is_central or unlisted[place] > _MOST_UNLISTED * listed[place]:
+                faults.append(_hidden_levels(variable, "would count"))
+            else:
+                text = _hidden_levels(variable, "count")
+                notices.append(note("hidden-levels", text, variable.name))
         if not (spec.sites_differ and len(variable.levels) > 1):
-            faults += _flag(variable, found, named=outcome is not None)
-        faults += _unusable(variable.name, found, outcome, 0 if spec.range else wild.get(place, 0))
+            faults += _flag(variable, findings, named=outcome is not None)
+        faults += _unusable(
+            variable.name, findings, outcome, 0 if spec.range else wild.get(place, 0)
+        )
         if place in units:
-            faults.append(_other_unit(variable.name, found, units[place].factor))
+            faults.append(_other_unit(variable.name, findings, units[place].factor))
         if not spec.sites_differ:
-            faults += _other_codes(variable, found)
+            faults += _other_codes(variable, findings)
     if faults:
         raise InputError("\n\n".join(faults))
     return notices
 
 
-def _hidden_levels(variable: Variable) -> str:
+def _hidden_levels(variable: Variable, count: str) -> str:
     measured = ', or `type = "continuous"` if it is a score' * are_numbers(variable.levels)
     return (
         f"{variable.name!r} has values that are too rare at each site for its policy to name them, "
-        f"so they would count as missing. The sites named {quoted(variable.levels, 20)}. Under "
+        f"so they {count} as missing. The sites named {quoted(variable.levels, 20)}. Under "
         f"[variables.{toml_key(variable.name)}] in the study file, list all its `levels`{measured}."
     )
 
@@ -207,23 +220,23 @@ def _unless_real(variable: str) -> str:
     return f"\nIf the sites really differ so, confirm it:{_of_all(variable, 'sites_differ = true')}"
 
 
-def _other_unit(name: str, found: Reports, factor: float) -> str:
-    odd, usual = sorted(("larger", "smaller"), key=lambda side: len(found[side]))
-    example = next(iter(found[odd]), "NAME")
+def _other_unit(name: str, findings: Reports, factor: float) -> str:
+    odd, usual = sorted(("larger", "smaller"), key=lambda side: len(findings[side]))
+    example = next(iter(findings[odd]), "NAME")
     times, back = (float(f"{n:.2g}") for n in (factor, 1 / factor if odd == "larger" else factor))
     guess = f"factor = {back:g}  # This is a guess. Put the exact factor of the units."
     return (
-        f"{at_sites(list(found[odd]))}: the values of {name!r} are about {times:g} "
-        f"times {odd} than at the other {counted(len(found[usual]), 'site')}, as in another unit. "
-        f"Convert them in the study file:{_of_site(example, name, guess)}{_unless_real(name)}"
+        f"{at_sites(list(findings[odd]))}: the values of {name!r} are about {times:g} "
+        f"times {odd} than at the other {counted(len(findings[usual]), 'site')}, as in another "
+        f"unit. Convert them in the study file:{_of_site(example, name, guess)}{_unless_real(name)}"
     )
 
 
-def _other_codes(variable: Variable, found: Reports) -> Iterator[str]:
+def _other_codes(variable: Variable, findings: Reports) -> Iterator[str]:
     name, levels = variable.name, variable.levels
     recode = 'recode = { "ITS CODE" = "THE STUDY\'S LEVEL" }  # for each of its codes'
     sites_by_levels: dict[frozenset[str], list[str]] = {}
-    for site, absent in found["lacks"].items():
+    for site, absent in findings["lacks"].items():
         if len(held := frozenset(levels) - set(absent)) > 1:
             sites_by_levels.setdefault(held, []).append(site)
     comparable = len(levels) <= _MOST_CODED_LEVELS or are_numbers(levels)
@@ -236,14 +249,14 @@ def _other_codes(variable: Variable, found: Reports) -> Iterator[str]:
             f"the study file:{_of_site(sites_by_levels[pair[1]][0], name, recode)}"
             + _unless_real(name)
         )
-    elif lacking := found["lacks outcome"]:
+    elif lacking := findings["lacks outcome"]:
         site, absent = next(iter(lacking.items()))
         yield (
             f"{at_sites(list(lacking))}: the outcome {name!r} lacks a level that is common "
             f"elsewhere ({quoted(absent)}), as with other codes. Give all sites the same levels "
             f"in the study file:{_of_site(site, name, recode)}{_unless_real(name)}"
         )
-    elif sites := list(found["reversed"]):
+    elif sites := list(findings["reversed"]):
         a, b = map(toml_string, levels)
         yield (
             f"{at_sites(sites)}: {name!r} runs the other way than at the other sites, as if "
@@ -254,15 +267,15 @@ def _other_codes(variable: Variable, found: Reports) -> Iterator[str]:
         )
 
 
-def _flag(variable: Variable, found: Reports, named: bool) -> Iterator[str]:
+def _flag(variable: Variable, findings: Reports, named: bool) -> Iterator[str]:
     """A constant that the user has not `named` is doubted only if its value means yes."""
     name, levels = variable.name, variable.levels
     # Beside other levels, only a site that also lacks one beyond chance writes a flag.
     flags = {
         site: value
-        for site, (value,) in found["flag"].items()
+        for site, (value,) in findings["flag"].items()
         if (len(levels) == 1 and (named or means_yes(value)))
-        or (means_yes(value) and site in found["lacks"])
+        or (means_yes(value) and site in findings["lacks"])
     }
     if flags:
         site, value = next(iter(flags.items()))
@@ -278,8 +291,8 @@ def _flag(variable: Variable, found: Reports, named: bool) -> Iterator[str]:
         )
 
 
-def _unusable(name: str, found: Reports, outcome: str | None, wild: int) -> Iterator[str]:
-    if untimed := found["untimed"]:
+def _unusable(name: str, findings: Reports, outcome: str | None, wild: int) -> Iterator[str]:
+    if untimed := findings["untimed"]:
         yield (
             f"{at_sites(list(untimed))}: the patients whose {outcome!r} is "
             f"{quoted(next(iter(untimed.values())))} have no {name!r}. Every patient needs a time: "

@@ -8,10 +8,10 @@ from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 
 from fedcd.federation.plan import Plan
-from fedcd.study.schema import Schema
+from fedcd.study.schema import Schema, Variable
 from fedcd.study.study_file import Study
 from fedcd.study.text import number_text
-from fedcd.sums.quantiles import Quantiles
+from fedcd.sums.quantiles import MAX_CUTS, Quantiles
 
 NORMAL_SCORE_BINS = 20
 """A normal score is a broken line with about this many pieces."""
@@ -28,6 +28,7 @@ _SLACKS_IN_A_BIN = 20
 _WIDEST_GAP_IN_SLACKS = 3
 """A gap between two cuts that holds a quantile, and more rows than this, is cut finer."""
 
+_NEARBY = range(-30, 31)
 _ONE_TWO_FIVE = [float(f"{digit}e{power}") for power in range(-9, 16) for digit in (1, 2, 5)]
 _FIRST_CUTS = (*(-cut for cut in reversed(_ONE_TWO_FIVE)), 0.0, *_ONE_TWO_FIVE)
 
@@ -138,6 +139,32 @@ def search_quantiles(
                 if search.questions:
                     search.learn([counts[cut] for cut in search.thresholds])
     return declined
+
+
+def count_whole_numbers(
+    study: Study, known: Mapping[str, Sequence[float]]
+) -> Plan[dict[str, dict[int, int]]]:
+    """For each column, the patients at each whole number that occurs near its `known` values."""
+    variables, numbers, cuts = [], {}, {}
+    for place, (name, values) in enumerate(known.items()):
+        variables.append(Variable.binned(name, (), "right"))
+        near = {round(value) + step for value in values or [0] for step in _NEARBY}
+        numbers[name] = sorted(near)[: MAX_CUTS // 2]
+        cuts[place] = tuple(cut for k in numbers[name] for cut in (math.nextafter(k, -math.inf), k))
+    if not cuts:
+        return {}
+    answers = yield Quantiles(study=study, variables=tuple(variables), cuts=cuts)
+    return {
+        name: {
+            number: int(up_to - below)
+            for number, (below, up_to) in zip(
+                numbers[name], answers[f"counts {place}"].reshape(-1, 2), strict=True
+            )
+            if up_to > below
+        }
+        for place, name in enumerate(known)
+        if not answers[f"declined {place}"]
+    }
 
 
 def _digits(number: float) -> int:

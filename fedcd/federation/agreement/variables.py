@@ -1,15 +1,17 @@
 """The set-up rounds: agree with the sites on variables, levels and bins."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
+from math import inf
 
 from fedcd.federation.agreement.columns import SharedColumn, match_columns
 from fedcd.federation.agreement.quantiles import (
     NORMAL_SCORE_BINS,
     Distribution,
     QuantileSearch,
+    count_whole_numbers,
     search_quantiles,
 )
 from fedcd.federation.plan import Plan
@@ -20,6 +22,7 @@ from fedcd.study.schema import Variable
 from fedcd.study.study_file import Study
 from fedcd.study.text import (
     are_numbers,
+    as_number,
     listing,
     merge_labels,
     name_key,
@@ -65,10 +68,13 @@ class Agreement:
         return [variable.name for variable in self.schema]
 
 
-def agree(study: Study, discrete: bool = True) -> Plan[Agreement]:
+def agree(
+    study: Study, discrete: bool = True, most_codes: Mapping[str, int] | None = None
+) -> Plan[Agreement]:
     """One round if the study declares everything, one more for levels, and a few more for bins.
 
     Unless `discrete`, numeric columns stay continuous, and any bins in the study are not used.
+    A column in `most_codes` is a measurement after all, if it has more different numbers than that.
     """
     profiles = (yield Describe(study=study)).by_site
     columns = match_columns(profiles, study)
@@ -81,7 +87,8 @@ def agree(study: Study, discrete: bool = True) -> Plan[Agreement]:
         elif not (spec.continuous or (spec.type is None and column.looks_measured())):
             undeclared.append(column)
     remarks = _Remarks()
-    agreed |= yield from _agree_levels(undeclared, study, remarks)
+    least_rows = max(profile.min_count for profile in profiles.values())
+    agreed |= yield from _agree_levels(undeclared, study, least_rows, most_codes or {}, remarks)
 
     measurements = [column.name for column in columns.usable if column.name not in agreed]
     distributions: dict[str, Distribution | None] = {}
@@ -148,20 +155,47 @@ def _agree_bins(
     return dict(zip(names, variables, strict=True)), distributions
 
 
+def _hides_numbers(column: SharedColumn, named: Mapping[str, Sequence[str]]) -> bool:
+    """Whether a column holds only numbers, of which some site has named only the common ones."""
+    profiles = column.by_site.items()
+    return not any(profile.words for _, profile in profiles) and any(
+        profile.numbers > len(named[site]) for site, profile in profiles
+    )
+
+
 def _agree_levels(
-    columns: list[SharedColumn], study: Study, remarks: _Remarks
+    columns: list[SharedColumn],
+    study: Study,
+    least_rows: int,
+    most_codes: Mapping[str, int],
+    remarks: _Remarks,
 ) -> Plan[dict[str, Variable]]:
-    """The categorical variables. A column with many different numbers is left as a measurement."""
+    """The categorical variables. A column with many different numbers is left as a measurement.
+
+    A site names only the values that `least_rows` of its patients hold. Whole numbers that are so
+    common only over all sites are found from pooled counts.
+    """
     if not columns:
         return {}
     answers = yield Survey(study=study, levels_of=tuple(column.name for column in columns))
-    agreed = {}
-    for column in columns:
-        name = column.name
-        by_site = {site: answer.levels.get(name, ()) for site, answer in answers.by_site.items()}
-        levels = merge_labels(Counter(chain(*by_site.values())))
-        numeric = are_numbers(levels)
-        if numeric and len(levels) > MAX_NUMERIC_LEVELS and not study.spec(name).type:
+    named = {
+        column.name: {site: a.levels.get(column.name, ()) for site, a in answers.by_site.items()}
+        for column in columns
+    }
+    incomplete = {
+        column.name: [as_number(label) or 0 for label in chain(*named[column.name].values())]
+        for column in columns
+        if least_rows > 1 and _hides_numbers(column, named[column.name])
+    }
+    counts, agreed = (yield from count_whole_numbers(study, incomplete)), {}
+    for name, by_site in named.items():
+        spelled, pooled = Counter(chain(*by_site.values())), counts.get(name, {})
+        unnamed = pooled.keys() - set(map(as_number, spelled))
+        common = [str(number) for number in unnamed if pooled[number] >= least_rows]
+        levels = merge_labels(spelled + Counter(common))
+        different = len(levels) + len(unnamed) - len(common)
+        most = MAX_NUMERIC_LEVELS if study.spec(name).type is None else most_codes.get(name, inf)
+        if are_numbers(levels) and different > most:
             continue
         if len(levels) > MAX_LEVELS:
             raise InputError(
