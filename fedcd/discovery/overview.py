@@ -10,6 +10,7 @@ from fedcd.discovery.parameters import (
     Counts,
     correction,
     families_of,
+    match_margins,
     name_rules,
     stored_tables,
 )
@@ -56,6 +57,10 @@ def overview(
     _check(agreement, facts)
     counts = Counts.of(request, answers.sums)
     summaries = request.variable_summary.read(answers.fields)
+
+    if families and counts.holds(families):
+        margins = [summary.level_counts * (not summary.declined) for summary in summaries]
+        match_margins(counts, margins, agreement.patients)
 
     notices: list[Notice] = []
     tables = _tables(agreement, families, counts, notices) if discrete else None

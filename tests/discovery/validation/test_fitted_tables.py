@@ -140,3 +140,10 @@ def test_a_lone_report_is_not_replaced_unasked(tmp_path):
     (tmp_path / "report.html").write_text("mine")
     with pytest.raises(fedcd.InputError, match=r"report\.html"):
         climb(clinics(50), out=tmp_path)
+
+
+def test_a_site_that_lacks_a_parent_still_counts_in_the_childs_shares():
+    frames = clinics(holes=False)
+    frames["s0"] = frames["s0"].drop(columns="a").assign(c=["l1"] * 540 + ["l0"] * 60)
+    share = (pd.concat(frames.values()).c == "l1").mean()
+    assert fedcd.query(climb(frames, study=TRUE), "c")["l1"] == pytest.approx(share, abs=0.01)
