@@ -33,9 +33,9 @@ def _slopes_by_variable(estimates: Estimates, name: str) -> Iterator[tuple[int, 
     model, parameters, *_ = estimates.fits.by_name[name]
     slopes, start = parameters.mean(axis=0), model.baselines
     for predictor in model.predictors:
-        own = slopes[start : (start := start + predictor.width)]
+        of_predictor = slopes[start : (start := start + predictor.width)]
         if predictor.variable is not None and not predictor.where:
-            yield predictor.variable, own
+            yield predictor.variable, of_predictor
 
 
 def _strongest(estimates: Estimates, name: str) -> str:

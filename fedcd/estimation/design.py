@@ -94,7 +94,9 @@ def choose_design(
         if _width(covariates) <= room:
             break
     if (columns := _width(covariates)) > min(_MOST_COLUMNS, arms.patients / 2 - 2):
-        widest = cohort.variables[max(covariates, key=lambda each: each.width).variable or 0]
+        widest = cohort.variables[
+            max(covariates, key=lambda predictor: predictor.width).variable or 0
+        ]
         raise InputError(
             f"The covariates need {counted(columns, 'column')}, most of them for {widest.name!r}, "
             f"and there are {counted(arms.patients, 'patient')}. The limit is {_MOST_COLUMNS} "
@@ -105,15 +107,19 @@ def choose_design(
     shared = (*covariates, *(Predictor(where=conditions) for conditions in regions))
     treated = question.arm(1)
     # The first subgroup of each variable is the reference.
-    others = [each for levels in subgroups.values() for each in list(levels.values())[1:]]
-    shared += tuple(Predictor(where=(each,)) for each in others if not each.levels)
-    modifiers = [Predictor(where=(treated, each)) for each in others]
+    others = [subgroup for levels in subgroups.values() for subgroup in list(levels.values())[1:]]
+    shared += tuple(Predictor(where=(subgroup,)) for subgroup in others if not subgroup.levels)
+    modifiers = [Predictor(where=(treated, subgroup)) for subgroup in others]
     straight = [
-        each.model_copy(update={"spline": None, "where": (treated,)}) for each in covariates
+        predictor.model_copy(update={"spline": None, "where": (treated,)})
+        for predictor in covariates
     ]
     interactions = not arms.survival and 0 < columns + _width(straight) <= room
     if interactions:
-        modifiers = [*straight, *(each for each in modifiers if not each.where[1].levels)]
+        modifiers = [
+            *straight,
+            *(modifier for modifier in modifiers if not modifier.where[1].levels),
+        ]
 
     # With few patients for each column, the slopes are drawn towards 0 more firmly.
     precision = max(WEAK_PRIOR, (columns / max(room, 1)) ** 2 * (columns > room))
@@ -133,7 +139,7 @@ def choose_design(
         )
         starts["propensity"] = Start(propensity, np.log(arms.rows[1:] / arms.rows[0]), precision)
     for name, levels in {"": {}, **subgroups}.items():
-        arm = [Predictor(where=(treated, each)) for each in levels.values()]
+        arm = [Predictor(where=(treated, subgroup)) for subgroup in levels.values()]
         if start := _conditional_model(arms, (*(arm or [Predictor(where=(treated,))]), *shared)):
             starts[f"conditional {name}".strip()] = start
     return Design(covariates, starts, unit, origin, interactions)
@@ -177,7 +183,7 @@ def _hazard_models(
     survival, starts = arms.survival, {}
     if not survival or not survival.reaches_horizon or not survival.table:
         return {}
-    straight = tuple(each.model_copy(update={"spline": None}) for each in shared)
+    straight = tuple(predictor.model_copy(update={"spline": None}) for predictor in shared)
     for name, ending in zip(("outcome", "competing", "censoring"), ENDINGS, strict=True):
         if not (count := survival.table[ending].sum()):
             continue

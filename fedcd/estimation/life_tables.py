@@ -124,12 +124,14 @@ def life_tables(
         follow_up.model_copy(update={"horizon": horizon or 1.0, "periods": periods})
         for periods in (_PERIODS if horizon else (1,))
     ]
-    requests = [LifeTable(**cohort.fields, groups=tuple(groups), follow_up=each) for each in tried]
-    for each, answers in zip(
+    requests = [
+        LifeTable(**cohort.fields, groups=tuple(groups), follow_up=periodic) for periodic in tried
+    ]
+    for periodic, answers in zip(
         tried, (yield from together(list(map(answer, requests)))), strict=True
     ):
         if horizon and not answers["declined"]:
-            return Survival(each, answers.fields)
+            return Survival(periodic, answers.fields)
     return Survival(tried[0], None)
 
 

@@ -98,8 +98,8 @@ def regress_plan(study: Study, settings: RegressSettings, cost: Cost) -> Plan[Re
     predictors = {str(place): Predictor(variable=place, term=term) for place, term in terms.items()}
     sets = {_ADJUSTED: tuple(predictors.values()), **{k: (p,) for k, p in predictors.items()}}
     starts = {
-        name: _start(cohort, outcome, each, small_sites and len(sizes) > 5)
-        for name, each in sets.items()
+        name: _start(cohort, outcome, chosen, small_sites and len(sizes) > 5)
+        for name, chosen in sets.items()
     }
     fits = yield from fit(data, starts, _MOST_STEPS)
 

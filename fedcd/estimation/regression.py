@@ -96,12 +96,12 @@ def fit(data: Imputed, starts: Mapping[str, Start], most_steps: int = 7) -> Plan
     fits = {
         name: Fit(
             starts[name].model,
-            np.array([search.estimate for search in each]),
+            np.array([search.estimate for search in by_dataset]),
             np.linalg.inv(hessians[name]).astype(float),
-            np.array([search.loss - search.remaining for search in each]),
-            max(search.remaining for search in each),
+            np.array([search.loss - search.remaining for search in by_dataset]),
+            max(search.remaining for search in by_dataset),
         )
-        for name, each in searches.items()
+        for name, by_dataset in searches.items()
     }
     return Fits(data, fits, rows, round(answers["sites"]))
 

@@ -42,7 +42,9 @@ def _curve(arms: Arms) -> list[Quantity]:
 
 
 def reported_quantities(arms: Arms, subgroups: Subgroups) -> list[Quantity]:
-    within = (Quantity(subgroup=each) for levels in subgroups.values() for each in levels.values())
+    within = (
+        Quantity(subgroup=subgroup) for levels in subgroups.values() for subgroup in levels.values()
+    )
     return list(dict.fromkeys([MAIN, *_OTHER_ESTIMATORS, *_curve(arms), *within]))
 
 
@@ -148,7 +150,7 @@ def subgroup_sections(
 def compared_columns(arms: Arms, design: Design) -> tuple[Predictor, ...]:
     """Balance is judged on normal scores, and on every level of a categorical covariate."""
     cohort, compared = arms.question.cohort, []
-    for place in (each.variable or 0 for each in design.covariates):
+    for place in (predictor.variable or 0 for predictor in design.covariates):
         scale = cohort.scales[place]
         if scale.levels:
             levels = sorted([*scale.levels, cohort.reference(place)])
@@ -164,7 +166,9 @@ def baseline(arms: Arms, compared: Sequence[Predictor], figures: Figures) -> Ite
     means = figures["totals"] / rows
     spread = np.sqrt(np.maximum(figures["squares"] / rows - means**2, 0).mean(axis=0)).clip(1e-9)
     weighted = figures["weighted_totals"] / np.maximum(figures["weights"], 1e-9)[:, None]
-    balance = zip(*(np.diff(each, axis=0)[0] / spread for each in (means, weighted)), strict=True)
+    balance = zip(
+        *(np.diff(by_arm, axis=0)[0] / spread for by_arm in (means, weighted)), strict=True
+    )
     for predictor in compared:
         place = predictor.variable or 0
         variable = arms.question.cohort.variables[place]
@@ -214,7 +218,9 @@ def tipping_points(arms: Arms, difference: Effect, figures: Figures) -> Iterator
 
 def e_value(effects: Sequence[Effect], deviation: float) -> EValue | None:
     """The least risk ratio that a hidden confounder needs with both treatment and outcome."""
-    ends = {each.measure: np.array([each.estimate, each.low, each.high]) for each in effects}
+    ends = {
+        effect.measure: np.array([effect.estimate, effect.low, effect.high]) for effect in effects
+    }
     if "mean_difference" in ends:
         logs = _LOG_RISK_RATIO_PER_DEVIATION * ends["mean_difference"] / deviation
     elif "risk_ratio" in ends:
@@ -233,13 +239,16 @@ def across_sets(
     """The data cannot choose among adjustment sets, so each interval spans those of them all."""
     widened = []
     for effect in effects:
-        same = [effect, *(e for each in alternatives for e in each if e.measure == effect.measure)]
+        same = [
+            effect,
+            *(e for of_set in alternatives for e in of_set if e.measure == effect.measure),
+        ]
         null = effect.measure.endswith("ratio")
-        agree = len({each.estimate > null for each in same}) == 1
+        agree = len({other.estimate > null for other in same}) == 1
         span = {
-            "low": min(each.low for each in same),
-            "high": max(each.high for each in same),
-            "p_value": max(each.p_value for each in same) if agree else 1.0,
+            "low": min(other.low for other in same),
+            "high": max(other.high for other in same),
+            "p_value": max(other.p_value for other in same) if agree else 1.0,
         }
         widened.append(effect.model_copy(update=span))
     return widened

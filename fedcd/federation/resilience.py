@@ -109,7 +109,9 @@ class Resilience:
             return request
         masking = Masking(
             keys={site: greeting.public_key for site, greeting in self._greetings.items()},
-            vouchers={site: greeting.voucher for site, greeting in self._greetings.items()},
+            signed_holdings={
+                site: greeting.signed_holdings for site, greeting in self._greetings.items()
+            },
             number=next(self._numbers),
         )
         return request.model_copy(update={"masking": masking})

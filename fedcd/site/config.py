@@ -87,16 +87,16 @@ class SiteConfig(BaseModel):
         Another header row would turn a patient's values into column names. Other column names
         would get round the policy and the screening, or set one site's share of a sum apart.
         """
-        own = self.file.model_dump(exclude_none=True)
+        at_site = self.file.model_dump(exclude_none=True)
         for key, value in options.model_dump(exclude_none=True).items():
             if key == "decimal":
-                own.setdefault(key, value)
-            elif key not in own:
+                at_site.setdefault(key, value)
+            elif key not in at_site:
                 raise InputError(
                     f"The study sets `{key}`, which only the site may. Ask it to set that under "
                     "[file] in its site file, or remove it from the study."
                 )
-        return FileSource(self.data).read(type(options)(**own))
+        return FileSource(self.data).read(type(options)(**at_site))
 
     def fingerprint(self) -> bytes:
         return FileSource(self.data).fingerprint() + self.file.model_dump_json().encode()

@@ -34,7 +34,7 @@ from fedcd.study.errors import (
 )
 from fedcd.study.study_file import Study
 from fedcd.study.version import VERSION
-from fedcd.sums.blocks import Block, Fact, PolicyRule, SignedHoldings
+from fedcd.sums.blocks import Block, Fact, HoldingsToSign, PolicyRule
 from fedcd.sums.description import Describe, Survey
 from fedcd.sums.hello import Hello
 from fedcd.sums.masking import Holdings
@@ -149,10 +149,12 @@ class Site:
         data, parts = self._open(request, other_sites), []
         for part in request.parts() if isinstance(request, Together) else [request]:
             # So is a sum to which only one site is asked to add, or all but one.
-            own = other_sites if part.sample.site is None and part.sample.without is None else None
-            view = View(data, part.sample, masked=own is not None)
+            hiding = (
+                other_sites if part.sample.site is None and part.sample.without is None else None
+            )
+            view = View(data, part.sample, masked=hiding is not None)
             asked = part.sample.site in (None, self.name) and part.sample.without != self.name
-            parts.append(Part(part, self._compute(data, view, part) if asked else None, own))
+            parts.append(Part(part, self._compute(data, view, part) if asked else None, hiding))
         return release(self.name, self._policy, parts, masks, self._noise(other_sites))
 
     def _noise(self, other_sites: OtherSites | None) -> Noise | None:
@@ -185,10 +187,10 @@ class Site:
     def _open(self, request: Request, other_sites: OtherSites | None) -> SiteData:
         """The site's rows, less the variables of which a masked sum would be its table alone."""
         unshared: frozenset[str] = frozenset()
-        own = request.masking.vouchers.get(self.name) if request.masking else None
+        stated = request.masking.signed_holdings.get(self.name) if request.masking else None
         shared = other_sites.shared_variables() if other_sites else None
-        if own and shared is not None and "tables" not in self._policy.release:
-            unshared = frozenset(own.holdings.values) - shared
+        if stated and shared is not None and "tables" not in self._policy.release:
+            unshared = frozenset(stated.holdings.values) - shared
         data = self._data
         if data is None or (data.study, data.unshared) != (request.study, unshared):
             data = self._data = SiteData(
@@ -243,7 +245,9 @@ class Site:
             "version": Fact(VERSION),
             "public_key": Fact(run_key),
             "fingerprint": Fact(hmac.digest(self._secret, state, "sha256").hex()),
-            "voucher": SignedHoldings(holdings, partial(self._peers.vouch, self.name, run_key)),
+            "signed_holdings": HoldingsToSign(
+                holdings, partial(self._peers.sign, self.name, run_key)
+            ),
             "release": PolicyRule(),
             "max_family": PolicyRule(),
         }

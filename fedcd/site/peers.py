@@ -1,8 +1,8 @@
 """The other sites in a masked sum: who they are, and whether they add anything to it.
 
 Each site signs its key for the run with its long-term key, together with the variables that it
-holds. The coordinator passes these vouchers on, and cannot alter one or make one up for a site
-whose long-term key is pinned.
+holds. The coordinator passes these signed_holdings on, and cannot alter one or make one up for a
+site whose long-term key is pinned.
 """
 
 import base64
@@ -25,7 +25,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from fedcd.study.errors import InputError
 from fedcd.study.text import listing, name_key
 from fedcd.sums.blocks import Members
-from fedcd.sums.masking import Holdings, Masking, Voucher
+from fedcd.sums.masking import Holdings, Masking, SignedHoldings
 from fedcd.sums.sample import Sample
 
 PEERS_FORMAT = 1
@@ -78,7 +78,7 @@ def _signed_text(site: str, run_key: str, holdings: Holdings) -> bytes:
     return b"fedcd voucher 1\n" + json.dumps(stated, sort_keys=True).encode()
 
 
-@lru_cache(maxsize=1024)  # Every request of a run carries the same vouchers.
+@lru_cache(maxsize=1024)  # Every request of a run carries the same signatures.
 def _signer(long_term_key: str, signature: str, text: bytes) -> str | None:
     """The fingerprint of the key, if it did sign the text."""
     if (key := parse_public_key(long_term_key.encode(errors="replace"))) is None:
@@ -98,10 +98,10 @@ class Peers:
     pinned: Mapping[str, str] | None = None
     """None at a simulated site. Empty at a node that has pinned none yet."""
 
-    def vouch(self, site: str, run_key: str, holdings: Holdings) -> Voucher:
+    def sign(self, site: str, run_key: str, holdings: Holdings) -> SignedHoldings:
         if self.own_key is None:
-            return Voucher(holdings=holdings)
-        return Voucher(
+            return SignedHoldings(holdings=holdings)
+        return SignedHoldings(
             holdings=holdings,
             long_term_key=key_text(self.own_key.public_key()),
             signature=self.own_key.sign(_signed_text(site, run_key, holdings), _SCHEME).hex(),
@@ -111,9 +111,11 @@ class Peers:
         """The other sites in a sum. Refuse unless they are the pinned ones, with their own keys."""
         if self.pinned is not None:
             self._check_pins(masking, self.pinned)
-        if any(each.holdings.study != study_digest for each in masking.vouchers.values()):
+        if any(
+            signed.holdings.study != study_digest for signed in masking.signed_holdings.values()
+        ):
             raise InputError("The keys of this run were made for another study.")
-        holdings = {name: each.holdings for name, each in masking.vouchers.items()}
+        holdings = {name: signed.holdings for name, signed in masking.signed_holdings.items()}
         return OtherSites([holdings.get(name) for name in masking.keys if name != site])
 
     @staticmethod
@@ -131,11 +133,11 @@ class Peers:
                 "peers.toml. Run with those, or send it a new peers.toml."
             )
         for name, run_key in masking.keys.items():
-            voucher = masking.vouchers.get(name)
-            if voucher is None or pinned[name] != _signer(
-                voucher.long_term_key,
-                voucher.signature,
-                _signed_text(name, run_key, voucher.holdings),
+            signed = masking.signed_holdings.get(name)
+            if signed is None or pinned[name] != _signer(
+                signed.long_term_key,
+                signed.signature,
+                _signed_text(name, run_key, signed.holdings),
             ):
                 raise InputError(
                     f"The run's key for {name} is not signed by the key that it has pinned. If "

@@ -293,7 +293,7 @@ class _Rules:
                 }
             case blocks.Profiles():
                 return [self._rounded_profile(column) for column in block.columns]
-            case blocks.SignedHoldings():
+            case blocks.HoldingsToSign():
                 values = {name: self._rounded(n) for name, n in block.holdings.values.items()}
                 return block.sign(block.holdings.model_copy(update={"values": values}))
             case blocks.Notices():

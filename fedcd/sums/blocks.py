@@ -18,7 +18,7 @@ from fedcd.study.arrays import Ints
 from fedcd.study.notices import Notice
 from fedcd.study.profile import ColumnProfile
 from fedcd.study.schema import Schema
-from fedcd.sums.masking import Holdings, Voucher
+from fedcd.sums.masking import Holdings, SignedHoldings
 
 Lengths = Ints | Sequence[int] | int
 """How many numbers belong to each item. A single number holds for every item."""
@@ -39,9 +39,9 @@ class Members:
     """Whether a hole in some other variable may cost a site a row too, as under IPW."""
 
     @classmethod
-    def of(cls, schema: Schema, each: Sequence[Sequence[int]]) -> Self:
-        items = np.repeat(np.arange(len(each)), np.array(list(map(len, each)), np.int64))
-        variables = np.fromiter(chain.from_iterable(each), np.int64)
+    def of(cls, schema: Schema, by_item: Sequence[Sequence[int]]) -> Self:
+        items = np.repeat(np.arange(len(by_item)), np.array(list(map(len, by_item)), np.int64))
+        variables = np.fromiter(chain.from_iterable(by_item), np.int64)
         return cls([variable.name for variable in schema], items, variables)
 
     def totals(self, of_variables: NDArray[Any], items: int) -> NDArray[Any]:
@@ -171,11 +171,11 @@ class Profiles:
 
 
 @dataclass(frozen=True)
-class SignedHoldings:
+class HoldingsToSign:
     """The same numbers of values, for the other sites. They are signed once they are rounded."""
 
     holdings: Holdings
-    sign: Callable[[Holdings], Voucher]
+    sign: Callable[[Holdings], SignedHoldings]
 
 
 @dataclass(frozen=True)
@@ -203,5 +203,5 @@ class Causes:
 
 
 Summed = Statistics | Score | DeclinedItems | RulesApplied
-InClear = Fact | PolicyRule | Labels | Profiles | SignedHoldings | Notices | OwnFigures | Causes
+InClear = Fact | PolicyRule | Labels | Profiles | HoldingsToSign | Notices | OwnFigures | Causes
 Block = Summed | InClear

@@ -75,7 +75,11 @@ class _Comparison(Request):
 
     @property
     def coded(self) -> list[int]:
-        return [v for v, each in enumerate(self.variables) if each.levels and each.cuts is None]
+        return [
+            v
+            for v, variable in enumerate(self.variables)
+            if variable.levels and variable.cuts is None
+        ]
 
     @property
     def binary(self) -> list[int]:
@@ -305,7 +309,7 @@ class CompareFigures(_Comparison):
             mirrored
             and v == self.outcome
             and figures.observed[v] >= _LEAST_PAIRS
-            and all(min(each, 1 - each) <= _MIRRORED_SHARE for each in (share, usual))
+            and all(min(part, 1 - part) <= _MIRRORED_SHARE for part in (share, usual))
         ):
             return bool(agreement < 2)
         return bool(

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from fedcd.sums.masking import HexKey, Voucher
+from fedcd.sums.masking import HexKey, SignedHoldings
 from fedcd.sums.private.requests import Spending
 from fedcd.sums.request import Answer, Request
 
@@ -13,7 +13,7 @@ class Greeting(Answer):
     """A new X25519 key, from which this site's masks derive until the next Hello."""
     fingerprint: HexKey
     """Changes with the file and the policy. It is keyed, so it confirms no guess at either."""
-    voucher: Voucher
+    signed_holdings: SignedHoldings
     release: tuple[str, ...]
     max_family: int
     """These two are rules of its policy."""

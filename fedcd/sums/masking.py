@@ -29,7 +29,7 @@ class Holdings(Record):
     """From its policy. In a private run it tells only this, and gives no rows or values."""
 
 
-class Voucher(Record):
+class SignedHoldings(Record):
     """A site's holdings, signed together with its name and its key for this run."""
 
     holdings: Holdings
@@ -43,6 +43,6 @@ class Masking(Record):
 
     keys: dict[str, HexKey] = Field(min_length=2)
     """Every site's public key for this run."""
-    vouchers: dict[str, Voucher] = Field(default_factory=dict)
+    signed_holdings: dict[str, SignedHoldings] = Field(default_factory=dict)
     number: int = Field(ge=0, lt=2**63)
     """Rises with every request, retries included. A site never accepts one twice."""

@@ -38,12 +38,12 @@ def meet(sites, study=None):
     said = {site.name: ask(site, encode(Hello(study=study or Study())))[0] for site in sites}
     return {
         "keys": {name: each.public_key for name, each in said.items()},
-        "vouchers": {name: each.voucher for name, each in said.items()},
+        "signed_holdings": {name: each.signed_holdings for name, each in said.items()},
     }
 
 
-def masked(site, request, keys, vouchers=None):
-    masking = Masking.model_construct(keys=keys, vouchers=vouchers or {}, number=0)
+def masked(site, request, keys, signed_holdings=None):
+    masking = Masking.model_construct(keys=keys, signed_holdings=signed_holdings or {}, number=0)
     return ask(site, encode(request.model_copy(update={"masking": masking})))[0]
 
 
@@ -78,24 +78,31 @@ def without(mapping, name):
 
 def test_a_pinned_site_takes_no_other_roster_key_or_holdings():
     sites = pinned_sites()
-    keys, vouchers = meet(sites).values()
+    keys, signed_holdings = meet(sites).values()
     own_key = Peers(ec.generate_private_key(ec.SECP384R1()))
     made_up = meet([site_of("site1", clinics()["site1"], peers=own_key)])
-    more = vouchers["site1"].holdings.model_copy(update={"rows": 9_999})
+    more = signed_holdings["site1"].holdings.model_copy(update={"rows": 9_999})
     for changed, reason in (
-        ((without(keys, "site3"), without(vouchers, "site3")), "exactly site0, site1"),
+        ((without(keys, "site3"), without(signed_holdings, "site3")), "exactly site0, site1"),
         ((keys, {}), "not signed"),
-        ((keys | made_up["keys"], vouchers), "key for site1 is not signed"),
-        ((keys | made_up["keys"], vouchers | made_up["vouchers"]), "key for site1 is not signed"),
+        ((keys | made_up["keys"], signed_holdings), "key for site1 is not signed"),
         (
-            (keys, vouchers | {"site1": vouchers["site1"].model_copy(update={"holdings": more})}),
+            (keys | made_up["keys"], signed_holdings | made_up["signed_holdings"]),
+            "key for site1 is not signed",
+        ),
+        (
+            (
+                keys,
+                signed_holdings
+                | {"site1": signed_holdings["site1"].model_copy(update={"holdings": more})},
+            ),
             "key for site1 is not signed",
         ),
     ):
         assert reason in masked(sites[0], SURVEY, *changed).reason
     other_study = SURVEY.model_copy(update={"study": Study(exclude=["sex"])})
-    assert "another study" in masked(sites[0], other_study, keys, vouchers).reason
-    assert isinstance(masked(sites[0], SURVEY, keys, vouchers), Answer)
+    assert "another study" in masked(sites[0], other_study, keys, signed_holdings).reason
+    assert isinstance(masked(sites[0], SURVEY, keys, signed_holdings), Answer)
 
 
 def test_a_site_that_awaits_its_pins_adds_to_no_masked_sum():

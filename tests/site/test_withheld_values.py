@@ -39,7 +39,7 @@ def all_that_it_says(frame, policy, study, column):
         HeapingSummary(study=study, variables=measured),
     )
     said = [[array.tobytes() for array in site.handle(encode(each))] for each in requests]
-    return said, ask(site, encode(Hello(study=study)))[0].voucher
+    return said, ask(site, encode(Hello(study=study)))[0].signed_holdings
 
 
 def probes(value):

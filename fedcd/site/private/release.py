@@ -79,7 +79,7 @@ class PrivateRelease:
         return Draw(sums, None if count < 0 else int(count))
 
     def _sharers(self, other_sites: OtherSites | None) -> int:
-        """Every site adds the share that the least trusting one needs, as their vouchers tell."""
+        """Every site adds the share that the least trusting one needs, as their holdings tell."""
         if other_sites is None:
             return 1
         others = [peer.trusted_peers if peer else 0 for peer in other_sites.others]

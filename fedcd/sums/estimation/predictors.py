@@ -64,7 +64,7 @@ class Predictor(Record):
 
 def design(predictors: Sequence[Predictor], values: Floats2) -> Floats2:
     """The design matrix, with one row for each column and no constant."""
-    matrix, start = np.empty((sum(each.width for each in predictors), values.shape[1])), 0
+    matrix, start = np.empty((sum(predictor.width for predictor in predictors), values.shape[1])), 0
     for predictor in predictors:
         matrix[start : (start := start + predictor.width)] = predictor.columns(values)
     return matrix
