@@ -15,10 +15,8 @@ from fedcd.site.policy import OPEN, Policy
 from fedcd.site.sources import FileSource
 from fedcd.study.study_file import Study
 from fedcd.sums.fields import split_sums
-from fedcd.sums.gaussian.imputation import impute
 from fedcd.sums.gaussian.moments import Moments
 from fedcd.sums.lim.derivatives import Derivatives
-from fedcd.sums.regression.linear import Layout
 from fedcd.sums.request import Refusal
 from fedcd.sums.sample import Sample
 from fedcd.sums.terms import Term
@@ -37,7 +35,7 @@ class Restarted:
         self.file, self.memory = file, {}
 
     def handle(self, packet):
-        for slot in [s for s in self.memory if s.startswith(("values", "imputed", "weights"))]:
+        for slot in [s for s in self.memory if s.startswith(("values", "weights"))]:
             del self.memory[slot]
         return Site(self.file.stem, FileSource(self.file), self.memory, Policy()).handle(packet)
 
@@ -71,9 +69,14 @@ def test_the_policy_is_applied(policy, rule):
         run_at(sites, strategy="fed-lim")
 
 
-def request_for(table):
-    bench = Bench(table, "observed")
-    return next(bench.design.ask(bench.fits.step([bench.fits.get(Regression(1, 1))]), "observed"))
+def request_for(table, rows="observed"):
+    bench = Bench(table, rows)
+    return next(bench.design.ask(bench.fits.step([bench.fits.get(Regression(1, 1))]), rows))
+
+
+def view_of(table):
+    data = SiteData("site", site_of("site", table)._source, OPEN, Study(), {})
+    return View(data, Sample(), False)
 
 
 def test_a_site_sends_zeros_for_too_few_rows():
@@ -127,16 +130,12 @@ def test_a_malformed_request_is_refused(change):
 
 
 def test_drawn_values_keep_the_correlations():
-    rng, layout = np.random.default_rng(1), Layout([1, 1, 1], [True, True, False])
-    table = chain(rows=5_000).to_numpy().T
-    table[:2] = (table[:2] - table[:2].mean(axis=1, keepdims=True)) / table[:2].std(axis=1)[:, None]
-    whole = np.vstack((np.ones(5_000), table))
-    holed, lacking = whole.copy(), whole.copy()
-    holed[1:][rng.random(table.shape) < 0.3] = lacking[2] = np.nan
-    for columns in (holed, lacking):
-        done = impute(columns, layout, whole @ whole.T / 5_000, rng)
-        assert np.corrcoef(done[1:]) == pytest.approx(np.corrcoef(table), abs=0.04)
-        assert set(done[3]) == {0, 1}
+    rng, table = np.random.default_rng(1), chain(rows=5_000)
+    request = request_for(table, "imputed")
+    for holed in (table.mask(rng.random(table.shape) < 0.3), table.drop(columns="b")):
+        drawn = request.fit_at_site(view_of(holed)).rows.columns
+        assert np.corrcoef(drawn[1:]) == pytest.approx(table.corr().to_numpy(), abs=0.04)
+        assert set(drawn[3]) == {0, 1}
 
 
 def test_the_weights_follow_the_cause_of_missingness_and_nothing_else():
@@ -146,8 +145,7 @@ def test_the_weights_follow_the_cause_of_missingness_and_nothing_else():
     chance = 0.3 + 0.6 / (1 + np.exp(2 * table.a.to_numpy()))
     table.loc[rng.random(10_000) > chance, "c"] = np.nan
     table.loc[rng.random(10_000) > 0.5, "d"] = np.nan
-    data = SiteData("site", site_of("site", table)._source, OPEN, Study(), {})
-    caused, random = request_for(table).fit_at_site(View(data, Sample(), False)).rows.factors
+    caused, random = request_for(table).fit_at_site(view_of(table)).rows.factors
     seen = table.c.notna().to_numpy()
     assert not caused[~seen].any()
     assert np.abs(1 / caused[seen] - chance[seen]).mean() < 0.03

@@ -90,8 +90,8 @@ class Explorer:
         self._edge_penalties = penalties * (1 + imputed)
         self._shrunk = cache(self._shrink)
 
-    def run(self, rounds: int) -> Steps[list[int]]:
-        """The best graph that at most `rounds` rounds find."""
+    def run(self, rounds: int) -> Steps[None]:
+        """Make `dag` the best graph that at most `rounds` rounds find."""
         exhaustive = self._enumerated == self.varied
         for child, parents in self._subsets() if exhaustive else self._first_families():
             self.fits.get(Regression(child, parents))
@@ -119,7 +119,6 @@ class Explorer:
                 self.fits.get(
                     Regression(child, parents), self.fits.known.get(Regression(child, near))
                 )
-        return self.dag
 
     def _first_families(self) -> list[tuple[int, int]]:
         """Search on the surrogate alone, and return the families around its best graph."""

@@ -137,7 +137,6 @@ def _conclude(
         checks = yield from check_equations(final, fits, {})
     notices += bend_notices(design, checks) + _cap_notices(design, dag)
     result = graph(design, dag, settled, fits, space.oversized, notices)
-    result = replace(result, model="additive" if bent else "linear")
     result = replace(
         result,
         site_effects=tuple(names[v] for v in shifted),

@@ -54,7 +54,6 @@ class Fits:
     def __init__(self, surrogate: Surrogate, score: str) -> None:
         self.surrogate, self.layout, self.score_name = surrogate, surrogate.layout, score
         self.known: dict[Regression, Fit] = {}
-        self.rounds = 0
         self._penalty = cache(self._uncached_penalty)
 
     def get(self, family: Regression, near: Fit | None = None) -> Fit:
@@ -90,7 +89,6 @@ class Fits:
 
     def _ask(self, queries: Queries) -> Steps[tuple[list[Point], Floats2]]:
         """Each query's point, and under least squares each continuous child's shape sums."""
-        self.rounds += 1
         answers, points = (yield queries), []
         for ((child, _, _), theta), sums in zip(queries, answers["derivatives"], strict=True):
             levels = 0 if self.layout.continuous[child] else self.layout.widths[child]

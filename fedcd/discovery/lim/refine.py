@@ -16,7 +16,8 @@ _CLOSING_ROUNDS = 2
 _CLEAR_LEAD = 3.0
 """In log-likelihood: a Bayes factor of 20."""
 _CHANCE_LEAD = (0.0, 0.25, 0.75)
-"""With 0, 1 or 2 continuous ends, the lead that Gaussian noise can give, over the rows' root."""
+"""The lead that Gaussian noise can give by chance, as a multiple of the square root of the rows,
+for an edge with 0, 1 or 2 continuous ends."""
 _CHANCE_LEAD_OF_SHAPES = (0.0, 0.25, 0.25)
 """The same where each noise has a fitted shape, so that a Gaussian one is taken for what it is."""
 

@@ -10,8 +10,8 @@ from fedcd.study.arrays import Floats, Floats2, Ints
 from fedcd.study.limits import MAX_BATCH_CELLS
 from fedcd.study.schema import MISSING, Schema, cardinalities
 from fedcd.sums.blocks import Members, RowsBehind, smallest_counts
+from fedcd.sums.estimation.imputer import GaussianDraw, ImputationModel, Imputer
 from fedcd.sums.fields import square, triangle
-from fedcd.sums.gaussian.imputation import impute
 from fedcd.sums.gaussian.moments import MAX_COLUMNS
 from fedcd.sums.regression.kernel import LINEAR, LOGISTIC, MEDIAN
 from fedcd.sums.regression.layout import LARGEST_PARAMETER, ROWS, Families
@@ -21,7 +21,7 @@ from fedcd.sums.request import Request
 from fedcd.sums.tables.weighting import weight_factor
 from fedcd.sums.terms import LARGEST_STANDARD_SCORE, Term, design_matrix, values
 from fedcd.sums.view import Key, View
-from fedcd.sums.wire import Packet, Vector, from_fixed, packet_digest
+from fedcd.sums.wire import Vector, from_fixed
 
 Rows = Literal["complete", "imputed", "observed"]
 """The rows that miss nothing; all rows, with values drawn for their holes; or for each equation the
@@ -34,6 +34,9 @@ _BINS = 8
 """As a cause of missingness, a measurement is cut at the site's own quantiles into this many."""
 _LARGEST_FACTOR = 20
 """No row counts for more than this, for any one of its variables."""
+_RIDGE, _TINY = 1e-3, 1e-7
+"""Each variance grows by the first as a share and by the second, so that collinear columns can be
+inverted."""
 
 
 def layout_of(variables: Schema, terms: tuple[Term, ...]) -> Layout:
@@ -122,21 +125,24 @@ class EquationsRequest(Request):
         numbers = values(view, self.variables)
         if self.rows == "complete":
             numbers = numbers[:, ~np.isnan(numbers).any(axis=0)]
-        columns = np.vstack((np.ones(numbers.shape[1]), design_matrix(self.terms, numbers)))
-        if self.rows != "imputed" or not np.isnan(columns).any():
-            return columns
-        # In a fixed order of rows, the draws do not depend on the order in the file.
-        columns = np.ascontiguousarray(columns[:, np.lexsort(columns)])
-        missing = np.isnan(columns)
+        columns = design_matrix(self.terms, numbers)
+        if self.rows == "imputed" and np.isnan(columns).any():
+            # In a fixed order of rows, the draws do not depend on the order in the file.
+            order = np.lexsort((*numbers, *np.isnan(numbers)))
+            columns = self._imputed(numbers[:, order], view.rng("impute", self.seed))
+        return np.ascontiguousarray(np.vstack((np.ones(numbers.shape[1]), columns)))
 
-        def draw() -> Packet:
-            moments = from_fixed(self.moments)[square(len(columns))]
-            drawn = impute(columns, self.layout, moments, view.rng("impute", self.seed))[missing]
-            return [drawn.clip(-LARGEST_STANDARD_SCORE, LARGEST_STANDARD_SCORE)]
-
-        key: Key = [*self.variables, *self.terms, self.seed, packet_digest([self.moments]).hex()]
-        (columns[missing],) = view.recall("imputed", key, draw)
-        return columns
+    def _imputed(self, numbers: Floats2, rng: np.random.Generator) -> Floats2:
+        """The terms' columns, with a draw from the Gaussian model of all sites in each hole."""
+        model = ImputationModel(terms=self.terms, references=(), seed=self.seed)
+        moments = from_fixed(self.moments)[square(model.width + 1)]
+        means = moments[0, 1:]
+        covariance = moments[1:, 1:] - np.outer(means, means)
+        precision = np.linalg.inv(covariance + np.diag(_RIDGE * covariance.diagonal() + _TINY))
+        # The covariance includes the differences between sites, so no site is shifted further.
+        shared = GaussianDraw(np.full(model.width, _TINY), means[None], precision[None])
+        drawn = Imputer(model, numbers).draw(shared, rng).columns
+        return np.clip(drawn.T, -LARGEST_STANDARD_SCORE, LARGEST_STANDARD_SCORE)
 
     def _weights(self, view: View, columns: Floats2) -> tuple[Ints, Floats2]:
         """The variables with holes, and each one's factor in a row's weight: 0 in a hole."""
