@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from lim_support import Bench, chain, with_levels
-from support import learn, run_at, site_of, write_csvs
+from support import learn, pairs, run_at, site_of, write_csvs
 
 from fedcd import InputError
 from fedcd.deployment.engines.local import ask
@@ -59,7 +59,7 @@ def test_masks_the_default_policy_and_lost_caches_change_nothing(tmp_path):
     ("policy", "rule"),
     [
         (Policy(), "release"),
-        (Policy(release=IN_CLEAR, min_count=1, max_family=2), "max_family = 2"),
+        (Policy(release=IN_CLEAR, min_count=1, max_family=1), "max_family = 1"),
         (Policy(release=IN_CLEAR, min_count=40), "min_count = 40"),
     ],
 )
@@ -67,6 +67,30 @@ def test_the_policy_is_applied(policy, rule):
     sites = [site_of(name, own, policy=policy) for name, own in split(with_levels(), 2).items()]
     with pytest.raises(InputError, match=rule):
         run_at(sites, strategy="fed-lim")
+
+
+def masked_run(table, policy, **settings):
+    sites = [site_of(name, part, policy=policy) for name, part in split(table, 3).items()]
+    return run_at(sites, masked=True, strategy="fed-lim", **settings)
+
+
+def test_a_policy_limits_an_equation_by_its_patients_and_not_by_max_family():
+    table = with_levels()
+    table = table.assign(z=table.z + table.b, a=table.a.mask(table.index % 7 == 0))
+    assert {("b", "z"), ("m", "z")} <= set(pairs(masked_run(table, Policy(max_family=2))))
+
+
+def test_a_policy_refuses_an_equation_with_too_few_patients_for_its_parameters():
+    study = {"knowledge": {"required": [[parent, "m"] for parent in "abcz"]}}
+    assert masked_run(with_levels(rows=90), Policy(), study=study).equations["m"].logits
+    with pytest.raises(InputError, match=r"3 patients for each parameter.*15 parameters"):
+        masked_run(with_levels(rows=42), Policy(), study=study)
+
+
+def test_the_search_of_a_small_study_tries_no_equation_that_a_policy_would_refuse():
+    result = masked_run(with_levels(rows=42), Policy())
+    assert frozenset("ab") in map(frozenset, pairs(result))
+    assert any("'m'" in text and "limit of 10 parameters" in text for text in result.notices)
 
 
 def request_for(table, rows="observed"):

@@ -45,25 +45,26 @@ _LAST_RESORT = -1e11
 class Space:
     """The families that the knowledge and the limits allow."""
 
-    def __init__(self, fits: Fits, rules: Rules) -> None:
-        self.layout, self.rules = fits.layout, rules
+    def __init__(self, fits: Fits, rules: Rules, max_parameters: int = MAX_PARAMETERS) -> None:
+        self.layout, self.rules, self.max_parameters = fits.layout, rules, max_parameters
         self.size = len(rules.required)
         self.optional = [
             as_set(np.flatnonzero(rules.allowed[:, child]).tolist()) & ~rules.required[child]
             for child in range(self.size)
         ]
         self.oversized: set[int] = set()
+        """The variables for which some family had too many parameters to be tried."""
 
     def admits(self, child: int, parents: int) -> bool:
         required = self.rules.required[child]
         return parents & ~self.optional[child] == required and self.fits_limits(child, parents)
 
     def fits_limits(self, child: int, parents: int) -> bool:
-        if parents.bit_count() > max(
-            self.rules.max_parents, self.rules.required[child].bit_count()
-        ):
+        if parents == self.rules.required[child]:
+            return True
+        if parents.bit_count() > self.rules.max_parents:
             return False
-        if self.layout.parameters(child, members(parents)) > MAX_PARAMETERS:
+        if self.layout.parameters(child, members(parents)) > self.max_parameters:
             self.oversized.add(child)
             return False
         return True

@@ -36,11 +36,15 @@ from fedcd.study.text import quoted
 from fedcd.sums.criteria import CRITERIA
 from fedcd.sums.lim.derivatives import Derivatives
 from fedcd.sums.lim.residuals import Residuals
+from fedcd.sums.regression.linear import MAX_PARAMETERS
 
 ROUNDS = 26
 """The most rounds of learning. With the set-up and the exchange of keys, a run has at most 30."""
 MAX_PARENTS = 11
-"""Unless the settings say otherwise. It is the most that a site's default policy allows."""
+"""Unless the settings say otherwise. It fits the default `max_family` of a site's policy."""
+_PATIENTS_A_PARAMETER, _ALWAYS_TRIED = 4, 6
+"""An equation with more parameters than the second is tried only if the study has the first number
+of patients for each. A site's policy asks for 3, and would otherwise stop the run."""
 
 _ADDITIVE_ROUNDS = 11
 """The most that the additive model takes. The search on imputed rows shares them."""
@@ -96,7 +100,9 @@ def _explore(
     incomplete = as_set(np.flatnonzero(holes).tolist())
 
     imputed = Fits(surrogate, settings.score)
-    explorer = Explorer(imputed, Space(imputed, rules), design.pairs, settings.seed, rules.required)
+    largest = min(max(surrogate.rows // _PATIENTS_A_PARAMETER, _ALWAYS_TRIED), MAX_PARAMETERS)
+    space = Space(imputed, rules, largest)
+    explorer = Explorer(imputed, space, design.pairs, settings.seed, rules.required)
     rounds = (
         _IMPUTED_ROUNDS if incomplete else _SEARCH_ROUNDS - _LEAST_REFINING_ROUNDS - design.rounds
     )
@@ -136,7 +142,7 @@ def _conclude(
     if bent:
         checks = yield from check_equations(final, fits, {})
     notices += bend_notices(design, checks) + _cap_notices(design, dag)
-    result = graph(design, dag, settled, fits, space.oversized, notices)
+    result = graph(design, dag, settled, fits, space, notices)
     result = replace(
         result,
         site_effects=tuple(names[v] for v in shifted),

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fedcd.discovery.lim.design import Design
+from fedcd.discovery.lim.explore import Space
 from fedcd.discovery.lim.fits import Fit
 from fedcd.federation.newton import prior
 from fedcd.model.edge import Edge
@@ -14,7 +15,7 @@ from fedcd.study.arrays import Floats
 from fedcd.study.graph import Arc, Dag, arcs, members
 from fedcd.study.notices import Notice, note
 from fedcd.study.text import listing
-from fedcd.sums.regression.linear import LEAST_SCALE, MAX_PARAMETERS
+from fedcd.sums.regression.linear import LEAST_SCALE
 
 _EXACT = 50 * LEAST_SCALE
 """Noise below this many standard deviations is rounding."""
@@ -25,7 +26,7 @@ def graph(
     dag: Dag,
     settled: Collection[Arc],
     fits: Mapping[int, Fit],
-    oversized: Collection[int],
+    space: Space,
     notices: list[Notice],
 ) -> Graph:
     names = design.agreement.names
@@ -34,10 +35,10 @@ def graph(
         note(
             "equation-too-large",
             f"Some parents of {names[child]!r} were not tried, as its equation would pass the "
-            f"limit of {MAX_PARAMETERS} parameters.",
+            f"limit of {space.max_parameters} parameters.",
             names[child],
         )
-        for child in sorted(oversized)
+        for child in sorted(space.oversized)
     ]
     equations = {name: _equation(design, v, fits.get(v)) for v, name in enumerate(names)}
     remarks = (*notices, *_fit_notices(design, fits))

@@ -48,9 +48,7 @@ def lim(agreement: Agreement, study: Study, settings: Settings) -> Plan[Graph]:
     yield from design.ask(refiner.run(_ROUNDS, move=False), "complete")
     shapes = Fits(fits.surrogate.for_noise(least_squares=True), settings.score)
     notices += yield from laplace_notices(replace(design, least_squares=True), shapes, refiner.dag)
-    return graph(
-        design, refiner.dag, refiner.settled(), refiner.equations(), space.oversized, notices
-    )
+    return graph(design, refiner.dag, refiner.settled(), refiner.equations(), space, notices)
 
 
 def _phase_one(design: Design, fits: Fits, space: Space) -> Plan[list[int]]:

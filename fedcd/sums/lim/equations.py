@@ -111,12 +111,16 @@ class EquationsRequest(Request):
         precisions = np.where(shifted, _OFFSET_PRECISION, 0.0) if shifted.any() else None
         sums, parameters = family_sums(rows, batch, from_fixed(self.parameters), precisions)
         parents, filters = batch.shapes.T
+        # A policy weighs the largest equation against the rows of each. In clear, where no other
+        # site's patients count, a few observed rows would stop the run, so max_family applies.
+        by_variables = self.rows == "observed" and not view.masked
         basis = RowsBehind(
             rows=sums[np.cumsum(batch.lengths) - batch.lengths + ROWS],
             variables=parents + 1,
             filters=filters,
             smallest=partial(self._smallest_cells, columns),
             members=cache(self._members),
+            parameters=0 if by_variables else int(batch.sizes.max()),
         )
         return SiteFits(rows, sums, parameters, basis)
 
@@ -140,7 +144,7 @@ class EquationsRequest(Request):
         covariance = moments[1:, 1:] - np.outer(means, means)
         precision = np.linalg.inv(covariance + np.diag(_RIDGE * covariance.diagonal() + _TINY))
         # The covariance includes the differences between sites, so no site is shifted further.
-        shared = GaussianDraw(np.full(model.width, _TINY), means[None], precision[None])
+        shared = GaussianDraw(np.full(model.width, _TINY), means[None], np.array([precision]))
         drawn = Imputer(model, numbers).draw(shared, rng).columns
         return np.clip(drawn.T, -LARGEST_STANDARD_SCORE, LARGEST_STANDARD_SCORE)
 
