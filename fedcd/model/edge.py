@@ -7,7 +7,8 @@ from typing import Any, Literal, Self
 ARROW_CONFIDENCE = 0.9
 """From this probability on, a link counts as sure, and so does a direction from the data."""
 _KEPT_WITHIN_SITES = 0.7
-"""A link whose size within sites is below this share of its pooled one has lost half its square."""
+"""If a link's size within sites is below this share of its pooled size, the differences between
+sites make up over half of its squared correlation."""
 Sign = Literal["+", "-"]
 
 

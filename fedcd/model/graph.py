@@ -4,9 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from fedcd.model.edge import Edge
-from fedcd.model.sections import (
-    HiddenCause,
-)
+from fedcd.model.sections import HiddenCause
 from fedcd.study.notices import Notice
 
 ModelKind = Literal["tables", "additive", "linear"]

@@ -14,7 +14,7 @@ from fedcd.study.schema import MISSING
 from fedcd.study.text import counted
 
 FEW_PATIENTS = 5
-"""With fewer, a line of a table says more about the simpler model than about its own patients."""
+"""With fewer patients, a line of a table comes mostly from the model without interactions."""
 _MOST_UNSUPPORTED = 0.1
 """An answer is flagged when more than this share of it comes from lines that no patient fills."""
 _DRAWS = 1_000

@@ -55,9 +55,9 @@ class Design:
     references: Mapping[int, int]
     """For each categorical variable, the level that has no dummy."""
     entropies: Mapping[int, float]
-    """Of the categorical variables."""
+    """The entropy of each categorical variable."""
     heaped: int
-    """The set of measurements whose values pile up, so that their shape is the recording's."""
+    """The set of measurements that heap. The shape of their noise comes from the recording."""
     rounds: int
     """The number of rounds used so far."""
     least_squares: bool = False
@@ -78,7 +78,7 @@ class Design:
         return layout_of(self.agreement.schema, self.terms)
 
     def rules(self, max_parents: int | None) -> Rules:
-        """The knowledge, which also allows only edges that some rows can speak for."""
+        """The study's rules, less the edges of constants and of pairs that no row holds."""
         names, varied = self.agreement.names, np.array(self.layout.widths) > 0
         rules = self.study.rules(names, max_parents)
         for child, parents in enumerate(map(members, rules.required)):
@@ -93,7 +93,7 @@ class Design:
         return replace(rules, allowed=allowed)
 
     def _mean_products(self, covariance: Floats2) -> Floats2:
-        """Of the constant and the columns."""
+        """The mean product of each pair of columns, with the constant as the first."""
         means = np.append(1, self.moments.means)
         return np.asarray((np.pad(covariance, (1, 0)) + np.outer(means, means)).round(_DECIMALS))
 

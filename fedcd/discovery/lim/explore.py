@@ -224,7 +224,7 @@ class Explorer:
     ) -> Iterator[tuple[int, int, int]]:
         """Families to score next, each with a known one near it.
 
-        A `thorough` list also has those that the surrogate does not believe in.
+        A `thorough` list also has those which the surrogate expects to gain nothing.
         """
         seen = set()
         for child, allowed in self._situations():

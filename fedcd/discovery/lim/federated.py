@@ -57,7 +57,7 @@ _LEAST_REFINING_ROUNDS = 4
 _TOLERATED_MISFIT = 0.002
 """The misfit that the linear model may have, as a share of the likelihood that its edges gain."""
 _MOST_LOG_ODDS = 5.0
-"""In log-odds. A wrong model can give any lead, so the noise alone never makes an arrow certain."""
+"""The most that the noise adds to the log-odds of a direction. A wrong model can give any lead."""
 
 _BENT = routine(
     "linear-model-rejected",

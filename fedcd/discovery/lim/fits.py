@@ -45,7 +45,7 @@ Steps = Generator[Queries, Answers, T]
 class Fit(Newton):
     family: Regression
     shape: Shape = field(default_factory=Shape)
-    """Of the residuals at `theta`, where least squares fits a continuous child."""
+    """The shape of the residuals at `theta`, where least squares fits a continuous child."""
 
 
 class Fits:

@@ -89,7 +89,7 @@ def _line(design: Design, parents: list[int], row: Floats, offset: float) -> dic
 
 
 def _separated(design: Design, fit: Fit) -> bool:
-    """Whether the parents leave little of the child's entropy, and the prior is much of that."""
+    """Whether the parents predict the child so well that only the prior bounds the logits."""
     child = fit.family.child
     held_back = prior(fit.theta, design.layout.widths[child]) > fit.loss / 5
     return held_back and fit.loss < fit.rows * design.entropies[child] / 3

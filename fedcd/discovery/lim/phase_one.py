@@ -16,12 +16,14 @@ from fedcd.study.arrays import Floats, Floats2
 from fedcd.study.graph import arcs, as_set, leads_to, members
 
 _PENALTIES = 10.0 ** np.array([*range(-2, 3), *range(3, 22, 2)])
-"""The values of rho, for each row. The late ones only finish off weak edges, and rise faster."""
+"""The weights rho of the acyclicity penalty, against the mean loss of a row. The late ones only
+remove weak edges, and so rise faster."""
 _EXPANSIONS = 4
 """The most expansions for one value of rho."""
 _ITERATIONS = 100
 _COPY = 3.0
-"""The Gaussian gain for each row at a correlation of 0.999."""
+"""Two columns are copies if one gains the other this much log-likelihood for each row, which takes
+a correlation of 0.999."""
 _TOLERANCE = 1e-3
 """A step that gains less than this for each row is the last for its value of rho."""
 

@@ -13,15 +13,15 @@ from fedcd.study.schema import Schema
 from fedcd.sums.terms import Term, column_owners
 
 MOST_ROWS = 8_000
-"""Bins, and holes that are not corrected for, leave errors that no number of rows removes. So rows
-count for less than they would unbinned, and more of them bring no false edges."""
+"""The search counts no more rows than this. Binning and uncorrected holes leave a bias that does
+not shrink with the rows, and would otherwise show as false edges in a large study."""
 UNBINNED_SHARE = 0.7
-"""Bins hide a part of a measurement, through which its causes and its effects still look linked.
-This share of that part is allowed for. All would be right if every effect were straight."""
+"""Given a binned measurement, its causes and effects stay linked through the variation within its
+bins. The model removes this share of that variance. With straight effects, 1 would be exact."""
 _MOST_HIDDEN = 0.25
-"""The part that bins hide is taken to be no larger, as coarser ones give too little to go by."""
+"""The variance within bins is taken to be at most this share, however coarse the bins are."""
 CLEARLY_HELD = 4.0
-"""In standard deviations of the noise. Fewer rows than this may be none at all."""
+"""In standard deviations of the noise. A noisy count below this may truly be 0."""
 NOISE_IN_FAMILIES = 4.0
 """Given other variables, a correlation's sampling error stays the same, while its noise grows. So
 the search counts the noise's variance this many times. With less, noisy data gave wrong arrows."""
@@ -72,7 +72,10 @@ class NoisyCovariances:
 
     @cached_property
     def _covariances(self) -> tuple[Floats2, Floats2, Floats2]:
-        """Within sites and between them, and the noise in the first. All are for variance 1."""
+        """The covariances within and between sites, and the deviation of the noise in the first.
+
+        All three are scaled so that each score has a total variance of 1.
+        """
         held, release = np.maximum(self._score_pairs, 1), self.release
         within = np.array(release.within) / held * (self._score_pairs > 0)
         between = (

@@ -26,18 +26,21 @@ _LARGEST_SCORE = 3.5
 LEAST_BOUND = 1.1
 """The bound on a patient's products is at least this many times their typical length."""
 _CHEAP_NOISE = 0.15
-"""It is higher, and scales fewer patients, while noise adds under this share to the variance."""
+"""A higher bound scales fewer patients down. It is raised for as long as the noise adds less than
+this share to the sampling variance of a product."""
 
 
 def choose_scores(schema: Schema, shares: Sequence[Floats]) -> list[Floats2]:
-    """For each variable, uncorrelated scores with mean 0: a line each, with a value a level."""
+    """For each variable, uncorrelated scores with mean 0: a row a score, and a column a level."""
     most = min(_MOST_CONTRASTS, MOST_SCORES // len(schema))
     return [_scores(variable, share, most) for variable, share in zip(schema, shares, strict=True)]
 
 
 def has_trend(variable: Variable) -> bool:
-    """Bins, and levels that are numbers. If those are mere codes, a trend and a bend still span
-    three of them, and most of four."""
+    """Whether the levels are ordered: they are bins, or numbers.
+
+    Numbers that are mere codes lose little, as a trend and a bend can fit any three levels.
+    """
     numbers = variable.cuts is not None or are_numbers(variable.levels)
     return numbers and len(variable.levels) > 2
 

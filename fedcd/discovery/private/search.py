@@ -1,4 +1,4 @@
-"""All that is worked out from a release. No site is asked, so it costs no privacy."""
+"""Make a graph and its result from a release. No site is asked, so it costs no privacy."""
 
 from collections.abc import Iterator
 

@@ -15,8 +15,8 @@ from fedcd.sums.view import View
 from fedcd.sums.wire import FIXED_POINT_UNIT
 
 _SPACING = 0.25
-"""Of the knots of the residuals' histogram, at its centre and in standard deviations. Closer knots
-would see the rounding of a measurement."""
+"""The distance between the central knots of the residuals' histogram, in standard deviations.
+Closer knots would follow the rounding of a measurement."""
 _CORE = 1.5
 """Beyond about this many standard deviations, the spacing grows with the distance."""
 _EACH_SIDE = 24
@@ -28,7 +28,7 @@ SHAPE_SIZE = 2 + KNOTS
 """The sums of the residuals' squares and absolute values, and their smooth histogram."""
 
 _CELLS_AT_A_TIME = 2**15
-"""Equations times rows. This many stay in the processor's cache."""
+"""The most residuals that are worked on together. So many fit in the processor's cache."""
 _LARGEST_RESIDUAL = 1e3
 """In standard deviations. It keeps the sums in range after a wild Newton step."""
 
