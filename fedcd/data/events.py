@@ -13,7 +13,7 @@ import numpy as np
 
 from fedcd.data.cells import Cells, select_all
 from fedcd.data.reading.table import Column, Table
-from fedcd.study.arrays import Floats, Ints
+from fedcd.study.arrays import Flags, Floats, Ints
 from fedcd.study.errors import InputError
 from fedcd.study.levels import event_level, marks_censoring
 from fedcd.study.notices import note
@@ -21,6 +21,7 @@ from fedcd.study.study_file import Study, VariableSpec
 from fedcd.study.text import label_key, name_key, number_text
 
 _LEVELS = np.array(["", "no", "yes"])
+_LEAST_CORRELATION, _ROWS_A_COHORT, _MOST_COHORTS = 0.4, 30, 20
 
 
 def with_derived_events(table: Table, study: Study, tolerated: int = 0, site: str = "") -> Table:
@@ -48,7 +49,10 @@ def with_derived_events(table: Table, study: Study, tolerated: int = 0, site: st
                 f"{table.origin}, column {time.column.name!r}: a time is negative. Correct the "
                 "file, or list the code under `missing` in the study file."
             )
-        codes = _by_horizon(times, _happened(event, name, spec, tolerated), spec.horizon or 0)
+        happened, codes = _happened(event, name, spec, tolerated), np.zeros(table.rows, np.int64)
+        cohorts = _entry_cohorts(table, times, happened == 0)
+        for rows in (cohorts == cohort for cohort in np.unique(cohorts)):
+            codes[rows] = _by_horizon(times[rows], happened[rows], spec.horizon or 0)
         present, index = np.unique(codes, return_inverse=True)
         columns.append(Column(name, _LEVELS[present].tolist(), index.astype(np.uint8)))
         used |= {
@@ -82,6 +86,25 @@ def _happened(event: Cells, name: str, spec: VariableSpec, tolerated: int) -> Fl
 
     marks = list(map(mark, labels))
     return np.array(marks, float).take(event.column.index)
+
+
+def _entry_cohorts(table: Table, times: Floats, censored: Flags) -> Ints:
+    """Each row's group by the column that tells when a patient entered, if there is one.
+
+    Such a column rises as the time of censoring falls. Without these groups, only the deaths would
+    be known among the patients who came too late to reach the horizon.
+    """
+    entry, strongest = np.zeros(table.rows), _LEAST_CORRELATION
+    for column in table.columns:
+        numbers = column.numbers.take(column.index)
+        both = censored & ~np.isnan(times + numbers)
+        ranks = [np.searchsorted(np.sort(row[both]), row[both]) for row in (numbers, times)]
+        usable = both.sum() >= max(_ROWS_A_COHORT, censored.sum() / 2) and all(map(np.any, ranks))
+        if usable and (correlation := -np.array(np.corrcoef(ranks))[0, 1]) > strongest:
+            entry, strongest = numbers, correlation
+    count = min(table.rows // _ROWS_A_COHORT, _MOST_COHORTS)
+    cuts = np.nanquantile(entry, np.linspace(0, 1, count + 1)[1:]) if count else np.zeros(0)
+    return np.searchsorted(cuts, entry)
 
 
 def _by_horizon(times: Floats, happened: Floats, horizon: float) -> Ints:

@@ -83,10 +83,16 @@ def _tables(
             notices.append(note("empty-table", text, *empty))
         return tables
     if families:
+        declined = [agreement.names[f[-1]] for f in families if f not in counts.tables]
         reason = (
-            f"a site's policy ({name_rules(counts.rules)}) does not allow them. Queries, "
-            "predictions and the BIF, NET and XDSL files need them."
+            f"a site's policy ({name_rules(counts.rules)}) does not allow that of "
+            f"{quoted(declined)}. Queries, predictions and the BIF, NET and XDSL files need them."
         )
+        if len(declined) < len(families) and "release" in counts.rules:
+            reason += (
+                " With so many holes, one site alone may have the patients who hold such a "
+                "variable with all its parents. Exclude the emptiest of those in the study file."
+            )
     else:
         reason = (
             f"they pass the limit of {MAX_TABLE_CELLS:,} cells each or {MAX_NETWORK_CELLS:,} in "

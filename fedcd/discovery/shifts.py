@@ -121,7 +121,8 @@ def shift_notice(
     else:
         advice = (
             "Adding up the sites can turn such differences in case mix into false edges, and this "
-            "graph is not adjusted for them. Use --site-effects on, or --strategy fed-em."
+            "graph is not adjusted for them. fed-em with site effects on adjusts "
+            "for them wherever that fits the data better."
         )
     text = f"The distribution of {quoted(names)} differs sharply between sites."
     return note("case-mix", f"{text} {advice}", *names)

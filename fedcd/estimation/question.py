@@ -38,7 +38,7 @@ _HIDDEN_LEVEL = (
     "A policy hides a level that is rare at every site. If there is one, list the variable's "
     "`levels` in the study file."
 )
-_DEATH_COLUMN = re.compile(r"death|died|dead|deceased|mortal|dth")
+_DEATH_COLUMN = re.compile(r"death|died|dead|deceased|mortal|(?<![a-z])dth|dth$")
 
 
 @dataclass(frozen=True)

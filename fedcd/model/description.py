@@ -44,6 +44,8 @@ class TableOne(Section):
     groups: list[PatientGroup]
     """The first is that of all patients."""
     characteristics: list[Characteristic]
+    groups_rounded: bool = False
+    """Whether the sizes of the groups are rounded, as a small count would follow from them."""
 
 
 class DescriptionResult(AnalysisResult):

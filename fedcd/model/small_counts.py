@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 from pydantic import BaseModel
 
-from fedcd.model.description import Cell, Characteristic, TableOne
+from fedcd.model.description import Cell, Characteristic, PatientGroup, TableOne
 from fedcd.model.effects import Arm, Baseline, EffectResult
 from fedcd.model.regression import Coefficient, RegressionResult
 from fedcd.model.result import Result
@@ -20,6 +20,7 @@ from fedcd.model.sections import ConditionalTable, Missingness, RiskGroup
 from fedcd.model.stored import AnalysisResult, StoredResult
 from fedcd.study.flow import FlowStep
 from fedcd.study.notices import note
+from fedcd.study.text import decimals_for
 
 LEAST_SHOWN = 5
 _COUNTS = ("rows", "patients", "missing", "events", "complete", "at_risk")
@@ -27,7 +28,7 @@ _COUNTS = ("rows", "patients", "missing", "events", "complete", "at_risk")
 _NOTICE = note(
     "small-counts",
     "No count from 1 to 4 is shown. It is left out or stands as 5, and the counts from which it "
-    "would follow are rounded or moved by up to 4. The estimates are not affected.",
+    "would follow are rounded or moved by a few. That changes no effect or coefficient.",
 )
 
 R = TypeVar("R", bound=StoredResult)
@@ -62,6 +63,11 @@ def _is_small(count: float | None) -> bool:
 def _rounded(count: float) -> int:
     """To a multiple of 5, which is 0 only for none."""
     return LEAST_SHOWN * max(round(count / LEAST_SHOWN), round(count) > 0)
+
+
+def _blurred(figure: float, deviation: float) -> float:
+    """To the digits that a table prints. Exact means of nearly the same patients show the rest."""
+    return round(figure, decimals_for(deviation))
 
 
 def _parts(counts: Sequence[int]) -> list[int]:
@@ -158,12 +164,16 @@ def _arm(arm: Arm) -> Changes:
 def _effect(result: EffectResult) -> Changes:
     arms, baseline = (result.control, result.treated), []
     sizes = np.array([arm.rows for arm in arms])
+    table = _table_one(result.table)["characteristics"] if result.table else ()
+    rounded = {line.variable for line in table if line.rounded}
     for _, group in groupby(result.baseline, lambda line: line.variable):
         lines = list(group)
         shares = np.array([line.means for line in lines])
         counts = np.vstack((shares, 1 - shares.sum(axis=0))) * sizes
         if lines[0].level is not None and any(map(_is_small, counts.ravel())):
             lines = [_rounded_shares(line, sizes.tolist()) for line in lines]
+        elif lines[0].level is None and lines[0].variable in rounded:
+            lines = list(map(_blurred_means, lines))
         baseline += lines
     few = any(arm.events and _part(arm.events, arm.rows) != arm.events for arm in arms)
     return {
@@ -171,6 +181,13 @@ def _effect(result: EffectResult) -> Changes:
         "complete": _part(result.complete, result.patients),
         "estimators": {k: v for k, v in result.estimators.items() if not (few and k == "crude")},
     }
+
+
+def _blurred_means(line: Baseline) -> Baseline:
+    means, deviations = (
+        tuple(map(_blurred, f, line.deviations)) for f in (line.means, line.deviations)
+    )
+    return line.model_copy(update={"means": means, "deviations": deviations})
 
 
 def _rounded_shares(line: Baseline, sizes: Sequence[int]) -> Baseline:
@@ -189,11 +206,19 @@ def _table_one(table: TableOne) -> Changes:
         counts = np.array([[cell.count or 0 for cell in line.cells] for line in lines])
         missing = np.array([cell.missing or 0 for cell in lines[0].cells])
         figures = np.vstack((counts, missing, sizes - missing - counts.sum(axis=0)))
-        ungrouped = figures[:, 0] - figures[:, 1:].sum(axis=1)
+        ungrouped = (figures[:, 0] - figures[:, 1:].sum(axis=1)) * (len(sizes) > 1)
         if lines[0].rounded or any(map(_is_small, [*figures.ravel(), *ungrouped])):
             lines = [_rounded_line(line, sizes) for line in lines]
         characteristics += lines
-    return {"characteristics": characteristics}
+    changes: Changes = {"characteristics": characteristics}
+    if len(sizes) > 1 and any(map(_is_small, [*sizes, sizes[0] - sum(sizes[1:])])):
+        groups = zip(table.groups[1:], map(_rounded, sizes[1:]), strict=True)
+        changes["groups"] = [
+            table.groups[0],
+            *(PatientGroup(label=g.label, patients=n) for g, n in groups),
+        ]
+        changes["groups_rounded"] = True
+    return changes
 
 
 def _rounded_line(line: Characteristic, sizes: Sequence[int]) -> Characteristic:
@@ -209,9 +234,11 @@ def _rounded_line(line: Characteristic, sizes: Sequence[int]) -> Characteristic:
         )
         percent = count and min(100 * count / max(size - (missing or 0), 1), 100)
         changes = {"count": count, "missing": missing, "percent": percent}
+        if cell.mean is not None and cell.sd is not None:
+            changes |= {"mean": _blurred(cell.mean, cell.sd), "sd": _blurred(cell.sd, cell.sd)}
         few = _is_small(size - (cell.missing or 0))
         cells.append(Cell(missing=None) if few else cell.model_copy(update=changes))
-    smd = line.smd if line.level is None or line.smd is None else round(line.smd, 1)
+    smd = line.smd and round(line.smd, 1 if line.level else 2)
     return line.model_copy(update={"cells": cells, "smd": smd, "rounded": True})
 
 

@@ -1,6 +1,5 @@
 """Table 1 and the table of a regression: as lines for a terminal, as CSV and as a page."""
 
-import math
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
@@ -11,7 +10,7 @@ from fedcd.report.figures import flow_diagram
 from fedcd.report.folder import csv_bytes
 from fedcd.report.rendering import render
 from fedcd.report.wording import NOTHING, aligned, decimal, p_value, with_interval
-from fedcd.study.text import counted
+from fedcd.study.text import counted, decimals_for
 
 Rows = list[list[str]]
 """A table as it is shown, with the header first."""
@@ -23,17 +22,12 @@ _MEASURES = {
 }
 
 
-def _places(spread: float) -> int:
-    """The decimals that show a spread to two or three digits."""
-    return min(max(2 - math.floor(math.log10(3 * spread)), 0), 9) if spread > 0 else 2
-
-
 def _count(count: int | None) -> str:
     return NOTHING if count is None else f"{count:,}"
 
 
 def _cell(line: Characteristic, cell: Cell) -> str:
-    places = _places(line.cells[0].sd or 0)
+    places = decimals_for(line.cells[0].sd or 0)
     if line.level is not None:
         return _count(cell.count) + ("" if cell.percent is None else f" ({cell.percent:.1f}%)")
     if line.skewed:
@@ -49,18 +43,22 @@ def _cell(line: Characteristic, cell: Cell) -> str:
 def table_one_rows(table: TableOne) -> Rows:
     compared = len(table.groups) > 2
     labels = ["All", *(f"{table.by} = {group.label}" for group in table.groups[1:])]
-    rows = [["", *labels, "SMD"], ["Patients", *(_count(g.patients) for g in table.groups), ""]]
+    patients = "Patients" + ", groups rounded to 5" * table.groups_rounded
+    rows = [["", *labels, "SMD"], [patients, *(_count(g.patients) for g in table.groups), ""]]
     blank = [""] * (1 + len(labels))
     for variable, grouped in groupby(table.characteristics, lambda line: line.variable):
         lines = list(grouped)
+        rounded = ", rounded to 5" * lines[0].rounded
         if lines[0].level is not None:
-            rows.append([f"{variable}, n (%)", *blank])
+            rows.append([f"{variable}, n (%){rounded}", *blank])
         for line in lines:
             name = f"{variable}, {'median (IQR)' if line.skewed else 'mean (SD)'}"
             name = name if line.level is None else f"  {line.level}"
             rows.append([name, *(_cell(line, cell) for cell in line.cells), decimal(line.smd, 2)])
         if lines[0].cells[0].missing != 0:
-            rows.append(["  missing", *(_count(cell.missing) for cell in lines[0].cells), ""])
+            rows.append(
+                [f"  missing{rounded}", *(_count(cell.missing) for cell in lines[0].cells), ""]
+            )
     return rows if compared else [row[:-1] for row in rows]
 
 
@@ -70,11 +68,21 @@ def table_one_text(table: TableOne) -> str:
 
 def table_one_csv(table: TableOne) -> bytes:
     lines = (
-        (line.variable, line.level, group.label, group.patients, *dict(cell).values(), line.smd)
+        (
+            line.variable,
+            line.level,
+            group.label,
+            group.patients,
+            *dict(cell).values(),
+            line.smd,
+            line.rounded,
+        )
         for line in table.characteristics
         for group, cell in zip(table.groups, line.cells, strict=True)
     )
-    return csv_bytes(("variable", "level", "group", "patients", *Cell.model_fields, "smd"), lines)
+    return csv_bytes(
+        ("variable", "level", "group", "patients", *Cell.model_fields, "smd", "rounded"), lines
+    )
 
 
 def _page(result: AnalysisResult, title: str, rows: Rows) -> bytes:

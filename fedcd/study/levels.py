@@ -37,6 +37,11 @@ def names_event(name: str) -> bool:
     return bool(_EVENT_NAME.search(re.sub(r"[\W_]", "", name.casefold())))
 
 
+def names_fixed_trait(name: str) -> bool:
+    """Whether a column's name is that of something which no other variable can change."""
+    return bool(re.fullmatch(r"(.*[\W_])?(age|sex|gender|female|male|race)", name.casefold()))
+
+
 def event_level(levels: Sequence[str]) -> str | None:
     """The level that means the event, or None if the levels are not all customary codes.
 

@@ -23,6 +23,7 @@ from fedcd.model.sections import HiddenCause
 from fedcd.study.arrays import Floats2
 from fedcd.study.graph import from_arcs, members
 from fedcd.study.knowledge import Rules
+from fedcd.study.levels import names_fixed_trait
 from fedcd.study.notices import Notice, note
 from fedcd.study.schema import Schema, Variable
 from fedcd.study.study_file import Study
@@ -70,6 +71,12 @@ class AdditiveFit:
 
     @cached_property
     def sparsity(self) -> float:
+        """Age and sex serve as negative controls. Data that give them a cause direct nothing."""
+        for trait, variable in enumerate(self.schema):
+            causes = np.flatnonzero(self.posterior.arcs[:, trait] >= ARROW_CONFIDENCE).tolist()
+            is_control = names_fixed_trait(variable.name) and trait not in self.determined.computed
+            if is_control and not all(self.rules.fixes(cause, trait) for cause in causes):
+                return 0.0
         return chance_of_sparsity(self.model, self.posterior)
 
     @cached_property

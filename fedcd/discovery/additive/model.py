@@ -14,6 +14,7 @@ from fedcd.study.arrays import Floats, Floats2, Ints
 LINK_VARIANCE = 0.1
 """The squared correlation that is expected of the first columns of an edge's ends."""
 _COLLINEAR = 1e-5
+_LEAST_A_LEVEL = 5
 _CLEAR_DIRECTION = 3.0
 """A variable's columns are ranked by how much they share with the other variables only if the
 first shares this many times what chance would give it."""
@@ -41,15 +42,24 @@ class AdditiveModel:
     def of(cls, moments: SecondMoments) -> Self:
         total, starts = moments.within + moments.between, moments.starts
         blocks = [slice(starts[v], starts[v + 1]) for v in range(len(moments.terms))]
-        changes = [_orthonormal(total[block, block]) for block in blocks]
+        merges = [
+            _merged_levels(moments.means[block] * rows, rows) if term.levels else np.eye(term.width)
+            for term, block, rows in zip(
+                moments.terms, blocks, moments.pairs.diagonal(), strict=True
+            )
+        ]
+        changes = [
+            _orthonormal(total[b, b], merge) for b, merge in zip(blocks, merges, strict=True)
+        ]
         within = _changed(moments.within, blocks, changes)
         ends = np.cumsum([0, *(change.shape[1] for change in changes)])
         skews, trends = np.zeros(len(blocks)), []
         for v, (term, block) in enumerate(zip(moments.terms, blocks, strict=True)):
             rising = np.eye(term.width, 1)[:, 0] if term.numeric else np.array(term.levels, float)
             if term.levels:
-                shares = np.append(moments.means[block], 1 - moments.means[block].sum())
-                rarest = shares[shares * moments.pairs[v, v] > 0.5].min(initial=0.5)
+                shares = moments.means[block] @ merges[v]
+                shares = np.append(shares, 1 - shares.sum())
+                rarest = shares[shares > 0].min(initial=0.5)
                 skews[v] = (1 - 2 * rarest) / math.sqrt(rarest * (1 - rarest))
                 changed = slice(ends[v], ends[v + 1])
                 changes[v] = changes[v] @ _ranked(within, changed, moments.pairs[v].max())
@@ -123,10 +133,25 @@ class AdditiveModel:
         return owners @ entries @ owners.T
 
 
-def _orthonormal(covariance: Floats2) -> Floats2:
-    """Gram and Schmidt's change of columns. A column that adds nothing is left out."""
+def _merged_levels(counts: Floats, rows: float) -> Floats2:
+    """The sums of dummies that join each rare level to its neighbours. The first needs no column.
+
+    Two patients who share two rare levels would otherwise show a perfect correlation.
+    """
+    groups, group, patients = [], 0, 0.0
+    for count in np.append(rows - counts.sum(), counts):
+        groups.append(group)
+        if (patients := patients + count) > _LEAST_A_LEVEL - 0.5:
+            group, patients = group + 1, 0.0
+    last = max(group - 1, 0)  # It takes the patients who are left over.
+    return np.equal.outer(np.minimum(groups[1:], last), 1 + np.arange(last)).astype(float)
+
+
+def _orthonormal(covariance: Floats2, columns: Floats2) -> Floats2:
+    """Gram and Schmidt's change of `columns`. A column that adds nothing is left out."""
     kept = np.zeros((len(covariance), 0))
-    for column, variance in zip(np.eye(len(covariance)), covariance.diagonal(), strict=True):
+    for column in columns.T:
+        variance = column @ covariance @ column
         new = column - kept @ (kept.T @ covariance @ column)
         if (left := new @ covariance @ new) > max(_COLLINEAR * variance, 1e-8):
             kept = np.column_stack((kept, new / math.sqrt(left)))

@@ -41,10 +41,9 @@ _MOST_UNLIKE_SPREADS = 2.0
 """Another unit leaves the spread of the logarithms as it was."""
 _MOST_SCATTER, _MEASUREMENTS_TO_TELL = 0.3, 5
 """Hospitals that share a unit do not differ by a third in the medians of most measurements."""
-_LEAST_UNLISTED = 3
-"""Fewer values that fit no level, over all sites, are taken for slips of the keyboard."""
-_MOST_UNLISTED = 0.02
-"""A smaller share of them is imputed like other missing values, with a note."""
+_SLIPS, _FEW_UNLISTED, _MOST_UNLISTED = 2, 4, 0.02
+"""The values that may fit no level, over all sites: of a treatment or an outcome, of a variable
+whose levels are reported, and as a share of any other."""
 _MOST_CODED_LEVELS = 6
 """Sites may well use different ones of many named levels, such as wards."""
 
@@ -132,13 +131,17 @@ def compare_sites(
     for place, variable in enumerate(variables):
         findings = reports[variable.name]
         spec = study.spec(variable.name)
-        if not spec.levels and unlisted.get(place, 0) >= _LEAST_UNLISTED:
+        if not spec.levels and unlisted.get(place, 0):
             # The first variable of an analysis is its treatment, or else its outcome.
-            is_central = every_level or (at_outcome is not None and place in (0, at_outcome))
-            if is_central or unlisted[place] > _MOST_UNLISTED * listed[place]:
-                faults.append(_hidden_levels(variable, "would count"))
+            is_central = at_outcome is not None and place in (0, at_outcome)
+            allowed = max(_FEW_UNLISTED, _MOST_UNLISTED * listed[place] * (not every_level))
+            if unlisted[place] > (_SLIPS if is_central else allowed):
+                faults.append(_hidden_levels(variable))
             else:
-                text = _hidden_levels(variable, "count")
+                text = (
+                    f"A few values of {variable.name!r} are too rare for the sites' policies to "
+                    "name, and count as missing. To keep them, list its `levels` in the study file."
+                )
                 notices.append(note("hidden-levels", text, variable.name))
         if not (spec.sites_differ and len(variable.levels) > 1):
             faults += _flag(variable, findings, named=outcome is not None)
@@ -154,11 +157,11 @@ def compare_sites(
     return notices
 
 
-def _hidden_levels(variable: Variable, count: str) -> str:
+def _hidden_levels(variable: Variable) -> str:
     measured = ', or `type = "continuous"` if it is a score' * are_numbers(variable.levels)
     return (
         f"{variable.name!r} has values that are too rare at each site for its policy to name them, "
-        f"so they {count} as missing. The sites named {quoted(variable.levels, 20)}. Under "
+        f"so they would count as missing. The sites named {quoted(variable.levels, 20)}. Under "
         f"[variables.{toml_key(variable.name)}] in the study file, list all its `levels`{measured}."
     )
 

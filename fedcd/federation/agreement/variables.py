@@ -37,6 +37,11 @@ _NOTICES = {
         note,
         "These labels look alike and were kept apart: {}. `recode` in the study file merges them.",
     ),
+    "rare-numbers": (
+        note,
+        "Taken as measurements, as some of their numbers are too rare for the sites' policies to "
+        "name: {}. If they are codes, list their `levels` in the study file.",
+    ),
     "binned": (
         routine,
         "Numbers were cut at shared quantiles: {}. Set `bins` in the study file to choose.",
@@ -195,7 +200,12 @@ def _agree_levels(
         levels = merge_labels(spelled + Counter(common))
         different = len(levels) + len(unnamed) - len(common)
         most = MAX_NUMERIC_LEVELS if study.spec(name).type is None else most_codes.get(name, inf)
-        if are_numbers(levels) and different > most:
+        # Levels would lose a thin tail, such as a count or a score has.
+        in_tail = sum(pooled[number] for number in unnamed if pooled[number] < least_rows)
+        has_tail = in_tail >= least_rows and study.spec(name).type is None
+        if are_numbers(levels) and (different > most or has_tail):
+            if different <= most:
+                remarks.add("rare-numbers", name, repr(name))
             continue
         if len(levels) > MAX_LEVELS:
             raise InputError(

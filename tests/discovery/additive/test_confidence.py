@@ -137,6 +137,7 @@ def test_the_test_of_sparsity_stops_backward_arrows_in_the_stroke_trial(
     assert len(result.edges) > 20
     assert not arrows(result) & ist.backward
     monkeypatch.setattr(fit, "chance_of_sparsity", lambda model, posterior: 1.0)
+    monkeypatch.setattr("fedcd.discovery.additive.fit.names_fixed_trait", lambda _name: False)
     assert arrows(learn(ist.sites, strategy=strategy)) & ist.backward
 
 

@@ -1,0 +1,45 @@
+"""Patterns of real studies that gave wrong graphs."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import learn
+
+import fedcd
+
+
+def sure_links(result):
+    return {"-".join(sorted((e.source, e.target))) for e in result.edges if not e.doubtful}
+
+
+def test_rare_levels_of_a_score_neither_hide_a_link_nor_fake_one():
+    rng = np.random.default_rng(0)
+    early, apart = rng.normal(size=(2, 230))
+    late = 0.9 * early + 0.4 * rng.normal(size=230)
+    frame = pd.DataFrame({"early": early, "late": late, "apart": apart})
+    frame = (frame.clip(lower=0) ** 2).round().clip(upper=6).astype(int)
+    frame.loc[0], frame["device"] = 10, frame.index < 2
+    result = learn({"a": frame[::2], "b": frame[1::2]})
+    assert sure_links(result) == {"early-late"}
+    assert "computed-variable" not in [notice.code for notice in result.notice_details]
+
+
+@pytest.mark.parametrize(("collider", "arrows"), [("marker", True), ("age", False)])
+def test_data_that_give_age_a_cause_direct_nothing(collider, arrows):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(4000, 8)), columns=[*"abcdefg", collider])
+    frame[collider] += frame.a + frame.b + frame.c
+    frame["g"] += frame.d + frame.e + frame.f
+    result = learn({"a": frame[::2].round(2), "b": frame[1::2].round(2)})
+    assert len(sure_links(result)) == 6 and any(edge.arrow for edge in result.edges) == arrows
+
+
+def test_staggered_entry_is_no_cause_of_an_event_by_a_horizon():
+    rng = np.random.default_rng(0)
+    year, death = rng.integers(2000, 2008, 4000), rng.exponential(15, 4000)
+    closed = 2010 - year - rng.random(4000)
+    frame = pd.DataFrame({"year": year, "time": np.minimum(death, closed), "died": death < closed})
+    study = {"variables": {"by_5": {"time": "time", "event": "died", "horizon": 5}}}
+    result = learn({"a": frame[::2], "b": frame[1::2]}, study=study)
+    assert not sure_links(result)
+    assert fedcd.query(result, "by_5")["yes"] == pytest.approx(1 - np.exp(-1 / 3), abs=0.025)
