@@ -42,7 +42,9 @@ MOST_PARENTS = 8
 EXPLORING_ROUNDS, AVERAGING_ROUNDS = 18, 6
 FINAL_EXTRA_PENALTY = 0.5
 """The last search penalises an arc this share more, as filled cells favour the arcs in use."""
-NOISE_PENALTY = 0.7
+LEAST_COUNT = 1.5
+"""In standard deviations of the noise. Most cells are empty, so a smaller count is mostly noise."""
+NOISE_PENALTY = 0.4
 """For each parameter and unit of variance. Noise in nearly empty cells looks like dependence."""
 _LIKELY, _BEST = 1.0, 0.0
 """The temperature at which a search ends: on a likely graph, or on the best."""
@@ -248,7 +250,10 @@ class _Chain:
             if answers.sums.min() < -10 * answers.noise or answers["tables"].max() > most:
                 raise ProtocolError("The sites' tables hold counts that their rows cannot give.")
             sums.append(answers["tables"])
-        completed, observed = np.split(np.concatenate(sums), [self.space.cells(families).sum()])
+        tables = np.concatenate(sums)
+        if self._noise:
+            tables *= tables >= LEAST_COUNT * self._noise
+        completed, observed = np.split(tables, [self.space.cells(families).sum()])
         return completed, observed
 
 
