@@ -1,6 +1,7 @@
 """A site's rows as a design matrix with holes, and the sums of products of its columns."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
@@ -9,11 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedcd.study.arrays import Floats, Floats2, Ints
+from fedcd.study.machine import cores
 from fedcd.study.schema import MISSING, Schema
 from fedcd.sums.terms import Term, column_owners, column_starts, values_of
 from fedcd.sums.view import View
 
 _CELLS_AT_A_TIME = 2**19
+_ROWS_FOR_THREADS = 50_000
 
 
 @dataclass(frozen=True)
@@ -33,13 +36,18 @@ class Columns:
     ) -> Self:
         codes, starts = view.codes(variables), column_starts(terms)
         values, observed = np.zeros((starts[-1], codes.shape[1]), np.float32), codes != MISSING
-        for place, term in enumerate(terms):
+
+        def expand(place: int, term: Term) -> None:
             numbers = codes[place]  # A term of dummies takes a measurement's bins as its levels.
             if term.numeric or variables[place].continuous:
                 numbers = values_of(view, variables, place)
                 observed[place] = ~np.isnan(numbers)
             columns = term.columns(np.where(observed[place], numbers, 0), np.float32)
             np.multiply(columns, observed[place], out=values[starts[place] : starts[place + 1]])
+
+        with ThreadPoolExecutor(cores()) as pool:
+            each = pool.map if codes.shape[1] > _ROWS_FOR_THREADS else map
+            list(each(expand, range(len(terms)), terms))
         kept = observed.all(axis=0) if complete_rows else slice(None)
         return cls(values[:, kept], observed[:, kept], column_owners(terms), kept)
 

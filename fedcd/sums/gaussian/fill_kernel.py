@@ -31,8 +31,8 @@ def _factorise(precision: Floats2, holes: Ints, count: int, factor: Floats2, spa
     """Cholesky's upper factor of the precision among the holes."""
     for a in range(count):
         line, source = factor[a], precision[holes[a]]
-        for b in range(a, count):
-            line[b] = source[holes[b]]
+        for b in range(np.uint64(a), np.uint64(count)):
+            line[b] = source[np.uint64(holes[b])]
         for b in range(a):
             spare[b] = factor[b, a]
         _subtract_rows(line, a, count, factor, spare, 0, a)
@@ -74,6 +74,7 @@ def _invert(factor: Floats2, count: int, inverse: Floats2) -> None:
 @Kernel
 def fill_holes(
     deviations: Floats2,
+    columns: Ints,
     pulls: Floats2,
     missing: Bytes2,
     starts: Ints,
@@ -87,7 +88,8 @@ def fill_holes(
 ) -> None:
     """`missing` has a line for each pattern of holes, whose rows begin at its entry of `starts`.
 
-    `pulls` is `deviations`, with 0 in the holes, times `precision`. With standard normal `noise`
+    `pulls` is `deviations`, with 0 in the holes, times the precision. Like the other matrices, it
+    has only those `columns` of `deviations` in which there is a hole. With standard normal `noise`
     for every hole, the holes are drawn. With none they get their expectation. Their covariance is
     added to the upper half of `covariance`, unless that is empty. The last four are scratch space.
     """
@@ -95,9 +97,8 @@ def fill_holes(
     for pattern in range(len(missing)):
         count = 0
         for column in range(len(precision)):
-            if missing[pattern, column]:
-                holes[count] = column
-                count += 1
+            holes[count] = column
+            count += missing[pattern, column]
         _factorise(precision, holes, count, factor, vector)
         for row in range(starts[pattern], starts[pattern + 1]):
             for a in range(count):
@@ -108,10 +109,11 @@ def fill_holes(
                 used += 1
             _solve_backward(factor, count, vector)
             for a in range(count):
-                deviations[row, holes[a]] = vector[a]
+                deviations[row, columns[holes[a]]] = vector[a]
         if len(covariance):
             _invert(factor, count, inverse)
             rows = starts[pattern + 1] - starts[pattern]
             for a in range(count):
-                for b in range(a, count):
-                    covariance[holes[a], holes[b]] += rows * inverse[a, b]
+                line, source = covariance[holes[a]], inverse[a]
+                for b in range(np.uint64(a), np.uint64(count)):
+                    line[np.uint64(holes[b])] += rows * source[b]

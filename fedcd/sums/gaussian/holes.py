@@ -17,15 +17,18 @@ class RowsWithHoles:
         self.rows, self.missing = np.ascontiguousarray(rows), np.isnan(rows)
         changes = np.ones(len(rows), bool)
         changes[1:] = (self.missing[1:] != self.missing[:-1]).any(axis=1)
-        self._patterns = np.ascontiguousarray(self.missing[changes], np.uint8)
+        self._partial = np.flatnonzero(self.missing.any(axis=0))
+        """The columns with a hole. The kernel sees no others."""
+        self._patterns = self.missing[changes].take(self._partial, axis=1).view(np.uint8)
         self._starts = np.append(np.flatnonzero(changes), len(rows))
         self._holes = int(np.count_nonzero(self.missing))
 
     def expected(self, means: Floats, precision: Floats2) -> tuple[Floats2, Floats2]:
         """The expected deviations from `means`, and the sum of the holes' covariances."""
-        upper = np.zeros_like(precision)
+        upper, covariance = np.zeros((len(self._partial),) * 2), np.zeros_like(precision)
         deviations = self._fill(means, precision, np.zeros(0), upper)
-        return deviations, upper + np.triu(upper, 1).T
+        covariance[np.ix_(self._partial, self._partial)] = upper + np.triu(upper, 1).T
+        return deviations, covariance
 
     def filled(self, means: Floats, precision: Floats2) -> Floats2:
         """The expected deviations alone, in a third of the time."""
@@ -40,7 +43,8 @@ class RowsWithHoles:
         if self._holes:
             most = int(self._patterns.sum(axis=1).max())
             factor, inverse = np.zeros((2, most, most))
-            scratch = np.zeros(most, np.int64), factor, inverse, np.zeros(most)
-            given = deviations @ precision, self._patterns, self._starts, precision, noise
-            fill_holes(deviations, *given, upper, *scratch)
+            scratch = np.zeros(most + 1, np.int64), factor, inverse, np.zeros(most)
+            partial = precision.take(self._partial, axis=1)
+            given = deviations @ partial, self._patterns, self._starts, partial[self._partial]
+            fill_holes(deviations, self._partial, *given, noise, upper, *scratch)
         return deviations

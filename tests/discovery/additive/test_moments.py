@@ -85,3 +85,12 @@ def test_interactions_are_what_logits_that_add_cannot_explain():
     assert interactions(1e4 * np.stack((1 - chances, chances), axis=2)) == 0
     exclusive_or = 100.0 * np.array([[[1, 0], [0, 1]], [[0, 1], [1, 0]]])
     assert interactions(exclusive_or) == pytest.approx(400 * np.log(2) - 1)
+
+
+def test_threads_expand_the_columns_as_one_thread_does(monkeypatch):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(400, 4)).cumsum(axis=1), columns=list("abcd"))
+    frames = {"site": frame.mask(rng.random(frame.shape) < 0.2)}
+    alone = moments_of(frames).within
+    monkeypatch.setattr("fedcd.sums.gaussian.columns._ROWS_FOR_THREADS", 0)
+    assert np.array_equal(moments_of(frames).within, alone)
