@@ -22,6 +22,8 @@ ORDER, PLACE, FAMILY, WITH, WITHOUT, MOVED_FAMILY, REGION, MARK, SAVED_ORDER, SA
 )
 MOVES = 70
 """The moves of one search, for each variable."""
+MANY_VARIABLES = 100
+"""With more than this, a search makes less effort for each, so that the time stays in seconds."""
 _COOLING = 5
 """The sweeps over a region in which its temperature falls."""
 
@@ -44,7 +46,7 @@ def search_orders(
     the best.
     """
     size = len(order)
-    moves = MOVES * size
+    moves = MOVES * size // (2 if size > MANY_VARIABLES else 1)
     ranked = np.lexsort((-scores, families[:, 0]))
     width = max(int((families[:, 1:] < size).any(axis=0).sum()), 1)
     children, parents, scores = families[ranked, 0], families[ranked, 1 : 1 + width], scores[ranked]

@@ -19,7 +19,7 @@ PAGE_WIDTH, PAGE_HEIGHT = 480.0, 700.0
 """The text of an A4 page. A larger figure is shrunk to fit it."""
 DPI = 300
 """The resolution of a PNG on that page, as journals ask."""
-LEAST_DPI, MOST_PIXELS, LONGEST_SIDE = 100, 20_000_000, 10_000
+LEAST_DPI, MOST_PIXELS, LONGEST_SIDE = 100, 12_000_000, 10_000
 """At its own size it has at least this, so that names can be read, unless it is then too large."""
 _MARGIN = 12
 

@@ -25,6 +25,7 @@ from fedcd.discovery.additive.scores import (
     SHIFTED,
     Arrays,
 )
+from fedcd.discovery.orders import MANY_VARIABLES
 from fedcd.study.arrays import Floats, Floats2, Ints2
 from fedcd.study.graph import Arc, Dag, arcs, as_set, members
 from fedcd.study.knowledge import Rules
@@ -47,8 +48,6 @@ TALLIED = 4
 """The tallies come from this many times as many moves."""
 CHAIN_TEMPERATURE = 4.0
 """A chain whose mean log posterior is this much below the best one's counts for 1/e of it."""
-MANY_VARIABLES = 100
-"""With more than this, half the chains make half the moves, so that the time stays in seconds."""
 
 _CANDIDATES, _CLEAR_STATISTIC = 12, 30.0
 """Most moves pair a variable with this many others, above all where χ² beats chance by this."""
@@ -110,6 +109,7 @@ class Sampler:
         self.model, self.rules = model, rules
         self.size = size = len(model.widths)
         self.effort_divisor = 2 if size > MANY_VARIABLES else 1
+        """Of the number of chains, and of their moves."""
         self.required = np.zeros((size, size), np.int64)
         for parent, child in arcs(rules.required):
             self.required[parent, child] = 1

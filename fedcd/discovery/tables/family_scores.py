@@ -6,6 +6,7 @@ in which the parents act independently. BDeu instead ties the sharpness to the s
 """
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from scipy.special import gammaln
 
 from fedcd.discovery.tables.odds import additive_scores
 from fedcd.study.arrays import Floats, Floats2, Ints, Ints2
+from fedcd.study.machine import cores
 from fedcd.sums.compiler.kernel import Kernel
 
 SCORES = ("bayes", "bdeu", "bic")
@@ -23,6 +25,7 @@ FLAT = (0.01, 0.06, 0.3, 1.0)
 CENTRED = (0.5, 2.0, 8.0, 32.0)
 """Their mean, under the priors that are centred on the child's own distribution."""
 _LOOKUP = 256
+_CELLS_FOR_THREADS = 200_000
 
 
 class Scored(NamedTuple):
@@ -52,10 +55,19 @@ class Scorer:
 
     def score(self, families: Ints2, tables: Ints) -> Scored:
         """`tables` holds the families' tables end to end, with the child varying fastest."""
-        shapes = self._levels[families]
-        if len(tables) != shapes.prod(axis=1).sum() or tables.min(initial=0) < 0:
+        cells = self._levels[families].prod(axis=1)
+        if len(tables) != cells.sum() or tables.min(initial=0) < 0:
             raise ValueError("the tables do not fit the families")
-        size = len(families)
+        if len(tables) < _CELLS_FOR_THREADS:
+            return self._score(families, tables)
+        starts = np.cumsum(cells) - cells
+        cuts = np.searchsorted(starts, np.linspace(0, len(tables), cores() + 1)[1:-1], "right") - 1
+        with ThreadPoolExecutor(cores()) as pool:
+            parts = pool.map(self._score, np.split(families, cuts), np.split(tables, starts[cuts]))
+        return Scored(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def _score(self, families: Ints2, tables: Ints) -> Scored:
+        size, shapes = len(families), self._levels[families]
         scored = Scored(np.zeros(size), np.zeros(size, np.int64), np.zeros(size, np.int64))
         score_kernel(
             tables,

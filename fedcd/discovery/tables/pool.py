@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
+from fedcd.discovery.orders import MANY_VARIABLES
 from fedcd.discovery.tables.families import SMALL_TABLE, FamilySpace, Mask
 from fedcd.study.arrays import Floats, Floats2, Ints, Ints2
 
@@ -18,11 +19,14 @@ MOST_DOMINATED = 6
 DOMINATED_REGRET = 12
 """Such a family is kept only if using it would lower the graph's score by less than this."""
 BASES = 3
-"""For each child, the number of kept families that are tried with one more parent."""
+"""For each child, the number of kept families that are tried with one more parent. Among many
+variables it is one."""
 NEAR = 10
 """The number of parents that are tried with each of those families."""
 PERIOD = 3
 """In this many rounds, a family of the graph is tried with each of its child's candidates."""
+LONG_PERIOD = 17
+"""In this many it is tried with every other variable, as a parent may show only beside another."""
 CANDIDATES = 48
 """A child's candidates are this many variables that score best as its only new parent."""
 TWO_STEPS_AWAY, IN_A_KEPT_FAMILY, ANY_VARIABLE = 0.4, 0.3, 0.02
@@ -51,18 +55,19 @@ class Pool:
         )
 
     def additions(self, step: int, candidates: Mask, rng: np.random.Generator) -> Ints2:
-        """Families of the graph with one more parent: near ones, and the candidates in turn."""
-        turn = ((np.arange(self._space.size) + step) % PERIOD == 0) | (step < 2)
-        wanted = self._near(self._graph, rng) | (candidates & turn[:, None])
+        """Families of the graph with one more parent: near ones, and the others in turn."""
+        turns = np.arange(self._space.size) + step
+        wanted = candidates & ((turns % PERIOD == 0) | (step < 2))[:, None]
+        wanted |= self._near(self._graph, rng) | (~candidates & (turns % LONG_PERIOD == 0))
         return self._space.grown(self._graph, wanted)
 
     def neighbours(self, rng: np.random.Generator) -> Ints2:
         """Neighbours of some kept families, and exchanges of a parent in the graph."""
         space, ranks = self._space, _ranks(self._undominated)
-        fewer = space.shrunk(self._graph)
+        fewer, count = space.shrunk(self._graph), 1 if space.size > MANY_VARIABLES else BASES
         bases = np.concatenate(
             (
-                _lowest(self._undominated, (ranks + 2) * rng.exponential(size=len(ranks)), BASES),
+                _lowest(self._undominated, (ranks + 2) * rng.exponential(size=len(ranks)), count),
                 _lowest(fewer, rng.random(len(fewer)), 1),
             )
         )

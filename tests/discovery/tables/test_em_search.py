@@ -160,3 +160,15 @@ def test_families_grow_and_shrink_only_within_the_knowledge():
     assert not len(space.grown(grown))
     assert space.parent_lists(space.shrunk(grown)) == [[0]]
     assert space.find(space.of([[1, 3, 0], [3, 1, 0]]), grown).tolist() == [0, -1]
+
+
+def test_scores_do_not_depend_on_how_threads_share_the_tables(monkeypatch):
+    rng = np.random.default_rng(0)
+    scorer = Scorer("bayes", [rng.integers(1, 50, levels) for levels in (2, 3, 4)])
+    families = np.array([[0, 1, 2], [1, 3, 3], [2, 0, 3], [1, 2, 0], [0, 3, 3]])
+    tables = rng.integers(9, size=24 + 3 + 8 + 24 + 2)
+    whole = scorer.score(families, tables)
+    monkeypatch.setattr("fedcd.discovery.tables.family_scores._CELLS_FOR_THREADS", 0)
+    for threads in (1, 2, 8):
+        monkeypatch.setattr("fedcd.discovery.tables.family_scores.cores", lambda n=threads: n)
+        assert np.array_equal(scorer.score(families, tables), whole)

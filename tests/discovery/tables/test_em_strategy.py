@@ -228,3 +228,14 @@ def test_the_benchmark_prints_the_means_of_its_runs_and_resumes(tmp_path):
     assert [run.f1 for key, run in runs.items() if key.learner == "fed-em-off"] == [direct.f1]
     assert CliRunner().invoke(command, [*arguments, "--ablation"]).stdout == first.stdout
     assert Experiment(tmp_path / "em-runs.csv", Key, Run).runs == runs
+
+
+def test_a_parent_that_shows_only_beside_another_is_found_without_being_a_candidate(monkeypatch):
+    monkeypatch.setattr("fedcd.discovery.tables.pool.CANDIDATES", 1)
+    monkeypatch.setattr("fedcd.discovery.tables.pool.NEAR", 1)
+    rng = np.random.default_rng(0)
+    a, b, *others = rng.random((14, 3_000)) < 0.5
+    c = rng.random(3_000) < np.array([[0.05, 0.45], [0.95, 0.55]])[a * 1, b * 1]
+    frame = pd.DataFrame({"a": a, "b": b, "c": c} | dict(zip("defghijklmno", others, strict=True)))
+    # `b` alone says nothing of `a` or of `c`, so it may be the second parent of either.
+    assert skeleton(learn({"site": frame}, site_effects="off")) in ({"ac", "bc"}, {"ac", "ab"})
