@@ -145,7 +145,9 @@ class _Rules:
         """A regression needs some patients for each parameter, over all the sites in the sum."""
         others = filter(None, self._other_sites.others) if self._other_sites else ()
         rows = basis.rows + sum(other.rows for other in others)
-        too_few = (basis.rows > 0) & (rows < ROWS_A_PARAMETER * basis.parameters)
+        too_few = (basis.rows >= self._policy.min_rows) & (
+            rows < ROWS_A_PARAMETER * basis.parameters
+        )
         return np.asarray(too_few & (self._policy is not OPEN))
 
     def _min_rows(self, rows: Ints) -> Flags:
@@ -200,7 +202,7 @@ class _Rules:
 
         unlisted = self._release(kind, in_clear)
         involved = basis.variables + basis.filters
-        if basis.parameters:
+        if np.any(basis.parameters):
             too_wide, too_filtered = self._too_many_parameters(basis), np.zeros(1, bool)
         else:
             too_wide, too_filtered = self._max_family(basis.variables), self._max_family(involved)
@@ -316,10 +318,10 @@ class _Rules:
 
     def _refusal(self, rule: Rule, kind: str, basis: RowsBehind) -> FedcdError:
         policy = self._policy
-        if rule == "max_family" and basis.parameters:
+        if rule == "max_family" and np.any(basis.parameters):
             return refusal(
                 f"{ROWS_A_PARAMETER} patients for each parameter",
-                f"a model with {basis.parameters} parameters on so few patients",
+                f"a model with up to {np.max(basis.parameters)} parameters on so few patients",
                 [
                     "use secure aggregation over more sites",
                     "merge rare levels",

@@ -67,8 +67,9 @@ class RowsBehind:
     members: Callable[[], Members] | None = None
     """Lets the site tell where it is alone in a masked sum. Without it, the site is sure of another
     only if that has enough rows with every variable of the request."""
-    parameters: int = 0
-    """The size of a regression. A policy limits that by the patients, and not by the variables."""
+    parameters: Ints | int = 0
+    """The size of each regression. A policy limits that by the patients, and not by the
+    variables."""
     inseparable: bool = False
     """Whether the items are wrong unless all rest on the same sites, as in a covariance matrix."""
 

@@ -43,12 +43,15 @@ class Determined:
     """As `AdditiveModel` has them."""
 
     @classmethod
-    def of(cls, model: AdditiveModel, schema: Schema, rules: Rules) -> Self:
+    def of(
+        cls, model: AdditiveModel, schema: Schema, rules: Rules, limit: float = COMPUTED
+    ) -> Self:
+        """A variable is taken to be computed if the others leave less than `limit` of it."""
         computed: dict[int, set[int]] = {}
         whole, copies, required = model, set(), list(rules.required)
         while True:
             shares = _unexplained_shares(model)
-            if not (chosen := _next_computed(model, shares, rules, required)):
+            if not (chosen := _next_computed(model, shares, limit, rules, required)):
                 break
             variable, sources = chosen
             computed[variable] = sources
@@ -137,14 +140,14 @@ def _unexplained_shares(model: AdditiveModel) -> Floats:
 
 
 def _next_computed(
-    model: AdditiveModel, shares: Floats, rules: Rules, required: list[int]
+    model: AdditiveModel, shares: Floats, limit: float, rules: Rules, required: list[int]
 ) -> tuple[int, set[int]] | None:
     """The best determined variable that knowledge lets follow from its determinants.
 
     Without it the others are the least dependent, as the items of a total are. Of two copies, the
     one that fewer rows hold is taken.
     """
-    candidates = np.flatnonzero(shares < COMPUTED).tolist()
+    candidates = np.flatnonzero(shares < limit).tolist()
     sources = {
         variable: _determinants(model, variable, shares[variable]) for variable in candidates
     }

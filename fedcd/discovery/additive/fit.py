@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fedcd.discovery.additive.determined import Determined
+from fedcd.discovery.additive.determined import COPY, Determined
 from fedcd.discovery.additive.interactions import interaction_gain, link_and_site_gains
 from fedcd.discovery.additive.model import AdditiveModel
 from fedcd.discovery.additive.moments import SecondMoments, Unavailable, gather_moments
@@ -38,6 +38,7 @@ and this share of the links is put down to hidden causes."""
 _SIGNS_OF_A_HIDDEN_CAUSE = 0.5
 _FEW_INTERACTIONS = 0.02
 """As a share of the likelihood that the edges gain."""
+_CLEARLY_FEWER_EDGES = 3
 _MONOTONE = 0.6
 """An edge has a sign if a straight trend gives at least this share of its squared size."""
 
@@ -68,6 +69,11 @@ class AdditiveFit:
     def posterior(self) -> Posterior:
         rules = self.determined.restricted(self.rules, self.model)
         return sample_posterior(self.model, rules, self.arc_log_odds)
+
+    @property
+    def edges(self) -> int:
+        """The number in the best graph."""
+        return sum(map(int.bit_count, self.posterior.best))
 
     @cached_property
     def sparsity(self) -> float:
@@ -229,10 +235,21 @@ def fit_additive(
         listed = frozenset(v for v, one in enumerate(schema) if study.spec(one.name).levels)
         if moments.pairwise:  # Entries that do not fit together would pass for exact laws.
             return AdditiveFit(schema, rules, model, (_PAIRWISE,), listed)
-        determined = Determined.of(model, schema, rules)
-        model = replace(model, misfit_factors=determined.misfit_factors)
-        notices = tuple(determined.notices(schema))
-        return AdditiveFit(schema, rules, model, notices, listed, determined)
+
+        def given(determined: Determined) -> AdditiveFit:
+            guarded = replace(model, misfit_factors=determined.misfit_factors)
+            notices = tuple(determined.notices(schema))
+            return AdditiveFit(schema, rules, guarded, notices, listed, determined)
+
+        fit = given(Determined.of(model, schema, rules))
+        if not fit.determined.computed:
+            return fit
+        # A variable's effects can determine it almost as well as a formula does. To take it for
+        # computed then links all of them falsely, which shows in the number of edges.
+        strict = given(Determined.of(model, schema, rules, COPY))
+        if strict.determined.computed == fit.determined.computed:
+            return fit
+        return strict if strict.edges + _CLEARLY_FEWER_EDGES <= fit.edges else fit
 
     try:
         moments = yield from gather_moments(schema, terms, study)

@@ -111,16 +111,13 @@ class EquationsRequest(Request):
         precisions = np.where(shifted, _OFFSET_PRECISION, 0.0) if shifted.any() else None
         sums, parameters = family_sums(rows, batch, from_fixed(self.parameters), precisions)
         parents, filters = batch.shapes.T
-        # A policy weighs the largest equation against the rows of each. In clear, where no other
-        # site's patients count, a few observed rows would stop the run, so max_family applies.
-        by_variables = self.rows == "observed" and not view.masked
         basis = RowsBehind(
             rows=sums[np.cumsum(batch.lengths) - batch.lengths + ROWS],
             variables=parents + 1,
             filters=filters,
             smallest=partial(self._smallest_cells, columns),
             members=cache(self._members),
-            parameters=0 if by_variables else int(batch.sizes.max()),
+            parameters=batch.sizes,
         )
         return SiteFits(rows, sums, parameters, basis)
 

@@ -6,6 +6,7 @@ import pytest
 from support import learn
 
 import fedcd
+from simulations.lim.trials import Setting, draw
 
 
 def sure_links(result):
@@ -43,3 +44,9 @@ def test_staggered_entry_is_no_cause_of_an_event_by_a_horizon():
     result = learn({"a": frame[::2], "b": frame[1::2]}, study=study)
     assert not sure_links(result)
     assert fedcd.query(result, "by_5")["yes"] == pytest.approx(1 - np.exp(-1 / 3), abs=0.025)
+
+
+def test_a_variable_that_its_effects_determine_is_not_taken_for_computed():
+    model, sites = draw(Setting(10, 2000), 22)
+    true = {"-".join(sorted(edge)) for edge in model.edges}
+    assert len(sure_links(learn(sites)) - true) <= 1
