@@ -21,7 +21,9 @@ from fedcd.study.study_file import Study, VariableSpec
 from fedcd.study.text import label_key, name_key, number_text
 
 _LEVELS = np.array(["", "no", "yes"])
-_LEAST_CORRELATION, _ROWS_A_COHORT, _MOST_COHORTS = 0.4, 30, 20
+_LEAST_CORRELATION = 0.4
+"""Of ranks, between the time of censoring and a column that is taken for the time of entry."""
+_ROWS_A_COHORT, _MOST_COHORTS = 30, 20
 
 
 def with_derived_events(table: Table, study: Study, tolerated: int = 0, site: str = "") -> Table:

@@ -154,7 +154,7 @@ class Arms:
 
 
 def count_arms(question: Question, covariates: Sequence[int], horizon: float | None) -> Plan[Arms]:
-    """One round, and one more if some column of codes turns out to serve better as a number."""
+    """They are counted again if some column of codes turns out to serve better as a number."""
     arms = yield from _count(question, horizon)
     numbers = [place for place in covariates if _serves_as_number(arms, place, covariates)]
     if not numbers:

@@ -72,6 +72,9 @@ def table_one(
             f"{by.name!r} has {len(levels)} levels, and a table takes {_MOST_GROUPS} groups. Merge "
             "levels with `recode` in the study file."
         )
+    # No sums are asked of the cohort's other variables.
+    variables = tuple(cohort.variables[place] for place in [*[0] * bool(by), *places])
+    cohort, places = replace(cohort, variables=variables), range(bool(by), len(variables))
     labels = [by.levels[level] for level in levels if by]
     groups = [conditions(cohort, 0)[label] for label in labels]
     summarised = yield from summarise_groups(cohort, groups, noise, may_decline=True)

@@ -170,9 +170,10 @@ def _effect(result: EffectResult) -> Changes:
         lines = list(group)
         shares = np.array([line.means for line in lines])
         counts = np.vstack((shares, 1 - shares.sum(axis=0))) * sizes
-        if lines[0].level is not None and any(map(_is_small, counts.ravel())):
+        is_rounded = lines[0].variable in rounded
+        if lines[0].level is not None and (is_rounded or any(map(_is_small, counts.ravel()))):
             lines = [_rounded_shares(line, sizes.tolist()) for line in lines]
-        elif lines[0].level is None and lines[0].variable in rounded:
+        elif is_rounded:
             lines = list(map(_blurred_means, lines))
         baseline += lines
     few = any(arm.events and _part(arm.events, arm.rows) != arm.events for arm in arms)
@@ -232,7 +233,7 @@ def _rounded_line(line: Characteristic, sizes: Sequence[int]) -> Characteristic:
             shown(cell.count or None if line.rounded else cell.count),
             shown(cell.missing),
         )
-        percent = count and min(100 * count / max(size - (missing or 0), 1), 100)
+        percent = count and min(100 * count / max(_rounded(size) - (missing or 0), 1), 100)
         changes = {"count": count, "missing": missing, "percent": percent}
         if cell.mean is not None and cell.sd is not None:
             changes |= {"mean": _blurred(cell.mean, cell.sd), "sd": _blurred(cell.sd, cell.sd)}

@@ -9,7 +9,9 @@ from fedcd.study.limits import DEFAULT_BINS
 from fedcd.study.schema import Variable
 from fedcd.study.study_file import VariableSpec
 from fedcd.study.text import label_key, name_key
+from fedcd.sums.estimation.arm_tables import ByGroup
 from fedcd.sums.estimation.group_summary import GroupSummary
+from fedcd.sums.estimation.predictors import Condition
 from fedcd.sums.quantiles import Quantiles
 from fedcd.sums.request import Request
 from fedcd.sums.sample import Sample
@@ -40,16 +42,23 @@ class Limits:
         for variable in variables:
             _check_group(variable, variable.cuts or (), declared(variable))
         for part in request.parts():
-            if isinstance(part, GroupSummary) and (group := part.group):
+            schema = getattr(part, "variables", ())
+            variables.update(schema)
+            for group in _groups_of(part):
                 ends = [end for end in (group.above, group.up_to) if end is not None]
-                grouping = part.variables[group.variable]
-                _check_group(grouping, ends, declared(grouping))
-            variables.update(getattr(part, "variables", ()))
+                grouping = schema[group.variable]
+                _check_group(grouping, [*ends, *(grouping.cuts or ())], declared(grouping))
             if isinstance(part, Quantiles):
                 for place, cuts in part.cuts.items():
                     _check_grid(part.variables[place].name, cuts)
         for variable in variables:
             _check_variable(variable, declared(variable))
+
+
+def _groups_of(request: Request) -> Sequence[Condition]:
+    if isinstance(request, GroupSummary):
+        return [request.group] if request.group else []
+    return request.groups if isinstance(request, ByGroup) else []
 
 
 def _check_group(variable: Variable, ends: Sequence[float], spec: VariableSpec) -> None:

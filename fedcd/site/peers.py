@@ -1,7 +1,7 @@
 """The other sites in a masked sum: who they are, and whether they add anything to it.
 
 Each site signs its key for the run with its long-term key, together with the variables that it
-holds. The coordinator passes these signed_holdings on, and cannot alter one or make one up for a
+holds. The coordinator passes these signed holdings on, and cannot alter one or make one up for a
 site whose long-term key is pinned.
 """
 

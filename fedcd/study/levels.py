@@ -39,6 +39,8 @@ def names_event(name: str) -> bool:
 
 def names_fixed_trait(name: str) -> bool:
     """Whether a column's name is that of something which no other variable can change."""
+    if re.search(r"gest|bone|onset|mental|biolog|diag|death|meno|menar", name.casefold()):
+        return False
     return bool(re.fullmatch(r"(.*[\W_])?(age|sex|gender|female|male|race)", name.casefold()))
 
 

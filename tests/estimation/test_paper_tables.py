@@ -293,3 +293,12 @@ def test_a_treatment_with_a_cut_point_equals_its_indicator(masked, policy):
     cut = fedcd.effect(frame, treatment="age", treated=levels[2].label, study=study, **asked)
     frame["age"] = (frame.age > 64.95).astype(float).where(frame.age.notna())
     assert cut.effects == fedcd.effect(frame, treatment="age", **asked).effects
+
+
+@pytest.mark.parametrize(("common", "rare"), [(2, [9, 9, 8]), (4, [4, 4, 6])])
+def test_a_thin_tail_makes_a_measurement_and_stray_codes_do_not(policy, common, rare):
+    frame = patients().assign(score=lambda f: np.arange(len(f)) % common)
+    frame.loc[:2, "score"] = rare
+    frame["code"] = 1_234_567_890 + frame.index % 2 + 5 * (frame.index == 0)
+    score = describe(frame, terms="score,code", policy=policy).table.characteristics[0]
+    assert (score.level is None) == (common == 4)

@@ -13,7 +13,7 @@ from fedcd.site.policy import Policy, study_digest
 from fedcd.study.schema import Variable
 from fedcd.study.settings import DescribeSettings, EffectSettings, RegressSettings, Settings
 from fedcd.study.study_file import Study
-from fedcd.sums.estimation.arm_tables import ConditionCounts, PairCounts
+from fedcd.sums.estimation.arm_tables import ConditionCounts, PairCounts, PatientCounts
 from fedcd.sums.estimation.group_summary import GroupSummary
 from fedcd.sums.estimation.predictors import Condition
 from fedcd.sums.fields import split_sums
@@ -137,6 +137,12 @@ def test_a_table_does_not_follow_one_patient_however_often_it_is_asked():
     "request_",
     [
         GroupSummary(**ABOUT_AGE, group=OLDEST),
+        PatientCounts(**ABOUT_AGE, groups=(OLDEST,)),
+        GroupSummary(
+            study=Study(),
+            variables=(Variable.binned("age", (100,), "right"), SEX),
+            group=Condition(variable=0, levels=(1,)),
+        ),
         Summary(
             **ABOUT_AGE,
             sample=Sample(

@@ -5,7 +5,7 @@ Each site still applies its policy to every answer. This only spares the user th
 
 from collections.abc import Mapping
 
-from fedcd.discovery.hc.mixtures import MIXTURES, MixedScores
+from fedcd.discovery.hc.mixtures import MIXTURES
 from fedcd.discovery.registry import method
 from fedcd.federation.session import Progress
 from fedcd.site.policy import LEAST_MASKED_SITES, Policy, refusal
@@ -41,7 +41,7 @@ def _check_release(settings: Declared, hidden: bool, greetings: Mapping[str, Gre
     learns = isinstance(settings, Settings)
     enough = {"tables", "masked"} if hidden else {"tables"}
     if isinstance(settings, Settings) and method(settings.strategy).mixes:
-        enough |= {"scores"} if isinstance(MIXTURES[settings.mixture], MixedScores) else set()
+        enough |= set() if MIXTURES[settings.mixture].needs_tables else {"scores"}
     refusing = {site: g.release for site, g in greetings.items() if enough.isdisjoint(g.release)}
     lines = []
     for release in dict.fromkeys(refusing.values()):

@@ -77,7 +77,7 @@ class AdditiveFit:
 
     @cached_property
     def sparsity(self) -> float:
-        """Age and sex serve as negative controls. Data that give them a cause direct nothing."""
+        """The chance that the graph is sparse, or 0 if the data give age or sex a cause."""
         for trait, variable in enumerate(self.schema):
             causes = np.flatnonzero(self.posterior.arcs[:, trait] >= ARROW_CONFIDENCE).tolist()
             is_control = names_fixed_trait(variable.name) and trait not in self.determined.computed

@@ -14,7 +14,8 @@ from fedcd.study.arrays import Floats, Floats2, Ints
 LINK_VARIANCE = 0.1
 """The squared correlation that is expected of the first columns of an edge's ends."""
 _COLLINEAR = 1e-5
-_LEAST_A_LEVEL = 5
+_LEAST_UNMERGED = 5
+"""A level with fewer patients gets no column of its own."""
 _CLEAR_DIRECTION = 3.0
 """A variable's columns are ranked by how much they share with the other variables only if the
 first shares this many times what chance would give it."""
@@ -141,7 +142,7 @@ def _merged_levels(counts: Floats, rows: float) -> Floats2:
     groups, group, patients = [], 0, 0.0
     for count in np.append(rows - counts.sum(), counts):
         groups.append(group)
-        if (patients := patients + count) > _LEAST_A_LEVEL - 0.5:
+        if (patients := patients + count) > _LEAST_UNMERGED - 0.5:
             group, patients = group + 1, 0.0
     last = max(group - 1, 0)  # It takes the patients who are left over.
     return np.equal.outer(np.minimum(groups[1:], last), 1 + np.arange(last)).astype(float)

@@ -305,8 +305,9 @@ def _unusable(name: str, findings: Reports, outcome: str | None, wild: int) -> I
         )
     if wild:
         yield (
-            f"At {counted(wild, 'site')}, {name!r} has values far beyond all the others, which "
-            "would sway the estimate. `fedcd check` at each site shows them. Correct the file, or "
+            f"At {counted(wild, 'site')}, {name!r} has values far beyond all the others, or zeros "
+            "that lie apart and may stand for missing. They would sway the estimate. `fedcd check` "
+            "at each site shows them. Correct the file, or "
             "give the plausible range in the study file, which keeps them if it includes them:"
             + _of_all(name, "range = [LOWEST, HIGHEST]")
         )

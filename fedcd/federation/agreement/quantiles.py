@@ -29,6 +29,8 @@ _WIDEST_GAP_IN_SLACKS = 3
 """A gap between two cuts that holds a quantile, and more rows than this, is cut finer."""
 
 _NEARBY = range(-30, 31)
+_LONG_CODE = 1e8
+"""A site refuses a cut point with more digits than the numbers below this have."""
 _ONE_TWO_FIVE = [float(f"{digit}e{power}") for power in range(-9, 16) for digit in (1, 2, 5)]
 _FIRST_CUTS = (*(-cut for cut in reversed(_ONE_TWO_FIVE)), 0.0, *_ONE_TWO_FIVE)
 
@@ -146,6 +148,9 @@ def count_whole_numbers(
 ) -> Plan[dict[str, dict[int, int]]]:
     """For each column, the patients at each whole number that occurs near its `known` values."""
     variables, numbers, cuts = [], {}, {}
+    known = {
+        name: values for name, values in known.items() if max(map(abs, [0, *values])) < _LONG_CODE
+    }
     for place, (name, values) in enumerate(known.items()):
         variables.append(Variable.binned(name, (), "right"))
         near = {round(value) + step for value in values or [0] for step in _NEARBY}

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, pairwise
 from math import inf
 
 from fedcd.federation.agreement.columns import SharedColumn, match_columns
@@ -76,7 +76,8 @@ class Agreement:
 def agree(
     study: Study, discrete: bool = True, most_codes: Mapping[str, int] | None = None
 ) -> Plan[Agreement]:
-    """One round if the study declares everything, one more for levels, and a few more for bins.
+    """One round if the study declares everything, one or two more for levels, and a few more for
+    bins.
 
     Unless `discrete`, numeric columns stay continuous, and any bins in the study are not used.
     A column in `most_codes` is a measurement after all, if it has more different numbers than that.
@@ -160,6 +161,15 @@ def _agree_bins(
     return dict(zip(names, variables, strict=True)), distributions
 
 
+def _has_tail(patients: Mapping[int, int], least_rows: int) -> bool:
+    """Whether levels would lose the rare ends of a count or a score. Stray codes lie further
+    off."""
+    common = [number for number, count in patients.items() if count >= least_rows]
+    rare = sum(count for count in patients.values() if count < least_rows)
+    gaps = (high - low for low, high in pairwise(sorted(patients)))
+    return len(common) > 2 and rare >= least_rows and max(gaps) <= max(common) - min(common)
+
+
 def _hides_numbers(column: SharedColumn, named: Mapping[str, Sequence[str]]) -> bool:
     """Whether a column holds only numbers, of which some site has named only the common ones."""
     profiles = column.by_site.items()
@@ -200,9 +210,7 @@ def _agree_levels(
         levels = merge_labels(spelled + Counter(common))
         different = len(levels) + len(unnamed) - len(common)
         most = MAX_NUMERIC_LEVELS if study.spec(name).type is None else most_codes.get(name, inf)
-        # Levels would lose a thin tail, such as a count or a score has.
-        in_tail = sum(pooled[number] for number in unnamed if pooled[number] < least_rows)
-        has_tail = in_tail >= least_rows and study.spec(name).type is None
+        has_tail = study.spec(name).type is None and _has_tail(pooled, least_rows)
         if are_numbers(levels) and (different > most or has_tail):
             if different <= most:
                 remarks.add("rare-numbers", name, repr(name))

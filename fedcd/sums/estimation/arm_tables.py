@@ -25,7 +25,7 @@ MOST_PAIRED_CONDITIONS = 400
 _ROWS_AT_A_TIME = 50_000
 
 
-class _ByGroup(Request):
+class ByGroup(Request):
     """A site whose policy does not allow the table declines it, and the run does without."""
 
     optional = True
@@ -68,7 +68,7 @@ class _ByGroup(Request):
         return {"declined": DeclinedItems(next(iter(blocks.values()))), **blocks}
 
 
-class ConditionCounts(_ByGroup):
+class ConditionCounts(ByGroup):
     """In each group, the patients who meet each condition."""
 
     conditions: tuple[Condition, ...] = Field(min_length=1, max_length=MOST_CONDITIONS)
@@ -86,7 +86,7 @@ class ConditionCounts(_ByGroup):
         return "sites count each arm by its covariates"
 
 
-class PairCounts(_ByGroup):
+class PairCounts(ByGroup):
     """In each group, the patients who meet each pair of conditions."""
 
     conditions: tuple[Condition, ...] = Field(min_length=1, max_length=MOST_PAIRED_CONDITIONS)
@@ -111,7 +111,7 @@ class PairCounts(_ByGroup):
         return "sites count each arm by pairs of covariates"
 
 
-class PatientCounts(_ByGroup):
+class PatientCounts(ByGroup):
     """The patients at sites that have every group, and in each group those who lack no value."""
 
     def fields(self) -> Fields:
@@ -128,7 +128,7 @@ class PatientCounts(_ByGroup):
         return "sites count their complete patients"
 
 
-class LifeTable(_ByGroup):
+class LifeTable(ByGroup):
     """By group and period: each way in which follow-up ended, and the patients at risk."""
 
     follow_up: FollowUp
