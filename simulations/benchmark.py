@@ -58,6 +58,7 @@ CASES = {
     "rows-1m": Case("hailfinder", "MNAR", 1, 1_000_000, 50),
     "floats-100k": Case("hailfinder", "MNAR", 1, 100_000, 10, unrounded=True),
     "floats-1m": Case("hailfinder", "MNAR", 1, 1_000_000, 10, unrounded=True),
+    "em-andes": Case("andes", "MNAR", 5, strategy="fed-em"),
     "em-400": Case("pigs", "MNAR", 5, 1_000, 400, strategy="fed-em"),
     "em-first-run": Case("alarm", "MNAR", 5, strategy="fed-em", first_run=True),
     "em-later-run": Case("alarm", "MNAR", 5, strategy="fed-em"),
