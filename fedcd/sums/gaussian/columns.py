@@ -60,7 +60,7 @@ class Columns:
         size = len(self.values) + 1
         products = np.zeros((size, size))
         for part in np.array_split(rows, len(rows) * size // _CELLS_AT_A_TIME + 1):
-            stacked = np.vstack((self.values.take(part, axis=1), np.ones(len(part))))
+            stacked = np.vstack((self.values.take(part, axis=1), np.ones(len(part))), dtype=float)
             products += stacked @ stacked.T
         return products
 
