@@ -58,7 +58,7 @@ def identifies(cells: Cells) -> bool:
     if cells.has_fractions:
         return False
     many = cells.distinct > max(MAX_NUMERIC_LEVELS, cells.observed / _MOST_ROWS_A_KEY)
-    is_key = many and bool(_KEY_WORDS.intersection(words))
+    is_key = many and bool(_KEY_WORDS.intersection(words) or _STAY_NAME.fullmatch("".join(words)))
     return is_key or _names_patients(cells) or _is_serial(cells)
 
 

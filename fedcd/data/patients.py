@@ -55,7 +55,13 @@ def one_row_each(table: Table, options: FileOptions) -> Table:
     if number == table.rows or rule == "all":
         return table
     if rule is None and not rows_are_stays(table):
-        return replace(table, notices=(_warning(table, number), *table.notices))
+        return replace(
+            table,
+            notices=(
+                _warning(table, number, identifier.name if identifier else ""),
+                *table.notices,
+            ),
+        )
     kept = _chosen(table, rows, patients, rule or "first", options)
     kept = replace(kept, rows_not_chosen=table.rows - kept.rows)
     if rule is None:
@@ -72,7 +78,7 @@ def one_row_each(table: Table, options: FileOptions) -> Table:
     )
 
 
-def _warning(table: Table, patients: int) -> Notice:
+def _warning(table: Table, patients: int, column: str) -> Notice:
     choices = 'one_row = "first"', 'one_row = "last"', 'one_row = "merged"', 'event = "NAME"'
     harm = "Each row would count as a patient, which gives false edges and narrow intervals."
     if _first_of(table, redcap.EVENT + redcap.INSTRUMENT):
@@ -81,7 +87,9 @@ def _warning(table: Table, patients: int) -> Notice:
     return warning(
         "repeated-patients",
         f"{table.origin}: {table.rows:,} rows hold {counted(patients, 'patient')}. {harm} "
-        f"To keep one row a patient, {setting(*choices)}. If the rows are independent, set "
+        f"That goes by the column {column!r}. If another names the patient, "
+        f"{setting('patient_id')}. To keep one row a patient, {setting(*choices)}. If the rows are "
+        "independent, set "
         '`one_row = "all"`. A deployed site sets these in its site file.',
     )
 

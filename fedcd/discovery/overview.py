@@ -10,12 +10,12 @@ from fedcd.discovery.parameters import (
     Counts,
     correction,
     families_of,
-    match_margins,
     name_rules,
     stored_tables,
 )
 from fedcd.discovery.registry import method
 from fedcd.discovery.shifts import shift, shift_notice
+from fedcd.discovery.table_repair import repair_tables
 from fedcd.federation.agreement.variables import Agreement
 from fedcd.federation.plan import Answers, Plan
 from fedcd.model.graph import Graph
@@ -60,7 +60,7 @@ def overview(
 
     if families and counts.holds(families):
         margins = [summary.level_counts * (not summary.declined) for summary in summaries]
-        match_margins(counts, margins, agreement.patients)
+        yield from repair_tables(counts, request, answers.noise, margins, agreement.patients)
 
     notices: list[Notice] = []
     tables = _tables(agreement, families, counts, notices) if discrete else None

@@ -3,11 +3,8 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from graphlib import TopologicalSorter
 from itertools import compress
 from typing import Self
-
-import numpy as np
 
 from fedcd.discovery.registry import method
 from fedcd.model.edge import Edge
@@ -25,9 +22,6 @@ from fedcd.sums.tables.weighting import Correction
 
 MAX_NETWORK_CELLS = MAX_FAMILY_CELLS - MAX_VARIABLES * MAX_LEVELS
 """Leaves room for each variable's level counts in the same round."""
-_NEARLY_ALL = 0.95
-_SIMULATED, _SCALING_STEPS = 20_000, 12
-"""The patients drawn from the network to find its shares, and the steps towards the true ones."""
 
 
 def correction(settings: Settings) -> Correction:
@@ -59,6 +53,8 @@ class Counts:
 
     tables: dict[Family, Floats] = field(default_factory=dict)
     rules: set[Rule] = field(default_factory=set)
+    modelled: set[Family] = field(default_factory=set)
+    """Those whose table holds a model's probabilities, scaled to its rows, in place of counts."""
 
     @classmethod
     def of(cls, request: CountTables, sums: Ints) -> Self:
@@ -66,44 +62,11 @@ class Counts:
         tables = zip(request.families, request.tables(totals["tables"]), strict=True)
         return cls(dict(compress(tables, totals["declined_tables"] == 0)), totals["rules"])
 
+    def probabilities(self, family: Family) -> Floats:
+        return (shares if family in self.modelled else probabilities)(self.tables[family])
+
     def holds(self, families: Iterable[Family]) -> bool:
         return all(family in self.tables for family in families)
-
-
-def match_margins(counts: Counts, margins: Sequence[Floats], patients: int) -> None:
-    """Reweight the tables whose rows are not like all the patients who have the variable.
-
-    A table rests on the rows that hold every parent, so a site that lacks one is left out. Where
-    nearly all patients have the variable itself, its odds in every line are multiplied by the same
-    factors, until the network gives it the shares that they have.
-    """
-    uneven = {
-        family
-        for family, table in counts.tables.items()
-        if (observed := margins[family[-1]].sum()) >= _NEARLY_ALL * patients
-        and 0 < table.sum() < _NEARLY_ALL * observed
-    }
-    by_child = {family[-1]: family for family in counts.tables}
-    order = TopologicalSorter({child: family[:-1] for child, family in by_child.items()})
-    rng, drawn = np.random.default_rng(0), dict[int, Ints]()
-    for child in order.static_order() if uneven else ():
-        family = by_child[child]
-        table, lines = counts.tables[family], tuple(drawn[parent] for parent in family[:-1])
-        chances = probabilities(table)[lines]
-        is_off = family in uneven and lines and _differs(chances, table.sum(), margins[child])
-        for _ in range(_SCALING_STEPS if is_off else 0):
-            scaled = table * (shares(margins[child]) / chances.mean(axis=0))
-            totals = np.maximum(scaled.sum(axis=-1, keepdims=True), 1e-12)
-            counts.tables[family] = table = scaled * table.sum(axis=-1, keepdims=True) / totals
-            chances = probabilities(table)[lines]
-        drawn[child] = (rng.random((_SIMULATED, 1)) > chances.cumsum(axis=-1)[..., :-1]).sum(axis=1)
-
-
-def _differs(chances: Floats, rows: float, margin: Floats) -> bool:
-    """Whether the network's shares are further off than those of so many random rows would be."""
-    pooled = shares(margin)
-    deviations = np.sqrt(pooled * (1 - pooled) * (1 / rows - 1 / margin.sum()))
-    return bool((np.abs(chances.mean(axis=0) - pooled) > np.maximum(3 * deviations, 0.01)).any())
 
 
 def stored_tables(
@@ -114,8 +77,10 @@ def stored_tables(
         names[family[-1]]: ConditionalTable(
             parents=[names[parent] for parent in family[:-1]],
             rows=round(float((table := counts.tables[family]).sum())),
-            probabilities=probabilities(table).reshape(-1, table.shape[-1]).tolist(),
-            counts=table.reshape(-1, table.shape[-1]).round(3).tolist(),
+            probabilities=counts.probabilities(family).reshape(-1, table.shape[-1]).tolist(),
+            counts=None
+            if family in counts.modelled
+            else table.reshape(-1, table.shape[-1]).round(3).tolist(),
         )
         for family in families
     }

@@ -20,9 +20,11 @@ from fedcd.model.sections import ConditionalTable, Missingness, RiskGroup
 from fedcd.model.stored import AnalysisResult, StoredResult
 from fedcd.study.flow import FlowStep
 from fedcd.study.notices import note
-from fedcd.study.text import decimals_for
 
 LEAST_SHOWN = 5
+_BLUR = 3
+_LEAST_FOR_A_PERCENT = 100
+"""In a smaller group, the percent of a rounded count could be off by over 2.5 points."""
 _COUNTS = ("rows", "patients", "missing", "events", "complete", "at_risk")
 """The keys that hold numbers of patients, in any section."""
 _NOTICE = note(
@@ -65,9 +67,13 @@ def _rounded(count: float) -> int:
     return LEAST_SHOWN * max(round(count / LEAST_SHOWN), round(count) > 0)
 
 
-def _blurred(figure: float, deviation: float) -> float:
-    """To the digits that a table prints. Exact means of nearly the same patients show the rest."""
-    return round(figure, decimals_for(deviation))
+def _blurred(figure: float, deviation: float, rows: int) -> float:
+    """To a step that one patient could make. Exact means of nearly the same rows show the rest."""
+    if not (most := _BLUR * deviation / max(rows, 1)):
+        return figure
+    power = math.floor(math.log10(most))
+    step = max(digit for digit in (1, 2, 5) if digit == 1 or digit * 10.0**power <= most)
+    return round(round(figure / 10.0**power / step) * step * 10.0**power, -power)
 
 
 def _parts(counts: Sequence[int]) -> list[int]:
@@ -174,7 +180,7 @@ def _effect(result: EffectResult) -> Changes:
         if lines[0].level is not None and (is_rounded or any(map(_is_small, counts.ravel()))):
             lines = [_rounded_shares(line, sizes.tolist()) for line in lines]
         elif is_rounded:
-            lines = list(map(_blurred_means, lines))
+            lines = [_blurred_means(line, sizes.tolist()) for line in lines]
         baseline += lines
     few = any(arm.events and _part(arm.events, arm.rows) != arm.events for arm in arms)
     return {
@@ -184,9 +190,9 @@ def _effect(result: EffectResult) -> Changes:
     }
 
 
-def _blurred_means(line: Baseline) -> Baseline:
+def _blurred_means(line: Baseline, sizes: Sequence[int]) -> Baseline:
     means, deviations = (
-        tuple(map(_blurred, f, line.deviations)) for f in (line.means, line.deviations)
+        tuple(map(_blurred, f, line.deviations, sizes)) for f in (line.means, line.deviations)
     )
     return line.model_copy(update={"means": means, "deviations": deviations})
 
@@ -233,10 +239,18 @@ def _rounded_line(line: Characteristic, sizes: Sequence[int]) -> Characteristic:
             shown(cell.count or None if line.rounded else cell.count),
             shown(cell.missing),
         )
-        percent = count and min(100 * count / max(_rounded(size) - (missing or 0), 1), 100)
-        changes = {"count": count, "missing": missing, "percent": percent}
+        known = max(_rounded(size) - (missing or 0), 1)
+        percent = count and min(round(100 * count / known), 100)
+        changes: Changes = {
+            "count": count,
+            "missing": missing,
+            "percent": percent if known >= _LEAST_FOR_A_PERCENT else None,
+        }
         if cell.mean is not None and cell.sd is not None:
-            changes |= {"mean": _blurred(cell.mean, cell.sd), "sd": _blurred(cell.sd, cell.sd)}
+            changes |= {
+                "mean": _blurred(cell.mean, cell.sd, known),
+                "sd": _blurred(cell.sd, cell.sd, known),
+            }
         few = _is_small(size - (cell.missing or 0))
         cells.append(Cell(missing=None) if few else cell.model_copy(update=changes))
     smd = line.smd and round(line.smd, 1 if line.level else 2)

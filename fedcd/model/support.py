@@ -128,7 +128,10 @@ def posterior_interval(
     from fedcd.sums.tables.smoothing import prior_counts, shares  # Other queries are spared SciPy.
 
     if any(np.isinf(table).any() for table in counts.values()):
-        raise InputError("This result lacks the counts that an interval needs. Learn it again.")
+        raise InputError(
+            "This result lacks the counts that an interval needs, as where a policy's noise fills "
+            "a large table. Leave out --interval, or learn it again with a lower max-parents."
+        )
     rng, tables, answers = np.random.default_rng(0), list(network.tables), []
     for _ in range(_DRAWS):
         for child, table in counts.items():

@@ -1,5 +1,6 @@
 """Table 1 and the table of a regression: as lines for a terminal, as CSV and as a page."""
 
+import math
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
@@ -10,7 +11,7 @@ from fedcd.report.figures import flow_diagram
 from fedcd.report.folder import csv_bytes
 from fedcd.report.rendering import render
 from fedcd.report.wording import NOTHING, aligned, decimal, p_value, with_interval
-from fedcd.study.text import counted, decimals_for
+from fedcd.study.text import counted
 
 Rows = list[list[str]]
 """A table as it is shown, with the header first."""
@@ -22,14 +23,21 @@ _MEASURES = {
 }
 
 
+def _places(spread: float) -> int:
+    """The decimals that show a spread to two or three digits."""
+    return min(max(2 - math.floor(math.log10(3 * spread)), 0), 9) if spread > 0 else 2
+
+
 def _count(count: int | None) -> str:
     return NOTHING if count is None else f"{count:,}"
 
 
 def _cell(line: Characteristic, cell: Cell) -> str:
-    places = decimals_for(line.cells[0].sd or 0)
+    places = _places(line.cells[0].sd or 0)
     if line.level is not None:
-        return _count(cell.count) + ("" if cell.percent is None else f" ({cell.percent:.1f}%)")
+        return _count(cell.count) + (
+            "" if cell.percent is None else f" ({cell.percent:.{1 - line.rounded}f}%)"
+        )
     if line.skewed:
         median, low, high = (decimal(x, places) for x in (cell.median, cell.q1, cell.q3))
         return NOTHING if cell.median is None else f"{median} ({low} to {high})"

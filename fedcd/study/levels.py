@@ -13,7 +13,7 @@ _NO_EVENT = _NO | {"alive", "survived", "living", "censored", "absent", "negativ
 _LOST = {"censor", "none", "no event", "lost", "lost to follow-up", "withdrawn", "withdrew"}
 _COMPARATORS = {"control", "placebo", "untreated", "unexposed"}
 _TIME_NAME = re.compile(
-    r"(t|tte|fu|followup|surv|survival|os|pfs|dfs|rfs|efs|event|death|f|s)?"
+    r"(t|tte|fu|followup|surv|survival|os|pfs|dfs|rfs|efs|event|death|f|s|d|r)?"
     r"(time|days|weeks|months|years)?(to(event|death|lastfollowup))?(days|weeks|months|years)?"
 )
 _EVENT_NAME = re.compile(
@@ -30,7 +30,7 @@ def _word(label: str) -> str:
 def names_time(name: str) -> bool:
     """Whether a column's name is one that follow-up times customarily have."""
     letters = re.sub(r"[\W_]", "", name.casefold())
-    return letters not in ("", "f", "s") and bool(_TIME_NAME.fullmatch(letters))
+    return letters not in ("", *"fsdr") and bool(_TIME_NAME.fullmatch(letters))
 
 
 def names_event(name: str) -> bool:

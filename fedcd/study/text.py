@@ -162,8 +162,3 @@ def merge_labels(counts: Mapping[str, int]) -> dict[str, list[str]]:
         key if key in numbers else commonest(spellings[key]): sorted(spellings[key])
         for key in order
     }
-
-
-def decimals_for(spread: float) -> int:
-    """The decimals that show a spread to two or three digits."""
-    return min(max(2 - math.floor(math.log10(3 * spread)), 0), 9) if spread > 0 else 2

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fedcd.discovery.additive.determined import COPY, Determined
+from fedcd.discovery.additive.determined import CLOSE, COPY, Determined
 from fedcd.discovery.additive.interactions import interaction_gain, link_and_site_gains
 from fedcd.discovery.additive.model import AdditiveModel
 from fedcd.discovery.additive.moments import SecondMoments, Unavailable, gather_moments
@@ -242,6 +242,8 @@ def fit_additive(
             return AdditiveFit(schema, rules, guarded, notices, listed, determined)
 
         fit = given(Determined.of(model, schema, rules))
+        if moments.noisy and fit.determined.close:  # The noise keeps a total from fitting exactly.
+            fit = min(fit, given(Determined.of(model, schema, rules, CLOSE)), key=lambda f: f.edges)
         if not fit.determined.computed:
             return fit
         # A variable's effects can determine it almost as well as a formula does. To take it for

@@ -53,6 +53,8 @@ class SecondMoments:
     sites: int
     pairwise: bool = False
     """Whether the holes were too many for EM, so that each entry rests on different rows."""
+    noisy: bool = False
+    """Whether the sites added noise to some entries."""
 
     @property
     def starts(self) -> Ints:
@@ -108,6 +110,7 @@ def gather_moments(
             pairs=pairs.astype(float),
             rows=rows,
             sites=int(answers["sites"]),
+            noisy=bool(answers.noise and asked.noisy().any()),
         )
         return moments, answers["totals"] / observed.diagonal()
 

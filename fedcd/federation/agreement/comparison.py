@@ -12,6 +12,7 @@ from fedcd.federation.plan import Answers, Plan
 from fedcd.study.arrays import Ints2
 from fedcd.study.errors import InputError
 from fedcd.study.levels import means_yes
+from fedcd.study.limits import MAX_NUMERIC_LEVELS
 from fedcd.study.missing_codes import blank_as_no, missing_numbers, missing_words
 from fedcd.study.notices import Notice, note
 from fedcd.study.schema import Variable
@@ -143,7 +144,8 @@ def compare_sites(
                     "name, and count as missing. To keep them, list its `levels` in the study file."
                 )
                 notices.append(note("hidden-levels", text, variable.name))
-        if not (spec.sites_differ and len(variable.levels) > 1):
+        # Where a policy hides a second level, the one that is left only looks like a flag.
+        if not (spec.sites_differ if len(variable.levels) > 1 else unlisted.get(place)):
             faults += _flag(variable, findings, named=outcome is not None)
         faults += _unusable(
             variable.name, findings, outcome, 0 if spec.range else wild.get(place, 0)
@@ -242,7 +244,7 @@ def _other_codes(variable: Variable, findings: Reports) -> Iterator[str]:
     for site, absent in findings["lacks"].items():
         if len(held := frozenset(levels) - set(absent)) > 1:
             sites_by_levels.setdefault(held, []).append(site)
-    comparable = len(levels) <= _MOST_CODED_LEVELS or are_numbers(levels)
+    comparable = len(levels) <= (MAX_NUMERIC_LEVELS if are_numbers(levels) else _MOST_CODED_LEVELS)
     apart = [(a, b) for a, b in combinations(sites_by_levels, 2) if comparable and a - b and b - a]
     if apart:
         pair = sorted(apart[0], key=lambda held: -len(sites_by_levels[held]))
@@ -290,7 +292,7 @@ def _flag(variable: Variable, findings: Reports, named: bool) -> Iterator[str]:
         yield (
             f"{at_sites(list(flags))}: {name!r} is {value!r} or blank, and a blank is read as "
             f"missing. If it means no, say so in the study file:{fix}\nIf it does mean missing, "
-            f"confirm it:{_of_all(name, confirm)}"
+            f"confirm it{'' if no else ', and list any other level too'}:{_of_all(name, confirm)}"
         )
 
 
