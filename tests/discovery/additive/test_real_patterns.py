@@ -53,7 +53,7 @@ def test_a_variable_that_its_effects_determine_is_not_taken_for_computed():
     assert len(sure_links(learn(sites)) - true) <= 1
 
 
-def test_under_a_policy_a_total_is_found_and_its_table_is_not_noise():
+def test_under_a_policy_the_table_of_a_total_is_not_noise():
     rng = np.random.default_rng(0)
     items = (rng.normal(size=(2400, 1)) + rng.normal(3.5, 1.2, (2400, 5))).round().clip(1, 6)
     frame = pd.DataFrame(items.astype(int), columns=list("abcde")).assign(total=items.sum(axis=1))
@@ -63,6 +63,6 @@ def test_under_a_policy_a_total_is_found_and_its_table_is_not_noise():
     }
     sites = [site_of(f"s{k}", frame[k::3], policy=Policy()) for k in range(3)]
     result = run_at(sites, masked=True, study=study)
-    assert "computed-variable" in [notice.code for notice in result.notice_details]
+    assert result.tables["total"].parents == list("abcde")
     _, high = fedcd.query(result, "total", given={"a": "6"}).values()
     assert high == pytest.approx((frame.total[frame.a == 6] > 18).mean(), abs=0.05)
