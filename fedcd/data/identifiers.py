@@ -66,6 +66,7 @@ def may_identify(cells: Cells) -> bool:
     """Whether a column in which no value repeats would be an identifier, if it had more rows."""
     words = name_words(cells)
     named = (_KEY_WORDS | _PERSONAL_WORDS).intersection(words) or _has_patient_name(cells.column)
+    named = named or bool(_STAY_NAME.fullmatch("".join(words)))
     issued = all(map(_ISSUED_CODE.fullmatch, cells.sample))
     return not cells.has_fractions and bool(named or issued)
 

@@ -93,7 +93,7 @@ def release(
         if request.sums_size():
             disclosure.forms.add("masked sums" if other_sites else "scores")
         sums += [summed[name] for name in sizes]
-    joined = np.concatenate([np.zeros(0, np.int64), *sums])
+    joined = sums[0] if len(sums) == 1 else np.concatenate([np.zeros(0, np.int64), *sums])
     answer_type = parts[0].request.answer_type
     answer = answer_type(site=site, sums=masks.apply(joined) if masks else joined, **fields)
     return Released(answer, encode(answer), disclosure)
