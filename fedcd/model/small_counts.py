@@ -171,7 +171,11 @@ def _effect(result: EffectResult) -> Changes:
     arms, baseline = (result.control, result.treated), []
     sizes = np.array([arm.rows for arm in arms])
     table = _table_one(result.table)["characteristics"] if result.table else ()
-    rounded = {line.variable for line in table if line.rounded}
+    rounded = {line.variable for line in table if line.rounded and line.level is not None}
+    if result.table:
+        groups = [group.patients or 0 for group in result.table.groups]
+        measured = (line for line in result.table.characteristics if line.level is None)
+        rounded |= {line.variable for line in measured if _means_show_a_few(line, groups)}
     for _, group in groupby(result.baseline, lambda line: line.variable):
         lines = list(group)
         shares = np.array([line.means for line in lines])
@@ -228,6 +232,13 @@ def _table_one(table: TableOne) -> Changes:
     return changes
 
 
+def _means_show_a_few(line: Characteristic, sizes: Sequence[int]) -> bool:
+    """Whether the groups' means leave out a few of the values of all patients."""
+    cells = zip(line.cells, sizes, strict=True)
+    everyone, *groups = (size - (cell.missing or 0) for cell, size in cells)
+    return _is_small(everyone - sum(known for known in groups if not _is_small(known)))
+
+
 def _rounded_line(line: Characteristic, sizes: Sequence[int]) -> Characteristic:
     def shown(count: int | None) -> int | None:
         return None if count is None or _is_small(count) else _rounded(count)
@@ -246,7 +257,7 @@ def _rounded_line(line: Characteristic, sizes: Sequence[int]) -> Characteristic:
             "missing": missing,
             "percent": percent if known >= _LEAST_FOR_A_PERCENT else None,
         }
-        if cell.mean is not None and cell.sd is not None:
+        if cell.mean is not None and cell.sd is not None and _means_show_a_few(line, sizes):
             changes |= {
                 "mean": _blurred(cell.mean, cell.sd, known),
                 "sd": _blurred(cell.sd, cell.sd, known),

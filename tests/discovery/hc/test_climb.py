@@ -29,7 +29,8 @@ STRATEGIES = ("fed-hc-aipw", "fed-hc-ipw", "fed-hc-pw")
 )
 def test_every_combination_gives_the_naive_graph(seed, names):
     strategy, score, mixture = names
-    sites = random_sites(seed)
+    # The codes start at 2, as a column that is always 1 or blank would be taken for a flag.
+    sites = {site: frame + 2 for site, frame in random_sites(seed).items()}
     expected = oracle.climb(list(sites["s0"]), oracle.make_gain(sites, *names))
     assert pairs(climb(sites, strategy=strategy, score=score, mixture=mixture)) == expected
 

@@ -30,7 +30,7 @@ def test_a_planted_shift_makes_a_false_edge_and_a_warning():
     frames = shifted([0.2, 0.25, 0.8])
     result = climb(frames)
     assert pairs(result.edges) == {"uv", "xy"} and variables(result) == {"x", "y"}
-    assert noted(result, "'x'", "differs sharply", "--site-effects on")
+    assert noted(result, "'x'", "differs sharply", "site effects on")
     shift = next(each for each in result.to_dict()["shifts"] if each["variable"] == "x")
     table = [frame.x.value_counts().sort_index() for frame in frames.values()]
     test = stats.chi2_contingency(table, lambda_="log-likelihood")
