@@ -269,3 +269,12 @@ def test_long_tails_and_real_nineties_are_no_faults():
 def test_case_mix_passes_and_each_fault_stops():
     assert not any(map(is_stopped, range(6)))
     assert all(is_stopped(0, fault) for fault in FAULTS if fault != "none")
+
+
+def test_levels_that_a_site_uses_side_by_side_are_no_other_codes():
+    held = {"a": "xyz", "b": "xyz", "c": "xy", "d": "yz"}
+    frames = {
+        site: pd.DataFrame({"ward": [*levels * 150], "sex": ["f", "m"] * (75 * len(levels))})
+        for site, levels in held.items()
+    }
+    assert fedcd.describe(frames, progress=False).patients == 1500

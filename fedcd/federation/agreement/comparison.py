@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import combinations, compress
+from itertools import combinations, compress, product
 from typing import NamedTuple
 
 import numpy as np
@@ -129,6 +129,9 @@ def compare_sites(
     wild = dict(zip(first.numeric_outcomes, pooled["wild"].tolist(), strict=True))
     unlisted = dict(zip(first.coded, pooled["unlisted"].tolist(), strict=True))
     listed = dict(zip(first.coded, pooled["listed"].tolist(), strict=True))
+    uses = dict(
+        zip(first.coded, np.split(pooled["levels"], first.level_starts[1:-1]), strict=False)
+    )
     for place, variable in enumerate(variables):
         findings = reports[variable.name]
         spec = study.spec(variable.name)
@@ -152,8 +155,8 @@ def compare_sites(
         )
         if place in units:
             faults.append(_other_unit(variable.name, findings, units[place].factor))
-        if not spec.sites_differ:
-            faults += _other_codes(variable, findings)
+        if not spec.sites_differ and place in uses:
+            faults += _other_codes(variable, findings, uses[place])
     if faults:
         raise InputError("\n\n".join(faults))
     return notices
@@ -237,7 +240,9 @@ def _other_unit(name: str, findings: Reports, factor: float) -> str:
     )
 
 
-def _other_codes(variable: Variable, findings: Reports) -> Iterator[str]:
+def _other_codes(variable: Variable, findings: Reports, uses: Ints2) -> Iterator[str]:
+    """`uses` begins, for each level, with the sites that have the variable and those that use
+    it."""
     name, levels = variable.name, variable.levels
     recode = 'recode = { "ITS CODE" = "THE STUDY\'S LEVEL" }  # for each of its codes'
     sites_by_levels: dict[frozenset[str], list[str]] = {}
@@ -245,13 +250,19 @@ def _other_codes(variable: Variable, findings: Reports) -> Iterator[str]:
         if len(held := frozenset(levels) - set(absent)) > 1:
             sites_by_levels.setdefault(held, []).append(site)
     comparable = len(levels) <= (MAX_NUMERIC_LEVELS if are_numbers(levels) else _MOST_CODED_LEVELS)
-    apart = [(a, b) for a, b in combinations(sites_by_levels, 2) if comparable and a - b and b - a]
+    users = dict(zip(levels, uses[:, 1].tolist(), strict=True))
+    # Two levels that some site uses side by side are not two codes for the same thing.
+    apart = [
+        (a, b)
+        for a, b in combinations(sites_by_levels, 2)
+        if comparable and any(users[x] + users[y] <= uses[0, 0] for x, y in product(a - b, b - a))
+    ]
     if apart:
         pair = sorted(apart[0], key=lambda held: -len(sites_by_levels[held]))
-        uses = " ".join(f"{at_sites(sites_by_levels[h])}: {quoted(sorted(h))}." for h in pair)
+        written = " ".join(f"{at_sites(sites_by_levels[h])}: {quoted(sorted(h))}." for h in pair)
         yield (
-            f"The sites write {name!r} with different codes. {uses} Give them the same levels in "
-            f"the study file:{_of_site(sites_by_levels[pair[1]][0], name, recode)}"
+            f"The sites write {name!r} with different codes. {written} Give them the same levels "
+            f"in the study file:{_of_site(sites_by_levels[pair[1]][0], name, recode)}"
             + _unless_real(name)
         )
     elif lacking := findings["lacks outcome"]:
