@@ -13,7 +13,7 @@ from fedcd.site.config import SITE_FORMAT
 from fedcd.site.policy import Policy
 from fedcd.site.sources import Source
 from fedcd.study.errors import InputError
-from fedcd.study.notices import note
+from fedcd.study.notices import note, ranked
 from fedcd.study.settings import Declared
 from fedcd.study.study_file import Study
 from fedcd.study.text import listing
@@ -53,7 +53,9 @@ def run_under_policy(
     progress("Learning again with no policy, to compare")
     free = run_local(sources, study, settings, lambda _line: None)
     changes = list(_changes(free, result)) or ["The policy changes no edge of the graph."]
-    return result.with_notices(*(note("policy-changes", text) for text in changes))
+    # They come first, as they are what the run was for and a terminal shows only a few notes.
+    notices = [*(note("policy-changes", text) for text in changes), *result.notice_details]
+    return result.model_copy(update={"notice_details": ranked(notices)})
 
 
 def _changes(free: Result, bound: Result) -> Iterator[str]:
