@@ -100,9 +100,13 @@ def _entry_cohorts(table: Table, times: Floats, censored: Flags) -> Ints:
     for column in table.columns:
         numbers = column.numbers.take(column.index)
         both = censored & ~np.isnan(times + numbers)
+        if both.sum() < max(_ROWS_A_COHORT, censored.sum() / 2):
+            continue
         ranks = [np.searchsorted(np.sort(row[both]), row[both]) for row in (numbers, times)]
-        usable = both.sum() >= max(_ROWS_A_COHORT, censored.sum() / 2) and all(map(np.any, ranks))
-        if usable and (correlation := -np.array(np.corrcoef(ranks))[0, 1]) > strongest:
+        if (
+            all(map(np.any, ranks))
+            and (correlation := -np.array(np.corrcoef(ranks))[0, 1]) > strongest
+        ):
             entry, strongest = numbers, correlation
     count = min(table.rows // _ROWS_A_COHORT, _MOST_COHORTS)
     cuts = np.nanquantile(entry, np.linspace(0, 1, count + 1)[1:]) if count else np.zeros(0)

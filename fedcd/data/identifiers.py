@@ -58,7 +58,7 @@ def identifies(cells: Cells) -> bool:
     if cells.has_fractions:
         return False
     many = cells.distinct > max(MAX_NUMERIC_LEVELS, cells.observed / _MOST_ROWS_A_KEY)
-    is_key = many and bool(_KEY_WORDS.intersection(words) or _STAY_NAME.fullmatch("".join(words)))
+    is_key = many and bool(_KEY_WORDS.intersection(words) or _has_stay_name(cells.column))
     return is_key or _names_patients(cells) or _is_serial(cells)
 
 
@@ -66,7 +66,7 @@ def may_identify(cells: Cells) -> bool:
     """Whether a column in which no value repeats would be an identifier, if it had more rows."""
     words = name_words(cells)
     named = (_KEY_WORDS | _PERSONAL_WORDS).intersection(words) or _has_patient_name(cells.column)
-    named = named or bool(_STAY_NAME.fullmatch("".join(words)))
+    named = named or _has_stay_name(cells.column)
     issued = all(map(_ISSUED_CODE.fullmatch, cells.sample))
     return not cells.has_fractions and bool(named or issued)
 
@@ -89,12 +89,16 @@ def patient_column(table: Table) -> Column | None:
 
 def rows_are_stays(table: Table) -> bool:
     """Whether each row is a whole stay, by a column such as `stay_id` in which none repeats."""
-    named = (column for column in table.columns if _STAY_NAME.fullmatch(_letters(column)))
+    named = filter(_has_stay_name, table.columns)
     return any(as_read(column, table).distinct == table.rows for column in named)
 
 
 def _letters(column: Column) -> str:
     return re.sub("[^a-z]", "", column.name.lower())
+
+
+def _has_stay_name(column: Column) -> bool:
+    return bool(_STAY_NAME.fullmatch(_letters(column)))
 
 
 def _has_patient_name(column: Column) -> bool:

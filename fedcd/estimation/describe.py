@@ -76,7 +76,8 @@ def table_one(
     variables = tuple(cohort.variables[place] for place in [*[0] * bool(by), *places])
     cohort, places = replace(cohort, variables=variables), range(bool(by), len(variables))
     labels = [by.levels[level] for level in levels if by]
-    groups = [conditions(cohort, 0)[label] for label in labels]
+    by_label = conditions(cohort, 0) if by else {}
+    groups = [by_label[label] for label in labels]
     summarised = yield from summarise_groups(cohort, groups, noise, may_decline=True)
     summaries = [summarised.overall, *summarised.by_group]
     samples = [

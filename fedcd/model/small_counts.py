@@ -23,6 +23,7 @@ from fedcd.study.notices import note
 
 LEAST_SHOWN = 5
 _BLUR = 3
+"""In standard deviations, the longest step to which a mean times its patients is rounded."""
 _LEAST_FOR_A_PERCENT = 100
 """In a smaller group, the percent of a rounded count could be off by over 2.5 points."""
 _COUNTS = ("rows", "patients", "missing", "events", "complete", "at_risk")
@@ -170,12 +171,7 @@ def _arm(arm: Arm) -> Changes:
 def _effect(result: EffectResult) -> Changes:
     arms, baseline = (result.control, result.treated), []
     sizes = np.array([arm.rows for arm in arms])
-    table = _table_one(result.table)["characteristics"] if result.table else ()
-    rounded = {line.variable for line in table if line.rounded and line.level is not None}
-    if result.table:
-        groups = [group.patients or 0 for group in result.table.groups]
-        measured = (line for line in result.table.characteristics if line.level is None)
-        rounded |= {line.variable for line in measured if _means_show_a_few(line, groups)}
+    rounded = _rounded_variables(result.table) if result.table else set()
     for _, group in groupby(result.baseline, lambda line: line.variable):
         lines = list(group)
         shares = np.array([line.means for line in lines])
@@ -191,6 +187,16 @@ def _effect(result: EffectResult) -> Changes:
         "baseline": baseline,
         "complete": _part(result.complete, result.patients),
         "estimators": {k: v for k, v in result.estimators.items() if not (few and k == "crude")},
+    }
+
+
+def _rounded_variables(table: TableOne) -> set[str]:
+    """Those whose shares or means the table rounds, so that no other section may show them."""
+    sizes, shown = [group.patients or 0 for group in table.groups], _table_one(table)
+    return {
+        line.variable
+        for line, cleaned in zip(table.characteristics, shown["characteristics"], strict=True)
+        if (_means_show_a_few(line, sizes) if line.level is None else cleaned.rounded)
     }
 
 
@@ -243,7 +249,7 @@ def _rounded_line(line: Characteristic, sizes: Sequence[int]) -> Characteristic:
     def shown(count: int | None) -> int | None:
         return None if count is None or _is_small(count) else _rounded(count)
 
-    cells = []
+    cells, blurs = [], _means_show_a_few(line, sizes)
     for cell, size in zip(line.cells, sizes, strict=True):
         # Noise can make a count of 0 out of a small one.
         count, missing = (
@@ -257,7 +263,7 @@ def _rounded_line(line: Characteristic, sizes: Sequence[int]) -> Characteristic:
             "missing": missing,
             "percent": percent if known >= _LEAST_FOR_A_PERCENT else None,
         }
-        if cell.mean is not None and cell.sd is not None and _means_show_a_few(line, sizes):
+        if blurs and cell.mean is not None and cell.sd is not None:
             changes |= {
                 "mean": _blurred(cell.mean, cell.sd, known),
                 "sd": _blurred(cell.sd, cell.sd, known),

@@ -34,10 +34,10 @@ class Limits:
         if max(self._rounds[sample] for sample in samples) > MOST_ROUNDS:
             raise _unneeded(f"more than {MOST_ROUNDS:,} rounds")
         variables = {sample.group.variable for sample in samples if sample.group}
-        specs = {name_key(name): spec for name, spec in request.study.variables.items()}
+        names = {name_key(name): name for name in request.study.variables}
 
         def declared(variable: Variable) -> VariableSpec:
-            return specs.get(name_key(variable.name), VariableSpec())
+            return request.study.spec(names.get(name_key(variable.name), ""))
 
         for variable in variables:
             _check_group(variable, variable.cuts or (), declared(variable))

@@ -41,7 +41,7 @@ from fedcd.sums.regression.linear import MAX_PARAMETERS
 ROUNDS = 26
 """The most rounds of learning. With the set-up and the exchange of keys, a run has at most 30."""
 MAX_PARENTS = 11
-"""Unless the settings say otherwise. It fits the default `max_family` of a site's policy."""
+"""Unless the settings say otherwise."""
 _PATIENTS_A_PARAMETER, _ALWAYS_TRIED = 4, 6
 """An equation with more parameters than the second is tried only if the study has the first number
 of patients for each. A site's policy asks for 3, and would otherwise stop the run."""
